@@ -1,0 +1,157 @@
+/* capture(): the stack, continuing the origin of the op that is running, if there is one. */
+#include "core.h"
+
+enum { MOST_LINKS = 32 };
+
+PyObject *activities; /* {id(frame): Activity} */
+static Lock count_lock;
+static Py_ssize_t report_count;
+
+static PyObject *
+activity_alloc(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords))
+{
+    Activity *activity = (Activity *)type->tp_alloc(type, 0);
+    if (activity != NULL) {
+        activity->reports_before = report_count;
+    }
+    return (PyObject *)activity;
+}
+
+PyObject *
+activity_new(PyObject *origin, PyObject *label, PyObject *code)
+{
+    Activity *activity = (Activity *)activity_alloc(&ActivityType, NULL, NULL);
+    if (activity != NULL) {
+        activity->origin = Py_NewRef(origin);
+        activity->label = Py_NewRef(label);
+        activity->within = Py_NewRef(Py_None);
+        activity->code = Py_NewRef(code);
+    }
+    return (PyObject *)activity;
+}
+
+static void
+activity_dealloc(PyObject *self)
+{
+    Activity *activity = (Activity *)self;
+    Py_XDECREF(activity->origin);
+    Py_XDECREF(activity->label);
+    Py_XDECREF(activity->within);
+    Py_XDECREF(activity->code);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMemberDef activity_members[] = {
+    {"origin", Py_T_OBJECT_EX, offsetof(Activity, origin), 0, NULL},
+    {"label", Py_T_OBJECT_EX, offsetof(Activity, label), 0, NULL},
+    {"within", Py_T_OBJECT_EX, offsetof(Activity, within), 0, NULL},
+    {"_code", Py_T_OBJECT_EX, offsetof(Activity, code), 0, NULL},
+    {"_reports_before", Py_T_PYSSIZET, offsetof(Activity, reports_before), 0, NULL},
+    {0},
+};
+
+PyTypeObject ActivityType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tracer._core.native.Activity",
+    .tp_basicsize = sizeof(Activity),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = activity_alloc,
+    .tp_dealloc = activity_dealloc,
+    .tp_members = activity_members,
+};
+
+static int
+is_origin(PyObject *object)
+{
+    return object && PyObject_TypeCheck(object, &SnapshotType);
+}
+
+/* The origin of the op that `frame` runs: NULL if there is none, or on an error. */
+static PyObject *
+origin_run_by(Frame *frame)
+{
+    PyObject *key = PyLong_FromVoidPtr(frame->frame_obj);
+    Activity *activity = key ? (Activity *)dict_lookup(activities, key) : NULL;
+    PyObject *origin = NULL;
+    /* A generator can be closed without an event, and its address then goes to another frame. */
+    if (activity && activity->code == (PyObject *)frame_code(frame) && is_origin(activity->origin)) {
+        origin = is_origin(activity->within)
+                     ? PyObject_CallMethod(activity->origin, "continuing", "O", activity->within)
+                     : Py_NewRef(activity->origin);
+    }
+    Py_XDECREF(activity);
+    Py_XDECREF(key);
+    return origin;
+}
+
+static PyObject *
+snapshot_continuing(Frame *top, Frame *end, PyObject *parent)
+{
+    if (((Snapshot *)parent)->links >= MOST_LINKS) {
+        Py_SETREF(parent, PyObject_CallMethod(parent, "_abridged", NULL));
+    }
+    PyObject *snapshot = parent ? snapshot_of(top, end, (Snapshot *)parent) : NULL;
+    Py_XDECREF(parent);
+    return snapshot;
+}
+
+static Py_NO_INLINE PyObject *
+capture_while_running(Frame *top)
+{
+    for (Frame *frame = top; frame; frame = frame->previous) {
+        if (frame_is_shim(frame) || frame->frame_obj == NULL) {
+            continue;
+        }
+        PyObject *parent = origin_run_by(frame);
+        if (parent) {
+            return snapshot_continuing(top, frame->previous, parent);
+        }
+        if (PyErr_Occurred()) {
+            return NULL;
+        }
+    }
+    return snapshot_of(top, NULL, NULL);
+}
+
+PyObject *
+capture_from(Frame *top)
+{
+    return PyDict_GET_SIZE(activities) ? capture_while_running(top) : snapshot_of(top, NULL, NULL);
+}
+
+static PyObject *
+capture(PyObject *Py_UNUSED(module), PyObject *const *Py_UNUSED(args), Py_ssize_t count)
+{
+    /* METH_FASTCALL, since the interpreter has no quick path for a function with METH_NOARGS. */
+    if (count) {
+        PyErr_SetString(PyExc_TypeError, "capture() takes no arguments");
+        return NULL;
+    }
+    return capture_from(current_frame(PyThreadState_Get()));
+}
+
+static PyObject *
+count_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    lock(&count_lock);
+    Py_ssize_t number = ++report_count;
+    unlock(&count_lock);
+    return PyLong_FromSsize_t(number);
+}
+
+static PyMethodDef functions[] = {
+    {"capture", _PyCFunction_CAST(capture), METH_FASTCALL,
+     "capture($module, /)\n--\n\nThe caller's stack as an Origin, traced or not."},
+    {"count_report", count_report, METH_NOARGS, NULL},
+    {0},
+};
+
+int
+capture_init(PyObject *module)
+{
+    if (activities == NULL && (activities = PyDict_New()) == NULL) {
+        return -1;
+    }
+    return PyModule_AddObjectRef(module, "activities", activities) ||
+           PyModule_AddType(module, &ActivityType) || PyModule_AddFunctions(module, functions) ? -1 : 0;
+}

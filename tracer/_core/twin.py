@@ -1,0 +1,198 @@
+"""The capture core in Python. The C files in c/ do the same, faster, and pass the same tests."""
+
+from __future__ import annotations
+
+import sys
+from _weakref import ref
+from itertools import count
+from types import CodeType, FrameType, MemberDescriptorType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Self
+
+    from .._origin import Origin, Step
+
+    type Handler = Callable[[FrameType, Any], None] | None
+    # What to do for one code object: the index of the argument that it builds (or RESULT), a test
+    # that this op must pass, the index of the argument that it runs, and a handler for each event.
+    type Site = tuple[int | None, Callable[[object], bool] | None, int | None, Handler, Handler, Handler]
+
+RESULT = -1
+_SLOT = "__tracer_origin__"
+_MOST_LINKS = 32
+_RECENT = 256
+
+activities: dict[int, Activity] = {}  # by id(frame)
+_sites: dict[int, tuple[Site, ref[CodeType]]] = {}  # by id(code): code objects in different files can be equal
+_weak_table: dict[int, tuple[Origin, ref[object]]] = {}  # by id(op): ops may be equal or unhashable
+_interned: dict[tuple[int, ...], ref[Origin]] = {}
+_recent: list[Origin | None] = [None] * _RECENT
+_snapshot_numbers = count()
+_report_numbers = count(1)
+_report_count = 0
+_origin_type: type[Origin]
+_on_fault: Callable[[Exception], None]
+_on_homeless: Callable[[object], None]
+
+
+class Snapshot:
+    __slots__ = ("_links", "_parent", "_steps")
+    _links: int
+    _parent: Origin | None
+    _steps: tuple[Step, ...]
+
+    def __new__(cls, steps: tuple[Step, ...], parent: Origin | None = None, /) -> Self:
+        self = super().__new__(cls)
+        self._steps, self._parent = steps, parent
+        self._links = 0 if parent is None else parent._links + 1
+        return self
+
+    def _own_steps(self) -> tuple[Step, ...]:
+        return self._steps
+
+
+class Activity:
+    __slots__ = ("_code", "_reports_before", "label", "origin", "within")
+    origin: Origin | None
+    label: str | None
+    within: Origin | None
+    _code: CodeType
+    _reports_before: int
+
+    def __new__(cls, *args: object, **keywords: object) -> Self:
+        self = super().__new__(cls)
+        self._reports_before = _report_count
+        return self
+
+
+def configure(
+    origin_type: type[Origin], on_fault: Callable[[Exception], None], on_homeless: Callable[[object], None]
+) -> None:
+    global _origin_type, _on_fault, _on_homeless
+    _origin_type, _on_fault, _on_homeless = origin_type, on_fault, on_homeless
+
+
+def count_report() -> int:
+    global _report_count
+    _report_count = number = next(_report_numbers)
+    return number
+
+
+def capture() -> Origin:
+    """The caller's stack as an Origin, traced or not."""
+    return _capture_from(sys._getframe().f_back)
+
+
+def _capture_from(frame: FrameType | None) -> Origin:
+    pairs, parent = [], None
+    while frame is not None and parent is None:
+        pairs.append((frame.f_code, frame.f_lasti))
+        parent = _origin_run_by(frame) if activities else None
+        frame = frame.f_back
+    if parent is not None and parent._links >= _MOST_LINKS:
+        parent = parent._abridged()
+
+    key = (id(parent), *[id(code) + offset for code, offset in pairs])
+    known = _interned.get(key)
+    origin = known() if known else None
+    if origin is None:
+        origin = _origin_type(tuple(reversed(pairs)), parent)
+        _interned[key] = _weak_entry(origin, _interned, key)
+        _recent[next(_snapshot_numbers) % _RECENT] = origin
+    return origin
+
+
+def _origin_run_by(frame: FrameType) -> Origin | None:
+    activity = activities.get(id(frame))
+    # A generator can be closed without an event, and its address then goes to another frame.
+    if activity is None or activity._code is not frame.f_code or not isinstance(activity.origin, Snapshot):
+        return None
+    return activity.origin if activity.within is None else activity.origin.continuing(activity.within)
+
+
+def _weak_entry(target: Any, table: dict[Any, Any], key: object) -> ref[Any]:
+    return ref(target, lambda _: table.pop(key, None))
+
+
+def origin_of(op: object, /) -> Origin | None:
+    """The Origin of an op, or None."""
+    # Asking the type first keeps a proxy's __getattr__ from building an op of its own.
+    held = _held_by(op) if hasattr(type(op), _SLOT) else None
+    if isinstance(held, _origin_type):
+        return held
+    entry = _weak_table.get(id(op))
+    return entry[0] if entry else None
+
+
+def _held_by(op: object) -> object:
+    try:
+        return object.__getattribute__(op, _SLOT)
+    except AttributeError:
+        return None
+
+
+def _record_origin(op: object, top: FrameType | None, rebuilt: bool) -> None:
+    if op is None or op is NotImplemented:
+        return
+    slot = getattr(type(op), _SLOT, None)
+    if isinstance(slot, MemberDescriptorType):
+        if _held_by(op) is None:
+            slot.__set__(op, _capture_from(top))
+    elif not type(op).__weakrefoffset__:
+        _on_homeless(op)
+    elif rebuilt or id(op) not in _weak_table:
+        _weak_table[id(op)] = _capture_from(top), _weak_entry(op, _weak_table, id(op))
+
+
+def watch(code: CodeType, site: Site | None) -> None:
+    if site is None:
+        _sites.pop(id(code), None)
+    else:
+        _sites[id(code)] = site, _weak_entry(code, _sites, id(code))
+
+
+def _argument(frame: FrameType, index: int) -> object:
+    return frame.f_locals.get(frame.f_code.co_varnames[index])
+
+
+def _callback(event: int) -> Callable[..., None]:
+    def dispatch(code: CodeType, offset: int, value: object = None) -> None:
+        if id(code) not in sites:
+            return
+        try:
+            frame = sys._getframe(1)
+            if frame.f_code is code and (entry := sites.get(id(code))):
+                _act(event, entry[0], frame, value)
+        except RecursionError:
+            pass  # only C can call a probe in the program's deepest frames
+        except Exception as error:
+            _on_fault(error)
+
+    sites = _sites  # events still come while the interpreter clears module globals
+    return dispatch
+
+
+def _act(event: int, site: Site, frame: FrameType, value: object) -> None:
+    builds, only, runs = site[:3]
+    if event == _START and runs is not None:
+        op = _argument(frame, runs)
+        activity = Activity()
+        activity.origin, activity.within, activity._code = origin_of(op), None, frame.f_code
+        activity.label = None if op is None else type(op).__name__
+        activities[id(frame)] = activity
+    if event == _RETURN and builds is not None:
+        op = value if builds == RESULT else _argument(frame, builds)
+        if only is None or only(op):
+            _record_origin(op, frame.f_back, rebuilt=builds != RESULT)
+    try:
+        if handler := site[3:][event]:
+            handler(frame, value)
+    finally:
+        if event != _START and runs is not None:
+            activities.pop(id(frame), None)
+
+
+_START, _RETURN, _UNWIND = range(3)
+on_start, on_return, on_unwind = map(_callback, (_START, _RETURN, _UNWIND))
