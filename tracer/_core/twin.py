@@ -25,7 +25,9 @@ _MOST_LINKS = 32
 _RECENT = 256
 
 activities: dict[int, Activity] = {}  # by id(frame)
-_sites: dict[int, tuple[Site, ref[CodeType]]] = {}  # by id(code): code objects in different files can be equal
+_sites: dict[
+    int, tuple[Site, ref[CodeType]]
+] = {}  # by id(code): code objects in different files can be equal
 _weak_table: dict[int, tuple[Origin, ref[object]]] = {}  # by id(op): ops may be equal or unhashable
 _interned: dict[tuple[int, ...], ref[Origin]] = {}
 _recent: list[Origin | None] = [None] * _RECENT

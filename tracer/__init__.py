@@ -1,0 +1,40 @@
+"""When deferred work fails, show the line that built it.
+
+Importing this package loads as little as it can: every module that it imported would slow each
+start, and would hide a file of the same name in the traced program.
+"""
+
+from time import time as _now
+
+from . import _faults
+from ._core import core as _core
+from ._marks import builds, runs
+from ._options import Options, options
+from ._origin import Origin
+from ._probes import Adapter, Probe
+from ._report import Report, attach, explain
+from ._running import running
+from ._trace import trace
+
+__version__ = "0.1.0"
+__all__ = [
+    "Adapter",
+    "Options",
+    "Origin",
+    "Probe",
+    "Report",
+    "attach",
+    "builds",
+    "capture",
+    "explain",
+    "options",
+    "origin_of",
+    "running",
+    "runs",
+    "trace",
+]
+
+_IMPORTED_AT = _now()
+_core.configure(Origin, _faults.probe_broke, _faults.op_is_homeless)
+capture = _core.capture
+origin_of = _core.origin_of

@@ -1,0 +1,63 @@
+"""Which frames a report leaves out."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ._options import options
+
+_OWN = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_INSTALLED = tuple(_STANDARD_LIBRARY + name + os.sep for name in ("site-packages", "dist-packages"))
+_ALWAYS = ("executor", "numpy", "pytest", "_pytest", "pluggy", "IPython", "ipykernel", "coverage")
+
+LAUNCHER = _OWN + "_launch.py"
+# Whatever called these files is a runner's plumbing, such as its console script or its event loop.
+_RUNNERS = tuple(
+    os.sep + path.replace("/", os.sep)
+    for path in ("_pytest/main.py", "IPython/core/interactiveshell.py", "coverage/execfile.py")
+)
+
+engines: tuple[str, ...] = ()  # the packages that the active traces probe
+
+
+class Hiding:
+    """The rules in force. Packages are found by path, since an origin holds no globals."""
+
+    def __init__(self) -> None:
+        self.full = options().full
+        self.context = options().context
+        self.paths = tuple(path for name in (*_ALWAYS, *engines, *options().hide) for path in _paths_of(name))
+
+    def hides(self, filename: str) -> bool:
+        if filename.startswith(_OWN):
+            return True
+        if self.full:
+            return False
+        standard = filename.startswith(_STANDARD_LIBRARY) and not filename.startswith(_INSTALLED)
+        return standard or filename.startswith("<frozen ") or filename.startswith(self.paths)
+
+    def starts_program(self, filename: str) -> bool:
+        return filename == LAUNCHER or (not self.full and filename.endswith(_RUNNERS))
+
+
+def _paths_of(name: str) -> list[str]:
+    namespace = getattr(sys.modules.get(name), "__dict__", {})
+    if name == "executor" and "_graph" not in namespace:
+        return []  # the program has an `executor` of its own
+    if "__path__" in namespace:
+        return [os.path.join(folder, "") for folder in namespace["__path__"]]
+    return [namespace["__file__"]] if namespace.get("__file__") else []
+
+
+_cached: tuple[object, Hiding] | None = None
+
+
+def hiding() -> Hiding:
+    """The same object for as long as the rules stay the same, so that it can key a cache."""
+    global _cached
+    state = options(), engines, len(sys.modules)
+    if _cached is None or _cached[0] != state:
+        _cached = state, Hiding()
+    return _cached[1]

@@ -1,0 +1,177 @@
+"""The one path from a failed op to a report on its exception."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from . import _faults
+from ._core import core
+from ._options import options
+from ._origin import Origin
+from ._running import innermost_activity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+MOST_CANDIDATES = 5
+_ATTRIBUTE = "_tracer_report"  # plain data, so that the exception unpickles without the tracer
+_CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, StopAsyncIteration)
+_CANCELLATIONS = ("CancelledError", "Cancelled")  # by name, so that no event loop has to be imported
+
+
+class Report:
+    """What failed and where it was built. `str()` gives the note."""
+
+    __slots__ = ("_data",)
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self._data = data
+
+    @property
+    def label(self) -> str:
+        return str(self._data["label"])
+
+    @property
+    def certain(self) -> bool:
+        return bool(self._data["certain"])
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        """The origin, or up to five candidates, with the frames that the note shows."""
+        return tuple(Origin.from_frames(frames) for frames in self._data["origins"])
+
+    @property
+    def origin(self) -> Origin | None:
+        """The origin if it is certain."""
+        return self.origins[0] if self.certain else None
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return dict(self._data["details"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Data that JSON can hold; docs/reports.md gives the format."""
+        from copy import deepcopy
+
+        return deepcopy({key: value for key, value in self._data.items() if key != "made"})
+
+    def __str__(self) -> str:
+        return str(self._data["note"])
+
+    def __repr__(self) -> str:
+        return f"<Report on {self.label}>"
+
+
+def explain(exception: BaseException) -> Report | None:
+    """The report on an exception, or None."""
+    data = vars(exception).get(_ATTRIBUTE) if isinstance(exception, BaseException) else None
+    return Report(data) if data else None
+
+
+def attach(
+    exception: BaseException,
+    origins: Origin | Iterable[Origin | None] | None,
+    *,
+    label: str,
+    details: Mapping[str, object] | None = None,
+    certain: bool = True,
+) -> Report | None:
+    """Reports that `exception` is the failure of the op `label`, built at one of `origins`.
+
+    Returns the report that the exception now has. Never raises: the caller is handling an error.
+    """
+    try:
+        given = [origins] if origins is None or isinstance(origins, Origin) else list(origins)
+        if _wants_report(exception, given):
+            _publish(exception, _report_data(given, str(label), details or {}, certain))
+    except Exception as error:
+        _faults.broke("making a report", error)
+    return explain(exception)
+
+
+def _wants_report(exception: BaseException, origins: list[Origin | None]) -> bool:
+    if _ATTRIBUTE in vars(exception):
+        return _is_stale(vars(exception)[_ATTRIBUTE], origins)
+    if isinstance(exception, BaseExceptionGroup):
+        return any(_wants_report(member, origins) for member in exception.exceptions)
+    kind = type(exception)
+    return not (
+        issubclass(kind, _CONTROL_FLOW)
+        or hasattr(kind, "__tracer_control_flow__")
+        or any(base.__name__ in _CANCELLATIONS for base in kind.__mro__)
+    )
+
+
+def _is_stale(data: dict[str, Any], origins: list[Origin | None]) -> bool:
+    """Was this report made before the op that is now blamed, and still running, had started?"""
+    activity = innermost_activity(sys._getframe().f_back)
+    process, number = data["made"]
+    if activity is None or process != os.getpid() or number > activity._reports_before:
+        return False
+    running = activity.origin and activity.origin.continuing(activity.within)
+    return running in (origins or [None])
+
+
+def _report_data(
+    given: list[Origin | None], label: str, details: Mapping[str, object], certain: bool
+) -> dict[str, Any]:
+    from ._note import format_note
+
+    origins = [origin for origin in given if origin is not None]
+    if len(origins) > 1:
+        origins = list(dict.fromkeys(origins))
+    # An op without an origin is a candidate too, though it cannot be shown.
+    certain = bool(certain) and len(origins) == 1 and None not in given
+    origins, omitted = origins[:MOST_CANDIDATES], len(origins[MOST_CANDIDATES:])
+    plain = {str(name): _plain(value) for name, value in details.items()}
+    return {
+        "label": label,
+        "certain": certain,
+        "origins": [origin.to_dicts() for origin in origins],
+        "omitted": omitted,
+        "details": plain,
+        "note": format_note(label, origins, omitted, certain, plain),
+        "made": (os.getpid(), core.count_report()),
+    }
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value if value is None or type(value) in (bool, int, float, str) else str(value)
+
+
+def _publish(exception: BaseException, data: dict[str, Any]) -> None:
+    in_force = options()
+    # Written through vars(), since a frozen dataclass refuses both setattr and add_note.
+    state = vars(exception)
+    stale, state[_ATTRIBUTE] = state.get(_ATTRIBUTE, {}).get("note"), data
+    notes = state.get("__notes__", [])
+    if isinstance(notes, list | tuple) and (in_force.notes or stale in notes):
+        state["__notes__"] = [note for note in notes if note != stale] + [data["note"]] * in_force.notes
+    if in_force.report is not None:
+        _append(in_force.report, exception, Report(data))
+    if in_force.on_report is not None:
+        try:
+            in_force.on_report(exception, Report(data))
+        except Exception as error:
+            _faults.broke("on_report", error)
+
+
+def _append(path: str, exception: BaseException, report: Report) -> None:
+    import json
+
+    record = {"time": time.time(), "pid": os.getpid(), "exception": type(exception).__qualname__}
+    line = json.dumps(record | report.to_dict()) + "\n"
+    try:
+        # One unbuffered write in append mode, so that the lines of several processes do not mix.
+        with open(path, "ab", buffering=0) as file:
+            file.write(line.encode())
+    except OSError as error:
+        _faults.warn_once(f"cannot write the report file {path}: {error.strerror}")
