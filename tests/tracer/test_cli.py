@@ -1,0 +1,154 @@
+"""The options, help and errors of `python -m tracer`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tracer
+from tracer._core import CORE_NAME
+
+ENGINE = """\
+class Node:
+    def __init__(self, work):
+        self.work = work
+
+def evaluate(node):
+    return node.work()
+"""
+MODEL = """\
+import engine
+
+def build():
+    # beside the op
+    return engine.Node(lambda: 1 / 0)
+"""
+SCRIPT = """\
+import engine, model
+
+node = model.build()
+engine.evaluate(node)
+"""
+MARKS = ["--builds", "engine:Node", "--runs=engine:evaluate:node"]
+
+
+@pytest.fixture(autouse=True)
+def in_project(tmp_path, monkeypatch):
+    # The program is not in the working folder, so its modules are found only through sys.path[0].
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("app")
+    for name, source in {"engine": ENGINE, "model": MODEL, "script": SCRIPT}.items():
+        Path(f"app/{name}.py").write_text(source)
+
+
+def python(*words, **environment):
+    return subprocess.run(
+        [sys.executable, *words], capture_output=True, text=True, env=os.environ | environment
+    )
+
+
+def command(*words, **environment):
+    return python("-m", "tracer", *words, **environment)
+
+
+def note_of(*flags):
+    result = command("run", *MARKS, *flags, "app/script.py")
+    assert result.returncode == 1
+    assert "ZeroDivisionError" in result.stderr
+    return result.stderr.partition("was built here:\n")[2]
+
+
+def files_in(note):
+    return [Path(path).name for path in re.findall(r'File "(.*?)"', note)]
+
+
+@pytest.mark.parametrize("words", [["--help"], ["-h"], ["run", "--full", "--help"]], ids=" ".join)
+def test_help_lists_the_flags_of_the_manual(words):
+    result = command(*words)
+    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith("usage: python -m tracer run")
+    assert re.findall(r"^  (--\S+)", result.stdout, re.M) == re.findall(r"^\| `(--[\w-]+)", manual, re.M)
+
+
+def test_version_names_the_core():
+    version = f"op-tracer {tracer.__version__}"
+    assert command("--version", TRACER_CORE="python").stdout == f"{version} (Python core)\n"
+    core = {"c": "C", "python": "Python"}[CORE_NAME]
+    assert command("--version").stdout == f"{version} ({core} core)\n"
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("", "no command given"),
+        ("rnu app/script.py", "unknown command 'rnu'; did you mean run?"),
+        ("--verison", "did you mean --version?"),
+        ("app/script.py", "'run' must come before 'app/script.py'"),
+        ("--full run app/script.py", "'run' must come before '--full'"),
+        ("run", "nothing to run"),
+        ("run --report app/script.py", "nothing to run"),
+        ("run -m", "-m needs a value"),
+        ("run --contxt=2 app/script.py", "unknown option '--contxt'; did you mean --context?"),
+        ("run -c pass", "unknown option '-c'; see --help"),
+        ("run --context", "--context needs a value: --context N"),
+        ("run --report= app/script.py", "--report needs a value"),
+        ("run --hide --full app/script.py", "--hide needs a value"),
+        ("run --context two app/script.py", "--context takes a whole number, 0 or more, not 'two'"),
+        ("run --context -1 app/script.py", "not '-1'"),
+        ("run --full=yes app/script.py", "--full takes no value"),
+        ("run --adapters=, app/script.py", "--adapters takes names with commas between them"),
+        ("run --adapters nonesuch app/script.py", "nonesuch"),
+        ("run --builds engine app/script.py", "engine"),
+        ("run --runs engine:evaluate app/script.py", "engine:evaluate"),
+        ("run missing.py", "can't open file"),
+    ],
+)
+def test_mistake_gets_one_line(line, message):
+    result = command(*line.split())
+    assert (result.returncode, result.stdout) == (2, "")
+    assert len(result.stderr.splitlines()) == 1
+    assert message in result.stderr
+
+
+def test_note_holds_only_the_programs_frames():
+    assert files_in(note_of()) == ["script.py", "model.py"]
+
+
+def test_full_hides_nothing_but_the_launcher():
+    assert files_in(note_of("--full", "--hide", "model")) == ["script.py", "model.py"]
+
+
+def test_repeated_flags_add_up():
+    assert files_in(note_of("--hide", "model", "--hide=other")) == ["script.py"]
+
+
+def test_context():
+    assert "# beside the op" in note_of("--context", "1")
+
+
+def test_report_without_notes():
+    assert note_of("--no-notes", "--report", "reports.jsonl") == ""
+    (line,) = Path("reports.jsonl").read_text().splitlines()
+    assert "model.py" in str(json.loads(line))
+
+
+def test_switches_stay_in_force_until_the_process_ends():
+    Path("late.py").write_text(
+        "import atexit, tracer\n"
+        "atexit.register(lambda: print(tracer.options().check_nan_inf, tracer.options().signals))"
+    )
+    assert command("run", "late.py").stdout == "False True\n"
+    flags = ["--check-nan-inf", "--no-signals", "--adapters", "none"]
+    assert command("run", *flags, "late.py").stdout == "True False\n"
+
+
+def test_main_works_from_a_console_script():
+    os.mkdir("bin")
+    Path("bin/op-tracer").write_text("import sys\nfrom tracer._cli import main\nsys.exit(main())")
+    result = python("bin/op-tracer", "run", "app/script.py")
+    assert (result.returncode, result.stderr) == (1, python("app/script.py").stderr)
