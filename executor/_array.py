@@ -11,10 +11,11 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 import tracer
-from executor import _build, _dispatch
-from executor._catalog import KERNELS
-from executor._graph import Node
-from executor._refusals import Refusal
+
+from . import _build, _dispatch
+from ._catalog import KERNELS
+from ._graph import Node
+from ._refusals import Refusal
 
 type _Binary = Callable[[Array, Any], Array]
 
@@ -89,7 +90,7 @@ class Array:
         check_nan_inf: bool | None = None,
     ) -> Any:
         """Run the ops that this array needs, and return its value. See `executor.run`."""
-        from executor import _run  # which imports this module
+        from . import _run  # which imports this module
 
         return _run.run(self, feed, inline=inline, optimize=optimize, check_nan_inf=check_nan_inf)
 
@@ -101,6 +102,12 @@ class Array:
         if spec:
             raise Refusal.NEEDS_VALUE.of(f"The format {spec!r}")
         return repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without origins, since tracing must not change a pickle, and without recursion."""
+        from .storage import from_bytes, to_bytes  # which imports this module
+
+        return from_bytes, (to_bytes(self),)
 
     def __copy__(self) -> Self:
         return self
@@ -273,3 +280,7 @@ class Unpackable(Array):
             return super()._iterate_for(caller)
         checked = Node(KERNELS["unpack"], (self._node, count))
         return iter([Array(_build.item_node(checked, index)) for index in range(count)])
+
+
+def is_deferred(value: object) -> bool:
+    return isinstance(value, Array)

@@ -7,10 +7,10 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from executor import _array
-from executor._catalog import KERNELS, check_pure, kernel_for
-from executor._graph import Kernel, Node
-from executor._results import Count, Results, Several, results_of
+from . import _array
+from ._catalog import KERNELS, check_pure, kernel_for
+from ._graph import Kernel, Node
+from ._results import Count, Results, Several, results_of
 
 _CONTAINERS = (list, tuple, dict, slice)
 _GETITEM = KERNELS["operator.getitem"]

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from executor._graph import Kernel
-from executor._purity import check_pure
+from ._graph import Kernel
+from ._purity import check_pure
 
 __all__ = ["CREATORS", "KERNELS", "KEY_OF", "UFUNC_METHODS", "check_pure", "kernel_for"]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from executor import _array, _build
-from executor._call import Call
-from executor._catalog import CREATORS, KERNELS, KEY_OF
-from executor._graph import Node
-from executor._purity import check_no_out, runs_python
-from executor._refusals import Refusal
+from . import _array, _build
+from ._call import Call
+from ._catalog import CREATORS, KERNELS, KEY_OF
+from ._graph import Node
+from ._purity import check_no_out, runs_python
+from ._refusals import Refusal
 
 _ELEMENTWISE = {kernel.ufunc: kernel for kernel in KERNELS.values() if kernel.function is kernel.ufunc}
 

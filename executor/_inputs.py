@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from executor import _build
-from executor._array import Array
-from executor._catalog import kernel_for
-from executor._graph import Data, Node, Placeholder
+from . import _build
+from ._array import Array
+from ._catalog import kernel_for
+from ._graph import Data, Node, Placeholder
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from executor._call import Call
-from executor._graph import Kernel, Node
+from ._call import Call
+from ._graph import Kernel, Node
 
 
 class Count(Enum):

@@ -1,0 +1,27 @@
+"""Deferred NumPy: build a graph with ordinary NumPy code, run it later, and see which line failed."""
+
+from ._array import Array
+from ._control_flow import cond, while_loop
+from ._functions import function, interface
+from ._inputs import apply, asarray, placeholder
+from ._nan_check import unchecked
+from ._reader import EndOfData, reader
+from ._run import run
+from .storage import load, save
+
+__all__ = [
+    "Array",
+    "EndOfData",
+    "apply",
+    "asarray",
+    "cond",
+    "function",
+    "interface",
+    "load",
+    "placeholder",
+    "reader",
+    "run",
+    "save",
+    "unchecked",
+    "while_loop",
+]

@@ -1,0 +1,233 @@
+"""Runs a group of elementwise steps block by block, so that intermediates stay in the cache.
+
+It changes nothing until it has succeeded. On any error, warning or suspect value it gives up, and the
+steps run one by one on the whole arrays, which finds the op at fault just as eager code would.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tracer
+
+from ._graph import Kernel
+from ._nan_check import is_finite
+from ._program import Step
+
+SMALLEST = 1 << 16  # elements; smaller arrays stay in the cache anyway
+_BLOCK_BYTES = 1 << 17
+_CACHE_LINE = 64
+_DOT_PIECE = 8192  # OpenBLAS wakes its threads for a longer dot product
+
+# Exactly rounded, so their bits do not depend on which of NumPy's loops an overlap selects.
+_IN_PLACE = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.square, np.sqrt}
+# A NaN or an infinity in an operand always shows in the result, so checking the result is enough.
+_KEEPS_NON_FINITE = _IN_PLACE | {np.positive, np.sin, np.cos, np.log, np.log1p, np.floor, np.ceil, np.rint}
+
+type _Shape = tuple[int, ...]
+
+
+class _GiveUp(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Group:
+    steps: list[Step]
+    inputs: dict[int, int]  # the slot of each outside argument, by its id
+    outputs: dict[Step, int]
+    freed: list[int]
+    check: bool
+
+    @staticmethod
+    def may_be_large(arg: object) -> bool:
+        return type(arg) is Step or (type(arg) is np.ndarray and arg.size >= SMALLEST)
+
+    def run(self, slots: list[Any], now: tracer.running) -> bool:
+        values = {key: slots[slot] for key, slot in self.inputs.items()}
+        if not all(map(_is_plain, values.values())):
+            return False
+        strict: Any = {kind: "ignore" if mode == "ignore" else "raise" for kind, mode in np.geterr().items()}
+        try:
+            with np.errstate(**strict):
+                self._compute(values, now)
+        except Exception:
+            return False
+        for slot in self.freed:
+            slots[slot] = None
+        for step, slot in self.outputs.items():
+            slots[slot] = values[id(step)]
+        return True
+
+    def _compute(self, values: dict[int, Any], now: tracer.running) -> None:
+        shapes = {key: np.shape(value) for key, value in values.items()}
+        by_shape: dict[_Shape, list[Step]] = {}
+        for step in self.steps:
+            first, last = shapes[id(step.args[0])], shapes[id(step.args[-1])]
+            shapes[id(step)] = first if first == last or not last else np.broadcast_shapes(first, last)
+            by_shape.setdefault(shapes[id(step)], []).append(step)
+        if any(0 in shape for shape in by_shape):
+            raise _GiveUp
+        # Broadcasting only grows a shape, so in this order each step follows its arguments.
+        for shape in sorted(by_shape, key=lambda shape: (math.prod(shape), len(shape))):
+            steps = by_shape[shape]
+            if math.prod(shape) >= SMALLEST:
+                elsewhere = {id(a) for s in self.steps if shapes[id(s)] != shape for a in s.args}
+                kept = {step for step in steps if step in self.outputs or id(step) in elsewhere}
+                _Sweep(steps, kept, shape, values, self.check).run(now)
+                continue
+            for step in steps:
+                now.origin, now.label = step.origin, step.op.name
+                value = values[id(step)] = _eagerly(step, values)
+                if self.check and step.checked and not is_finite(np.asarray(value)):
+                    raise _GiveUp
+
+
+class _Sweep:
+    """One pass over the steps of one shape. Adds the values of the `kept` ones to `values`."""
+
+    def __init__(
+        self, steps: list[Step], kept: set[Step], shape: _Shape, values: dict[int, Any], check: bool
+    ):
+        self._steps = steps
+        operands = {id(arg): values[id(arg)] for step in steps for arg in step.args if id(arg) in values}
+        size = math.prod(shape)
+        flat = all(np.size(value) in (1, size) for value in operands.values())
+        if not flat and any(_kernel(step).ufunc is np.power for step in steps):
+            raise _GiveUp  # power picks its loop by the strides that it sees, which blocks would change
+        self._shape = (size,) if flat else shape
+        if flat:
+            operands = {
+                key: value.reshape(-1) if np.ndim(value) else value for key, value in operands.items()
+            }
+
+        self._whole = {key: value for key, value in operands.items() if self._spans_rows(value)}
+        self._fixed = {key: value for key, value in operands.items() if key not in self._whole}
+        self._dtypes = self._result_dtypes()
+        for step in kept:
+            values[id(step)] = np.empty(shape, self._dtypes[step])
+            self._whole[id(step)] = values[id(step)].reshape(self._shape)
+        row_bytes = math.prod(self._shape[1:]) * max(dtype.itemsize for dtype in self._dtypes.values())
+        self._rows = max(1, _BLOCK_BYTES // row_bytes)
+        self._buffers = self._assign_buffers(kept)
+        self._suspects = self._find_suspects() if check else set()
+
+    def run(self, now: tracer.running) -> None:
+        blocks = self._fixed | self._buffers
+        code = [self._instruction(step) for step in self._steps]
+        whole, length = self._whole.items(), self._shape[0]
+        for start in range(0, length, self._rows):
+            stop = start + self._rows
+            for key, array in whole:
+                blocks[key] = array[start:stop]
+            if stop > length:
+                blocks |= {key: buffer[: length - start] for key, buffer in self._buffers.items()}
+            for now.origin, now.label, ufunc, a, b, out, suspect in code:
+                if b:
+                    ufunc(blocks[a], blocks[b], out=blocks[out])
+                else:
+                    ufunc(blocks[a], out=blocks[out])
+                if suspect and not _block_is_finite(blocks[out]):
+                    raise _GiveUp
+
+    def _instruction(self, step: Step) -> tuple[Any, ...]:
+        a, b = id(step.args[0]), id(step.args[1]) if len(step.args) == 2 else 0
+        return step.origin, step.op.name, _into(step), a, b, id(step), step in self._suspects
+
+    def _spans_rows(self, value: Any) -> bool:
+        return np.ndim(value) == len(self._shape) and len(value) == self._shape[0]
+
+    def _result_dtypes(self) -> dict[Step, np.dtype[Any]]:
+        """NumPy's own answer, from a trial on no rows."""
+        trial = self._fixed | {key: array[:0] for key, array in self._whole.items()}
+        for step in self._steps:
+            trial[id(step)] = _eagerly(step, trial)
+        return {step: trial[id(step)].dtype for step in self._steps}
+
+    def _assign_buffers(self, kept: set[Step]) -> dict[int, Any]:
+        last_user = {id(arg): step for step in self._steps for arg in step.args}
+        buffers: dict[int, Any] = {}
+        spare: dict[np.dtype[Any], list[Any]] = {}
+        for step in self._steps:
+            dtype = self._dtypes[step]
+            keys = dict.fromkeys(map(id, step.args))
+            dying = [buffers[key] for key in keys if key in buffers and last_user[key] is step]
+            in_place = _kernel(step).ufunc in _IN_PLACE and dtype.kind != "c"
+            while in_place and dying:
+                spare.setdefault(dying[-1].dtype, []).append(dying.pop())
+            if step not in kept:
+                shape = (self._rows, *self._shape[1:])
+                buffers[id(step)] = spare[dtype].pop() if spare.get(dtype) else _aligned(shape, dtype)
+            for buffer in dying:
+                spare.setdefault(buffer.dtype, []).append(buffer)
+        return buffers
+
+    def _find_suspects(self) -> set[Step]:
+        """The results to check: those that no later checked step would betray."""
+        checked = [step for step in self._steps if step.checked and self._dtypes[step].kind in "fc"]
+        betrayed = {id(arg) for step in checked for arg in _operands_kept_by(step)}
+        return {step for step in checked if id(step) not in betrayed}
+
+
+def _operands_kept_by(step: Step) -> Iterator[Any]:
+    ufunc = _kernel(step).ufunc
+    if ufunc in _KEEPS_NON_FINITE:
+        yield from step.args[:1] if ufunc is np.divide else step.args
+
+
+def _block_is_finite(block: Any) -> bool:
+    if block.dtype.char != "d":
+        return is_finite(block)
+    flat = block.reshape(-1)
+    for start in range(0, len(flat), _DOT_PIECE):
+        piece = flat[start : start + _DOT_PIECE]
+        if not math.isfinite(piece.dot(piece)):
+            return is_finite(block)
+    return True
+
+
+def _kernel(step: Step) -> Kernel:
+    assert isinstance(step.op, Kernel)
+    return step.op
+
+
+def _eagerly(step: Step, values: dict[int, Any]) -> Any:
+    function = _kernel(step).function
+    assert function is not None
+    return function(*[values[id(arg)] for arg in step.args])
+
+
+def _into(step: Step) -> Any:
+    """The step as a function with `out=`."""
+    kernel = _kernel(step)
+    # For some exponents `**` takes another ufunc than power, with other bits.
+    return _raise_into if kernel.function is operator.pow else kernel.ufunc
+
+
+def _raise_into(base: Any, exponent: Any, out: Any) -> None:
+    if type(exponent) is int and exponent == 2 and base.dtype.kind == "f":
+        np.square(base, out=out)
+    else:
+        out[...] = base**exponent
+
+
+def _is_plain(value: object) -> bool:
+    """Subclasses, other layouts and other dtypes may take other loops, or give results in another order."""
+    if type(value) is np.ndarray:
+        return value.dtype.kind in "biufc" and value.flags.c_contiguous and value.flags.aligned
+    return type(value) in (bool, int, float, complex) or (
+        isinstance(value, np.generic) and value.dtype.kind in "biufc"
+    )
+
+
+def _aligned(shape: _Shape, dtype: np.dtype[Any]) -> Any:
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

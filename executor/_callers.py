@@ -1,0 +1,54 @@
+"""Calls kernels from a frame that stands at the line that built the op.
+
+NumPy blames a warning on the Python frame that called it. Through these frames a warning names the
+user's line, and every filter, `np.errstate` and the once-for-each-line rule work as in eager code.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+import tracer
+
+_NAME = "<op>"
+
+# Each is on one line, so that moving its first line moves every instruction.
+UNARY: Callable[..., Any] = lambda function, a: function(a)  # noqa: E731
+BINARY: Callable[..., Any] = lambda function, a, b: function(a, b)  # noqa: E731
+GENERAL: Callable[..., Any] = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731
+
+
+def caller_at(origin: tracer.Origin | None, template: Callable[..., Any]) -> Callable[..., Any]:
+    location = None if origin is None else origin.location()
+    return template if location is None else _moved(template, *location)
+
+
+@lru_cache(maxsize=4096)
+def _moved(template: Callable[..., Any], filename: str, lineno: int) -> Callable[..., Any]:
+    line = min(max(lineno, 1), 2**31 - 1)  # a loaded file can hold any number
+    code = template.__code__.replace(
+        co_filename=filename, co_firstlineno=line, co_name=_NAME, co_qualname=_NAME
+    )
+    return FunctionType(code, _globals_for(filename))
+
+
+@lru_cache(maxsize=256)
+def _globals_for(filename: str) -> dict[str, Any]:
+    """Warning filters match the module's name."""
+    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
+    name = next((module["__name__"] for module in modules if module.get("__file__") == filename), "__main__")
+    return {"__name__": name, "__builtins__": __builtins__}
+
+
+def drop_caller_frames(error: BaseException) -> None:
+    """In a traceback such a frame would pose as the user's code."""
+    entry = error.__traceback__
+    while entry is not None and (following := entry.tb_next) is not None:
+        if following.tb_frame.f_code.co_name == _NAME:
+            entry.tb_next = following.tb_next
+            return
+        entry = following

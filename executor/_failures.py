@@ -1,0 +1,69 @@
+"""Tells the tracer which op an exception belongs to. A label holds dtypes and shapes, never values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import tracer
+
+from ._graph import Kernel, Placeholder
+from ._program import Step
+
+type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
+
+_MOST_ITEMS = 6
+
+
+def report(
+    error: BaseException,
+    step: Step,
+    args: Sequence[Any],
+    site: tracer.Origin | None = None,
+    trail: Trail = (),
+) -> None:
+    if hasattr(type(error), "__tracer_control_flow__"):
+        return
+    details = {"inside": ", then ".join(map(_place, trail))} if trail else None
+    tracer.attach(
+        error, step.origin and step.origin.continuing(site), label=_label(step, args), details=details
+    )
+
+
+def _place(mark: bool | int) -> str:
+    if isinstance(mark, bool):
+        return f"the {'true' if mark else 'false'} branch of cond"
+    return f"iteration {mark} of while_loop (the first is 0)"
+
+
+def _label(step: Step, args: Sequence[Any]) -> str:
+    op = step.op
+    if isinstance(op, Placeholder):
+        return f"placeholder {op.name!r}"
+    if op.name == "cond":
+        args = args[:1]  # the others depend on what the optimiser left
+    elif op.name in ("call", "interface", "while_loop"):
+        return op.name
+    names = op.keywords if isinstance(op, Kernel) else ()
+    prefixes = [""] * (len(args) - len(names)) + [f"{name}=" for name in names]
+    return f"{op.name}({_listed([*zip(prefixes, args, strict=True)], nested=False)})"
+
+
+def _listed(items: Sequence[tuple[str, Any]], nested: bool) -> str:
+    shown = [prefix + describe(value, nested) for prefix, value in items[:_MOST_ITEMS]]
+    return ", ".join(shown + ["..."] * (len(items) > _MOST_ITEMS))
+
+
+def describe(value: Any, nested: bool = False) -> str:
+    kind = type(value)
+    if kind in (list, tuple) and not nested:
+        inner = _listed([("", item) for item in value[: _MOST_ITEMS + 1]], nested=True)
+        return f"[{inner}]" if kind is list else f"({inner})"
+    if issubclass(kind, np.generic) or (hasattr(kind, "__array_function__") and hasattr(kind, "dtype")):
+        try:
+            return f"{np.dtype(value.dtype).name}[{', '.join(map(str, tuple.__iter__(value.shape)))}]"
+        except Exception:
+            pass  # an array of another library, which must not replace the program's error
+    return "None" if value is None else kind.__name__

@@ -1,0 +1,99 @@
+"""Graph functions and interfaces."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from ._array import Array
+from ._bodies import build_body, is_array, name_of, nodes_of, recursion_error, results_of
+from ._graph import Body, Control, Interface, Node
+from ._trees import Structure, flatten
+
+type _Bodies = dict[Structure, tuple[Body, Structure]]
+
+
+class _Building(threading.local):
+    def __init__(self) -> None:
+        self.keys: list[tuple[function, int, Structure]] = []
+
+
+_building = _Building()
+
+
+class function:
+    """A graph function: its body is built once for each set of arguments that are no arrays."""
+
+    def __init__(self, python_function: Callable[..., Any]) -> None:
+        if not callable(python_function):
+            raise TypeError(f"@executor.function takes a function, not {type(python_function).__name__}")
+        functools.update_wrapper(self, python_function, updated=())
+        self._function = python_function
+        self._signature = inspect.signature(python_function) if inspect.isfunction(python_function) else None
+        self._bodies: _Bodies = {}
+        self._bodies_by_instance: dict[int, _Bodies] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(self._bodies, (), args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self._call_method, instance)
+
+    def _call_method(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
+        if not type(instance).__weakrefoffset__:
+            return self(instance, *args, **kwargs)
+        # Kept beside the instance's id, so that a model's bodies and weights are freed with it.
+        if id(instance) not in self._bodies_by_instance:
+            self._bodies_by_instance[id(instance)] = {}
+            weakref.finalize(instance, self._bodies_by_instance.pop, id(instance), None)
+        return self._call(self._bodies_by_instance[id(instance)], (instance,), args, kwargs)
+
+    def _call(self, bodies: _Bodies, own: tuple[Any, ...], args: tuple[Any, ...], kwargs: Any) -> Any:
+        if kwargs and self._signature:
+            bound = self._signature.bind(*own, *args, **kwargs)  # f(x=a) shares the body of f(a)
+            args, kwargs = bound.args[len(own) :], bound.kwargs
+        arrays: list[Any] = []
+        arguments = flatten((args, kwargs), is_array, arrays)
+        if arguments not in bodies:
+            bodies.setdefault(arguments, self._build(own, arguments, id(bodies)))
+        body, results = bodies[arguments]
+        return results_of(Node(Control("call", (body,)), tuple(nodes_of(arrays))), results)
+
+    def _build(self, own: tuple[Any, ...], arguments: Structure, instance: int) -> tuple[Body, Structure]:
+        key, building = (self, instance, arguments), _building.keys
+        if key in building:
+            raise recursion_error(name_of(self._function))
+        building.append(key)
+        try:
+            return build_body(
+                MethodType(self._function, *own) if own else self._function, arguments, is_array
+            )
+        except RecursionError as error:
+            outermost = len(building) == 1
+            if outermost and "graph function" not in str(error):
+                raise recursion_error(name_of(self._function)) from error
+            raise
+        finally:
+            building.pop()
+
+
+def interface(name: str) -> Callable[..., Array]:
+    """A callable whose graph function is given at run time, as `feed[name]`.
+
+    A call gives one Array. If the callee has several results, index that Array.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f"the name of an interface is text, not {type(name).__name__}")
+
+    def call(*args: Any, **kwargs: Any) -> Array:
+        arrays: list[Any] = []
+        arguments = flatten((args, kwargs), is_array, arrays)
+        result: Array = results_of(Node(Interface(name, arguments), tuple(nodes_of(arrays))), None)
+        return result
+
+    return call

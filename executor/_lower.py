@@ -1,0 +1,149 @@
+"""From a graph of nodes to a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from operator import attrgetter
+from typing import Any, NoReturn
+
+import tracer
+
+from ._bodies import build_callee, recursion_error
+from ._graph import Body, Control, Data, Interface, Kernel, Node, Parameter, Placeholder
+from ._program import Invoke, Program, Step
+
+_ARGUMENT = Parameter("argument")
+
+
+class Lowering:
+    """One run's view of a graph: `callees` are the functions that its feed gives for interfaces."""
+
+    def __init__(self, callees: Mapping[str, Any]) -> None:
+        self.callees = callees
+        self.feedable: dict[str, tracer.Origin | None] = {}  # each name that the feed may hold
+        self._bodies: dict[tuple[Body, bool], tuple[Program, list[Node]] | None] = {}
+        self._callee_bodies: dict[object, Body] = {}
+
+    def program(self, outputs: list[Node]) -> Program:
+        return _Level(self, None, traced=True).program(outputs)
+
+    def body(self, body: Body, traced: bool) -> tuple[Program, list[Node]]:
+        """Its program, and the outer nodes that it closes over, which are its last inputs."""
+        key = body, traced
+        if key not in self._bodies:
+            self._bodies[key] = None
+            level = _Level(self, body, traced)
+            self._bodies[key] = level.program(body.results), level.outer
+        if (lowered := self._bodies[key]) is None:
+            raise recursion_error(body.name)
+        return lowered
+
+    def bodies_of(self, op: Control | Interface) -> tuple[Body, ...]:
+        if isinstance(op, Control):
+            return op.bodies
+        if op.name not in self.callees:
+            return ()
+        key = op.name, op.structure
+        if key not in self._callee_bodies:
+            self._callee_bodies[key] = build_callee(op, self.callees[op.name])
+        return (self._callee_bodies[key],)
+
+
+class _Level:
+    """The top of the graph, or one body. Never recurses along a chain of ops."""
+
+    def __init__(self, lowering: Lowering, body: Body | None, traced: bool) -> None:
+        self._lowering, self._body, self._traced = lowering, body, traced
+        self._program = Program([], [], [])
+        self._lowered: dict[Node, Step] = {}
+        self._relative: dict[int, tracer.Origin] = {}
+        self.outer: list[Node] = []
+        for parameter in body.parameters if body else ():
+            self._add_input(parameter, Step(_ARGUMENT, (), None, False))
+
+    def program(self, results: list[Any]) -> Program:
+        self._lower_all(results)
+        self._program.results = list(self._operands(results))
+        return self._program
+
+    def _lower_all(self, roots: Iterable[Any]) -> None:
+        needed: set[Node] = set()
+        pending = list(roots)
+        while pending:
+            node = pending.pop()
+            if type(node) is Node and node not in needed and node not in self._lowered:
+                needed.add(node)
+                if self._body is None or node.owner is self._body:
+                    pending += node.args
+                    if type(node.op) is not Kernel:
+                        pending += [outer for _, closure in self._programs(node) for outer in closure]
+        for node in sorted(needed, key=attrgetter("order")):
+            if node not in self._lowered:
+                self._lower(node)
+
+    def _lower(self, node: Node) -> None:
+        op = node.op
+        if self._body is not None and node.owner is not self._body:
+            self.outer.append(node)
+            return self._add_input(node, Step(_ARGUMENT, (), None, False))
+        step = Step(op, self._operands(node.args), self._origin(node), node.scope.checked)
+        if type(op) is not Kernel:
+            if isinstance(op, Placeholder | Interface):
+                self._lowering.feedable.setdefault(op.name, node.__tracer_origin__)
+            if isinstance(op, Placeholder | Data):
+                return self._add_input(node, step)
+            if isinstance(op, Parameter):
+                raise ValueError(
+                    f"an array from inside the graph function {op.name} is used outside it, where it has "
+                    "no value; return it from the function, or look at it with executor.apply"
+                )
+            if isinstance(op, Control | Interface):
+                self._link(node, step)
+        self._program.steps.append(step)
+        self._lowered[node] = step
+
+    def _link(self, node: Node, step: Step) -> None:
+        """Makes the step invoke its programs, and passes them what they close over."""
+        lowered = self._programs(node)
+        if not lowered:
+            step.op = Kernel(f"interface {node.op.name!r}", partial(_refuse_missing_callee, node.op.name))
+            return
+        outer = list(dict.fromkeys(outer for _, closure in lowered for outer in closure))
+        self._lower_all(outer)  # a callee may close over arrays that were built after its interface call
+        programs = []
+        for program, closure in lowered:
+            split = len(program.inputs) - len(closure)
+            used = dict(zip(closure, program.inputs[split:], strict=True))
+            extra = [used.get(node) or Step(_ARGUMENT, (), None, False) for node in outer]
+            inputs = program.inputs[:split] + extra
+            programs.append(program if closure == outer else Program(inputs, program.steps, program.results))
+        step.op = Invoke("interface" if isinstance(node.op, Interface) else node.op.name, tuple(programs))
+        step.args += self._operands(outer)
+
+    def _programs(self, node: Node) -> list[tuple[Program, list[Node]]]:
+        if not isinstance(node.op, Control | Interface):
+            return []
+        # Without the call site's origin, the frames inside a body are no whole traceback.
+        traced = self._traced and node.__tracer_origin__ is not None
+        return [self._lowering.body(body, traced) for body in self._lowering.bodies_of(node.op)]
+
+    def _origin(self, node: Node) -> tracer.Origin | None:
+        origin = node.__tracer_origin__ if self._traced else None
+        if origin is None or self._body is None or self._body.base is None:
+            return origin
+        if id(origin) not in self._relative:
+            self._relative[id(origin)] = origin.relative_to(self._body.base)
+        return self._relative[id(origin)]
+
+    def _add_input(self, node: Node, step: Step) -> None:
+        self._program.inputs.append(step)
+        self._lowered[node] = step
+
+    def _operands(self, args: Iterable[Any]) -> tuple[Any, ...]:
+        lowered = self._lowered
+        return tuple([lowered[arg] if type(arg) is Node else arg for arg in args])
+
+
+def _refuse_missing_callee(name: str, *args: object) -> NoReturn:
+    raise ValueError(f"the feed has no function for the interface {name!r}; pass feed={{{name!r}: function}}")

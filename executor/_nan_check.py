@@ -1,0 +1,111 @@
+"""Finds the op that makes a NaN or an infinity. It reads values: NumPy's flags miss what BLAS threads do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextvars import Token
+from typing import Any
+
+import numpy as np
+
+from ._failures import describe
+from ._graph import Kernel, Scope, current_scope
+
+_INEXACT = (float, complex, np.inexact)
+
+
+class unchecked:
+    """A context manager: ops built inside are exempt from the NaN and infinity check."""
+
+    def __init__(self) -> None:
+        self._tokens: list[Token[Scope]] = []
+
+    def __enter__(self) -> None:
+        self._tokens.append(current_scope.set(current_scope.get()._replace(checked=False)))
+
+    def __exit__(self, *exception: object) -> None:
+        current_scope.reset(self._tokens.pop())
+
+
+def without_warnings() -> np.errstate:
+    """Under `-W error`, NumPy's warning would come in place of the check's own error."""
+    modes: Any = {kind: "ignore" for kind, mode in np.geterr().items() if mode == "warn" and kind != "under"}
+    return np.errstate(**modes)
+
+
+def is_finite(values: Any) -> bool:
+    """For an ndarray. A dot product is the quickest way to read it, and is finite only if all values are."""
+    if values.size > 1024 and values.dtype.char in "fdFD" and values.flags.forc:
+        flat = values.ravel("K")
+        if np.isfinite(np.vdot(flat, flat)):
+            return True
+    return bool(np.isfinite(values).all())
+
+
+def check_input(name: str, value: Any) -> None:
+    for path, values in _floats_in(value):
+        if not is_finite(values):
+            index = _first(~np.isfinite(values))
+            raise FloatingPointError(
+                f"{name}{path} already holds {_counts(np.isnan(values), np.isinf(values))}; "
+                f"the first is {values[index]}, at index {index}"
+            )
+
+
+def check_result(kernel: Kernel, args: Sequence[Any], result: Any) -> None:
+    if kernel.key == "numpy.empty_like":
+        return  # its values mean nothing
+    if kernel.key == "constant" and result.ndim:
+        return check_input("the input given to asarray", result)
+    for path, values in _floats_in(result):
+        if not is_finite(values):
+            _blame(kernel, args, f"result{path}", values)
+
+
+def _blame(kernel: Kernel, args: Sequence[Any], which: str, values: Any) -> None:
+    """Raises unless the op only passed on what its inputs held."""
+    elementwise = kernel.ufunc is not None and values.shape == np.broadcast(*args).shape
+    nan, infinite = np.isnan(values), np.isinf(values)
+    for _, given in _floats_in(args):
+        had_nan, had_either = np.isnan(given), ~np.isfinite(given)
+        nan &= ~(had_nan if elementwise else had_nan.any())
+        infinite &= ~(had_either if elementwise else had_either.any())
+    if not (nan.any() or infinite.any()):
+        return
+    index = _first(nan | infinite)
+    inputs = [_input_at(arg, index, values.shape, elementwise) for arg in args]
+    raise FloatingPointError(
+        f"{kernel.name} made {_counts(nan, infinite)} in its {which}; "
+        f"the first is {values[index]}, at index {index}"
+        + (f", where its inputs are {', '.join(inputs)}" if inputs else "")
+    )
+
+
+def _input_at(arg: Any, index: tuple[int, ...], shape: tuple[int, ...], elementwise: bool) -> str:
+    if elementwise:
+        return str(np.broadcast_to(arg, shape)[index])
+    if isinstance(arg, np.ndarray) and arg.shape in (shape, ()):
+        return str(arg[index if arg.ndim else ()])
+    return str(arg) if isinstance(arg, int | float | complex | np.number) else describe(arg)
+
+
+def _floats_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each array of floats in a value, with the indexes that lead to it."""
+    if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "fc":
+        yield path, value.filled(0)
+    elif isinstance(value, _INEXACT) or (isinstance(value, np.ndarray) and value.dtype.kind in "fc"):
+        yield path, np.asarray(value)
+    elif isinstance(value, np.ndarray) and value.dtype.names:
+        for name in value.dtype.names:
+            yield from _floats_in(value[name], f"{path}[{name!r}]")
+    elif isinstance(value, list | tuple | dict) and path.count("[") < 8:  # a container may hold itself
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _floats_in(item, f"{path}[{key!r}]")
+
+
+def _first(mask: Any) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
+
+
+def _counts(nan: Any, infinite: Any) -> str:
+    return f"{np.count_nonzero(nan)} NaN and {np.count_nonzero(infinite)} infinite values of {np.size(nan)}"

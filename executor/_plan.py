@@ -1,0 +1,120 @@
+"""From a program to instructions over numbered slots. A slot is freed at its value's last use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ._blocks import Group
+from ._callers import BINARY, GENERAL, UNARY, caller_at
+from ._graph import Kernel
+from ._program import Invoke, Program, Step
+
+# The ways to run an instruction.
+TWO, ONE, ANY, FUSED = range(4)
+
+# origin, name, way, caller, function, a, b, slot of the result, slots to free, step.
+# For ANY, `a` holds all the slots. For FUSED, it holds those that may be large, and `b` is how many
+# instructions the group stands for.
+type Instruction = tuple[Any, str, int, Any, Any, Any, Any, int, tuple[int, ...], Step]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    inputs: list[Step]  # go in the first slots
+    slots: list[Any]  # the rest as a run starts: literals, and None
+    instructions: list[Instruction]
+    results: list[int]
+    check: bool
+
+
+def make_plan(program: Program, check: bool, plans: dict[tuple[Program, bool], Plan]) -> Plan:
+    if (program, check) not in plans:
+        plans[program, check] = _Planner(program, check, plans).plan()
+    return plans[program, check]
+
+
+class _Planner:
+    def __init__(self, program: Program, check: bool, plans: dict[tuple[Program, bool], Plan]) -> None:
+        self._program, self._check, self._plans = program, check, plans
+        self._slots: list[Any] = [None] * len(program.inputs)
+        self._slot_of = {step: slot for slot, step in enumerate(program.inputs)}
+        self._literal_slots: dict[int, int] = {}
+        self._free: list[int] = []
+        self._callers: dict[tuple[int, int], Callable[..., Any]] = {}
+        self._last_user = {arg: step for step in program.steps for arg in step.args if type(arg) is Step}
+        for result in program.results:
+            if type(result) is Step:
+                self._last_user.pop(result, None)
+
+    def plan(self) -> Plan:
+        program, start = self._program, 0
+        instructions: list[Instruction] = []
+        for group in program.groups:
+            instructions += map(self._instruction, program.steps[start : group.start])
+            instructions += self._fused(program.steps[group.start : group.stop])
+            start = group.stop
+        instructions += map(self._instruction, program.steps[start:])
+        results = [self._slot(result) for result in program.results]
+        return Plan(program.inputs, self._slots[len(program.inputs) :], instructions, results, self._check)
+
+    def _instruction(self, step: Step) -> Instruction:
+        operands = [self._slot(arg) for arg in step.args]
+        dying = [arg for arg in step.args if type(arg) is Step and self._last_user.get(arg) is step]
+        freed = [self._slot_of[arg] for arg in dict.fromkeys(dying)]
+        out = self._slot_of[step] = freed.pop() if freed else self._empty_slot()
+        self._free += freed
+
+        op, origin = step.op, step.origin
+        plain = type(op) is Kernel and op.key and op.function and not op.keywords
+        if plain and len(operands) in (1, 2) and not (self._check and step.checked):
+            assert type(op) is Kernel
+            way, template = (ONE, UNARY) if len(operands) == 1 else (TWO, BINARY)
+            call = self._caller(step, way, template)
+            return origin, op.name, way, call, op.function, operands[0], operands[-1], out, tuple(freed), step
+        plans = None
+        if type(op) is Invoke:
+            plans = [make_plan(inner, self._check and step.checked, self._plans) for inner in op.programs]
+        call = self._caller(step, ANY, GENERAL)
+        return origin, op.name, ANY, call, plans, tuple(operands), None, out, tuple(freed), step
+
+    def _fused(self, steps: list[Step]) -> list[Instruction]:
+        """The group, and then its steps one by one, for when it declines or fails."""
+        members = set(steps)
+        outside = {
+            id(arg): arg for s in steps for arg in s.args if type(arg) is not Step or arg not in members
+        }
+        inputs = {key: self._slot(arg) for key, arg in outside.items()}
+        watched = tuple([inputs[key] for key, arg in outside.items() if Group.may_be_large(arg)])
+        instructions = [self._instruction(step) for step in steps]
+        outputs = {step: self._slot_of[step] for step in steps if self._last_user.get(step) not in members}
+        freed = [
+            inputs[k] for k, a in outside.items() if type(a) is Step and self._last_user.get(a) in members
+        ]
+        group = Group(steps, inputs, outputs, freed, self._check)
+        first = steps[0]
+        return [
+            (first.origin, first.op.name, FUSED, None, group, watched, len(steps), 0, (), first),
+            *instructions,
+        ]
+
+    def _caller(self, step: Step, way: int, template: Callable[..., Any]) -> Callable[..., Any]:
+        key = id(step.origin), way
+        if key not in self._callers:
+            self._callers[key] = caller_at(step.origin, template)
+        return self._callers[key]
+
+    def _slot(self, arg: Any) -> int:
+        if type(arg) is Step:
+            return self._slot_of[arg]
+        if id(arg) not in self._literal_slots:
+            self._literal_slots[id(arg)] = len(self._slots)
+            self._slots.append(arg)
+        return self._literal_slots[id(arg)]
+
+    def _empty_slot(self) -> int:
+        if self._free:
+            return self._free.pop()
+        self._slots.append(None)
+        return len(self._slots) - 1

@@ -1,0 +1,90 @@
+"""The form that passes rewrite: a list of steps in the order in which eager code would run them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import tracer
+
+from ._graph import Kernel, Op
+
+
+class Step:
+    """An argument is an earlier step, or else a literal. Inside a body, `origin` starts at the body."""
+
+    __slots__ = ("args", "checked", "op", "origin")
+
+    def __init__(self, op: Op, args: tuple[Any, ...], origin: tracer.Origin | None, checked: bool) -> None:
+        self.op = op
+        self.args = args
+        self.origin = origin
+        self.checked = checked
+
+    def with_args(self, args: tuple[Any, ...]) -> Step:
+        return Step(self.op, args, self.origin, self.checked)
+
+
+@dataclass(eq=False)
+class Program:
+    inputs: list[Step]  # have their values before the first step runs
+    steps: list[Step]
+    results: list[Any]
+    groups: list[range] = field(default_factory=list)  # runs of steps that may be fused
+
+
+@dataclass(frozen=True, eq=False)
+class Invoke(Op):
+    """Runs programs: "call", "interface", "cond" or "while_loop".
+
+    The programs all take the step's arguments as their inputs, save the first argument of "cond",
+    which is its test. The first inputs of a loop are its state.
+    """
+
+    name: str
+    programs: tuple[Program, ...]
+
+
+def pure_kernel(step: Step) -> Kernel | None:
+    op = step.op
+    return op if type(op) is Kernel and op.key is not None else None
+
+
+def substitute(args: Iterable[Any], replacements: dict[Step, Any]) -> tuple[Any, ...]:
+    return tuple([replacements.get(arg, arg) if type(arg) is Step else arg for arg in args])
+
+
+def rewrite(program: Program, rule: Callable[[Step, list[Step]], Any]) -> Program:
+    """Calls `rule(step, steps)` in order. It adds what should run to `steps`, and returns the value."""
+    steps: list[Step] = []
+    replacements: dict[Step, Any] = {}
+    for old in program.steps:
+        step = old
+        for arg in old.args if replacements else ():
+            if type(arg) is Step and arg in replacements:
+                step = old.with_args(substitute(old.args, replacements))
+                break
+        if (value := rule(step, steps)) is not old:
+            replacements[old] = value
+    return Program(program.inputs, steps, list(substitute(program.results, replacements)))
+
+
+def everywhere(transform: Callable[[Program], Program], program: Program) -> Program:
+    """Applies a pass to a program and to all that it invokes, innermost first and each once."""
+    done: dict[Program, Program] = {}
+
+    def descend(step: Step, steps: list[Step]) -> Step:
+        if type(step.op) is Invoke:
+            op = Invoke(step.op.name, tuple([visit(inner) for inner in step.op.programs]))
+            step = Step(op, step.args, step.origin, step.checked)
+        steps.append(step)
+        return step
+
+    def visit(program: Program) -> Program:
+        if program not in done:
+            nests = any(type(step.op) is Invoke for step in program.steps)
+            done[program] = transform(rewrite(program, descend) if nests else program)
+        return done[program]
+
+    return visit(program)

@@ -1,0 +1,28 @@
+"""reader(): an op that gives the next item of an iterable each time it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ._array import Array
+from ._graph import Kernel, Node
+
+
+class EndOfData(Exception):
+    """A reader has no more items. It ends a loop and is no failure, so it gets no note."""
+
+    __module__ = "executor"
+    __tracer_control_flow__ = True
+
+
+def reader(iterable: Iterable[Any]) -> Array:
+    """Each run takes one item, which all uses of this Array share. Index it if items are tuples or dicts."""
+    items = iter(iterable)
+
+    def read() -> Any:
+        for item in items:
+            return item
+        raise EndOfData
+
+    return Array(Node(Kernel("reader", read)))

@@ -1,0 +1,75 @@
+"""run(): plans a graph once, and executes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import tracer
+
+from ._array import Array, is_deferred
+from ._execute import execute
+from ._feed import by_name, input_values, refuse_unknown_names
+from ._lower import Lowering
+from ._nan_check import without_warnings
+from ._plan import Plan, make_plan
+from ._trees import Static, flatten, unflatten
+from .passes import prepare
+
+_MOST_PLANS = 16  # for each Array
+
+
+class _Prepared(NamedTuple):
+    plan: Plan
+    feedable: dict[str, tracer.Origin | None]
+
+
+def run(
+    outputs: Any,
+    feed: Mapping[Any, Any] | None = None,
+    *,
+    inline: bool = True,
+    optimize: bool = True,
+    check_nan_inf: bool | None = None,
+) -> Any:
+    """Computes an Array, or nested lists, tuples and dicts of them.
+
+    `feed` gives each placeholder its value and each interface its function, by name.
+    `check_nan_inf` defaults to the tracer's option of that name.
+    """
+    feed = {} if feed is None else by_name(feed)
+    arrays: list[Array] = []
+    structure = flatten(outputs, is_deferred, arrays)
+    if isinstance(structure, Static):
+        raise TypeError(f"run takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}")
+    if not arrays:
+        return outputs
+    check = tracer.options().check_nan_inf if check_nan_inf is None else bool(check_nan_inf)
+    plan, feedable = _prepared(arrays, feed, inline, optimize, check)
+    inputs = input_values(plan, feed)
+    refuse_unknown_names(feed, feedable, arrays[0].__tracer_origin__)
+    if not check:
+        return unflatten(structure, iter(execute(plan, inputs)))
+    with without_warnings():
+        return unflatten(structure, iter(execute(plan, inputs)))
+
+
+def _prepared(
+    arrays: list[Array], feed: Mapping[str, Any], inline: bool, optimize: bool, check: bool
+) -> _Prepared:
+    callees = {name: value for name, value in feed.items() if callable(value)}
+    orders = [array._node.order for array in arrays]
+    key = (inline, optimize, check, *orders, *[(name, Static(callee)) for name, callee in callees.items()])
+    # Kept on a handle, not a node, so that a plan is freed when the program drops its output.
+    newest = arrays[orders.index(max(orders))]
+    plans: dict[object, _Prepared] = newest._plans or {}
+    if key not in plans:
+        lowering = Lowering(callees)
+        program = prepare(
+            lowering.program([array._node for array in arrays]), inline=inline, optimize=optimize
+        )
+        kept = list(plans.items())[1 - _MOST_PLANS :]
+        plans = newest._plans = dict(
+            [*kept, (key, _Prepared(make_plan(program, check, {}), lowering.feedable))]
+        )
+    return plans[key]

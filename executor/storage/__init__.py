@@ -1,0 +1,63 @@
+"""A graph with its origins as one file. docs/file-format.md gives the format."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from . import container
+from .decode import decode
+from .encode import encode
+
+type _Path = str | os.PathLike[str]
+
+
+def save(path: _Path, outputs: Any, *, origins: bool = True, relative_to: _Path | None = None) -> None:
+    """Writes the graph of `outputs`, and its arrays as they are now. On an error `path` is left as it was.
+
+    Origins hold source lines and file paths: `origins=False` leaves them out, and `relative_to`
+    makes the paths relative to that folder.
+    """
+    graph, arrays = encode(outputs, origins=origins, root=relative_to)
+    target = Path(path).resolve()
+    draft = target.with_name(f".{os.urandom(8).hex()}.draft")
+    try:
+        with open(draft, "xb") as file:
+            container.write(file, graph, arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: _Path) -> Any:
+    """The outputs that were saved, in the same containers. Runs no code from the file."""
+    with open(path, "rb") as file:
+        return _read(file, os.fspath(path))
+
+
+def to_bytes(outputs: Any) -> bytes:
+    file = io.BytesIO()
+    container.write(file, *encode(outputs, origins=False, root=None))
+    return file.getvalue()
+
+
+def from_bytes(data: bytes) -> Any:
+    return _read(io.BytesIO(data), "a pickled Array")
+
+
+def _read(file: io.BufferedIOBase, name: str) -> Any:
+    try:
+        return decode(*container.read(file))
+    except container.Unreadable as error:
+        raise ValueError(f"cannot load {name}: {error}") from None
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(f"cannot load {name}: it is damaged ({type(error).__name__}: {error})") from error

@@ -1,0 +1,62 @@
+"""The bytes of a graph file: a header, the graph as JSON, and the arrays' data."""
+
+from __future__ import annotations
+
+import io
+import json
+import struct
+import zlib
+from typing import Any
+
+VERSION = 1
+MOST_GRAPH_BYTES = 256 << 20
+MOST_DATA_BYTES = 8 << 30
+
+_MAGIC = b"\x89OPGRAPH\r\n\x1a\n"  # a transfer that rewrites line ends or drops the top bit breaks it
+_HEADER = struct.Struct(f"<{len(_MAGIC)}sIQQI")  # magic, version, size of the graph and the data, CRC-32
+
+
+class Unreadable(Exception):
+    pass
+
+
+def write(file: io.BufferedIOBase, graph: dict[str, Any], arrays: list[memoryview]) -> None:
+    text = json.dumps(graph, separators=(",", ":"), allow_nan=False).encode()
+    data_size = sum(array.nbytes for array in arrays)
+    if excess := _excess(len(text), data_size):
+        raise ValueError(f"cannot save this graph: {excess}; feed large arrays through placeholders")
+    checksum = zlib.crc32(text)
+    for array in arrays:
+        checksum = zlib.crc32(array, checksum)
+    file.writelines([_HEADER.pack(_MAGIC, VERSION, len(text), data_size, checksum), text, *arrays])
+
+
+def read(file: io.BufferedIOBase) -> tuple[dict[str, Any], bytes]:
+    header = file.read(_HEADER.size)
+    if not header.startswith(_MAGIC):
+        raise Unreadable("it is not a graph that executor.save wrote")
+    if len(header) < _HEADER.size:
+        raise Unreadable("it is damaged (cut short)")
+    _, version, text_size, data_size, checksum = _HEADER.unpack(header)
+    if version > VERSION:
+        raise Unreadable(f"its format version {version} is newer than {VERSION}; upgrade op-tracer")
+    if version < 1:
+        raise Unreadable("it is damaged (it has no format version)")
+    if excess := _excess(text_size, data_size):
+        raise Unreadable(f"it is too large or damaged: {excess}")
+    size, expected = file.seek(0, io.SEEK_END), _HEADER.size + text_size + data_size
+    if size != expected:
+        raise Unreadable(f"it is damaged (it has {size} bytes, and should have {expected})")
+    file.seek(_HEADER.size)
+    text, data = file.read(text_size), file.read(data_size)
+    if zlib.crc32(data, zlib.crc32(text)) != checksum:
+        raise Unreadable("it is damaged (its checksum is wrong)")
+    return json.loads(text), data
+
+
+def _excess(text_size: int, data_size: int) -> str | None:
+    if text_size > MOST_GRAPH_BYTES:
+        return f"its ops take more than the limit of {MOST_GRAPH_BYTES >> 20} MiB"
+    if data_size > MOST_DATA_BYTES:
+        return f"its arrays take more than the limit of {MOST_DATA_BYTES >> 30} GiB"
+    return None

@@ -1,0 +1,153 @@
+"""From a graph to tables of plain data. Each distinct frame, origin, literal and site is stored once."""
+
+from __future__ import annotations
+
+import json
+import os
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import tracer
+
+from .._array import Array, is_deferred
+from .._graph import Body, Control, Data, Interface, Kernel, Node, Op, Parameter, Placeholder, Result
+from .._trees import flatten, unflatten
+from .literals import Hole, Writer
+
+FRAME_FIELDS = ("lineno", "name", "end_lineno", "colno", "end_colno", "source")
+
+
+def encode(
+    outputs: Any, *, origins: bool, root: str | os.PathLike[str] | None
+) -> tuple[dict[str, Any], list[memoryview]]:
+    arrays: list[Array] = []
+    structure = flatten(outputs, is_deferred, arrays)
+    if not arrays:
+        raise TypeError(
+            f"save takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}"
+        )
+    encoder = _Encoder(origins, root)
+    nodes = [encoder.node(node) for node in reachable([array._node for array in arrays])]
+    graph = {
+        "nodes": nodes,
+        "bodies": [encoder.body(body) for body in encoder.bodies],
+        "outputs": [encoder.reference(array._node) for array in arrays],
+        "structure": encoder.writer.encode(unflatten(structure, repeat(Hole))),
+        "arrays": encoder.writer.table,
+    }
+    return graph | {name: table.rows for name, table in encoder.tables.items()}, encoder.writer.arrays
+
+
+def reachable(outputs: list[Node]) -> list[Node]:
+    """In the order in which they were built, so each follows its arguments and its bodies."""
+    found: set[Node] = set()
+    bodies: set[Body] = set()
+    pending: list[Any] = list(outputs)
+    while pending:
+        node = pending.pop()
+        if type(node) is Node and node not in found:
+            found.add(node)
+            pending += node.args
+            for body in node.op.bodies if type(node.op) is Control else ():
+                if body not in bodies:
+                    bodies.add(body)
+                    pending += [*body.parameters, *body.results]
+    return sorted(found, key=attrgetter("order"))
+
+
+class _Table:
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+        self._indexes: dict[str, int] = {}
+
+    def index(self, row: Any) -> int:
+        index = self._indexes.setdefault(json.dumps(row), len(self.rows))
+        if index == len(self.rows):
+            self.rows.append(row)
+        return index
+
+
+class _Encoder:
+    def __init__(self, origins: bool, root: str | os.PathLike[str] | None) -> None:
+        self._with_origins, self._root = origins, root
+        self.writer = Writer()
+        self.tables = {name: _Table() for name in ("sites", "literals", "origins", "frames", "files")}
+        self.bodies: dict[Body, int] = {}
+        self._nodes: dict[Node, int] = {}
+        # By the ids of objects that the graph keeps alive.
+        self._sites: dict[tuple[int, int, object], int] = {}
+        self._literals: dict[int, int] = {}
+
+    def node(self, node: Node) -> list[int]:
+        try:
+            row = [self._site(node), *map(self.reference, node.args)]
+        except TypeError as reason:
+            error = TypeError(f"cannot save {node.op.name}: {reason}")
+            tracer.attach(error, node.__tracer_origin__, label=node.op.name)
+            raise error from None
+        self._nodes[node] = len(self._nodes)
+        return row
+
+    def body(self, body: Body) -> list[Any]:
+        parameters = [self._nodes[node] for node in body.parameters if node in self._nodes]
+        results = [self.reference(r) for r in body.results if type(r) is not Node or r in self._nodes]
+        return [body.name, parameters, results]
+
+    def reference(self, arg: Any) -> int:
+        """The index of a node, or -1 minus the index of a literal."""
+        if type(arg) is Node:
+            return self._nodes[arg]
+        if id(arg) not in self._literals:
+            self._literals[id(arg)] = ~self.tables["literals"].index(self.writer.encode(arg))
+        return self._literals[id(arg)]
+
+    def _site(self, node: Node) -> int:
+        """All that the nodes from one line of a loop share, so that an origin adds nothing to each."""
+        key = id(node.op), id(node.__tracer_origin__), node.scope
+        if key not in self._sites:
+            body = node.owner and self._body_index(node.owner)
+            row = [self._op(node.op), self._origin(node), body, node.scope.checked]
+            self._sites[key] = self.tables["sites"].index(row)
+        return self._sites[key]
+
+    def _body_index(self, body: Body) -> int:
+        return self.bodies.setdefault(body, len(self.bodies))
+
+    def _op(self, op: Op) -> list[Any]:
+        match op:
+            case Kernel(key=str(key)):
+                return ["kernel", key, op.keywords]
+            case Data():
+                return ["data", self.writer.encode(op.value)]
+            case Placeholder():
+                return ["placeholder", op.name, self.writer.encode(op.dtype), op.shape]
+            case Parameter():
+                return ["parameter", op.name]
+            case Control():
+                return [op.name, *map(self._body_index, op.bodies)]
+            case Interface():
+                return ["interface", op.name, self.writer.encode(unflatten(op.structure, repeat(Hole)))]
+            case Result():
+                return ["result", op.index]
+        raise TypeError(
+            "it is a Python kernel or a reader, and a file holds no code; "
+            "use a placeholder or an executor.interface in its place"
+        )
+
+    def _origin(self, node: Node) -> int | None:
+        origin = node.__tracer_origin__
+        if origin is None or not self._with_origins:
+            return None
+        if node.owner is not None and node.owner.base is not None:
+            origin = origin.relative_to(node.owner.base)
+        return self.tables["origins"].index([self._frame(entry) for entry in origin.to_dicts()])
+
+    def _frame(self, entry: dict[str, Any]) -> int:
+        if "remark" in entry:
+            return self.tables["frames"].index(entry["remark"])
+        filename = entry["filename"]
+        if self._root is not None and os.path.isabs(filename):
+            filename = os.path.relpath(filename, self._root)
+        row = [self.tables["files"].index(filename), *(entry[field] for field in FRAME_FIELDS)]
+        return self.tables["frames"].index(row)

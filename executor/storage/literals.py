@@ -1,0 +1,116 @@
+"""Literal arguments as JSON. What JSON has no form for is a list that starts with a tag."""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict, namedtuple
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+
+class Hole:
+    """The place of an Array in the outputs, or in the arguments of an interface."""
+
+
+_TYPES = {f"builtins.{kind.__name__}": kind for kind in (bool, int, float, complex, str, bytes)} | {
+    f"numpy.{kind.__name__}": kind for kind in np.sctypeDict.values() if kind is not np.object_
+}
+_TYPE_NAMES = {kind: name for name, kind in _TYPES.items()}
+_SINGLETONS = {"...": ..., "hole": Hole}
+_COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
+    "list": list,
+    "tuple": tuple,
+    "dict": dict,
+    "OrderedDict": OrderedDict,
+    "slice": lambda parts: slice(*parts),
+    "range": lambda parts: range(*parts),
+    "complex": lambda parts: complex(*parts),
+}
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.table: list[list[Any]] = []  # dtype, shape and order of each array
+        self.arrays: list[memoryview] = []
+        self._indexes: dict[int, tuple[int, object]] = {}
+
+    def encode(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+            return value
+        if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+            return ["scalar" if isinstance(value, np.generic) else "array", self._array(value)]
+        if kind in (list, tuple, dict, OrderedDict):
+            return [kind.__name__, *map(self.encode, value.items() if isinstance(value, dict) else value)]
+        if kind in (slice, range, complex):
+            parts = (value.real, value.imag) if kind is complex else (value.start, value.stop, value.step)
+            return [kind.__name__, *map(self.encode, parts)]
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return ["namedtuple", kind.__name__, value._fields, *map(self.encode, value)]
+        if isinstance(value, np.dtype):
+            return ["dtype", self._dtype(value)]
+        if kind in (float, bytes):
+            return [kind.__name__, value.hex()]
+        if kind is type and value in _TYPE_NAMES:
+            return ["type", _TYPE_NAMES[value]]
+        for tag, singleton in _SINGLETONS.items():
+            if value is singleton:
+                return [tag]
+        raise TypeError(f"a file cannot hold a {kind.__name__}; use an ndarray of numbers or a placeholder")
+
+    def _dtype(self, dtype: np.dtype[Any]) -> Any:
+        if dtype.hasobject:
+            raise TypeError(f"a file cannot hold the dtype {dtype}, which only pickle could store")
+        return self.encode(dtype_to_descr(dtype))
+
+    def _array(self, value: Any) -> int:
+        if id(value) not in self._indexes:
+            array = np.asarray(value)
+            order = "F" if array.flags.fnc else "C"
+            self._indexes[id(value)] = len(self.table), value
+            self.table.append([self._dtype(array.dtype), array.shape, order])
+            self.arrays.append((array.T if order == "F" else array).ravel().view(np.uint8).data)
+        return self._indexes[id(value)][0]
+
+
+class Reader:
+    def __init__(self, table: list[list[Any]], data: bytes) -> None:
+        self._arrays: list[Any] = []
+        offset = 0
+        for descr, shape, order in table:
+            flat = np.frombuffer(data, self._dtype(descr), math.prod(shape), offset)
+            self._arrays.append(flat.reshape(shape, order=order).copy(order))
+            offset += flat.nbytes
+
+    def decode(self, value: Any) -> Any:
+        match value:
+            case None | bool() | int() | float() | str():
+                return value
+            case ["array", int(index)]:
+                return self._arrays[index]
+            case ["scalar", int(index)]:
+                return self._arrays[index][()]
+            case [str(tag), *items] if tag in _COLLECTIONS:
+                return _COLLECTIONS[tag]([self.decode(item) for item in items])
+            case ["namedtuple", name, fields, *items]:
+                return namedtuple(name, fields, rename=True)(*map(self.decode, items))
+            case ["dtype", descr]:
+                return self._dtype(descr)
+            case ["float", text]:
+                return float.fromhex(text)
+            case ["bytes", text]:
+                return bytes.fromhex(text)
+            case ["type", name]:
+                return _TYPES[name]
+            case [tag]:
+                return _SINGLETONS[tag]
+        raise ValueError("a literal of no known kind")
+
+    def _dtype(self, descr: Any) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = descr_to_dtype(self.decode(descr))
+        if dtype.hasobject:
+            raise ValueError("a dtype that holds objects")
+        return dtype
