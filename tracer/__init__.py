@@ -6,8 +6,7 @@ start, and would hide a file of the same name in the traced program.
 
 from time import time as _now
 
-from . import _faults
-from ._core import core as _core
+from . import _core, _faults
 from ._marks import builds, runs
 from ._options import Options, options
 from ._origin import Origin
@@ -35,6 +34,6 @@ __all__ = [
 ]
 
 _IMPORTED_AT = _now()
-_core.configure(Origin, _faults.probe_broke, _faults.op_is_homeless)
-capture = _core.capture
-origin_of = _core.origin_of
+_core.core.configure(Origin, _faults.probe_broke, _faults.op_is_homeless)
+capture = _core.core.capture
+origin_of = _core.core.origin_of

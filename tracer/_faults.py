@@ -28,6 +28,8 @@ def warn_once(message: str) -> None:
 
 def broke(what: str, error: Exception) -> None:
     """Names the error's type and place but not its message, which may hold the program's data."""
+    if sys.is_finalizing():
+        return  # nothing can be imported any more, which is nobody's fault
     place, traceback = "", error.__traceback__
     while traceback is not None:
         place = f" at {traceback.tb_frame.f_code.co_filename}:{traceback.tb_lineno}"
@@ -41,6 +43,6 @@ def probe_broke(error: Exception) -> None:
 
 def op_is_homeless(op: object) -> None:
     warn_once(
-        f"{type(op).__qualname__} objects cannot carry an origin: add '__tracer_origin__' or '__weakref__' "
-        "to the __slots__ of the class, or keep tracer.capture() beside the op and call tracer.attach()"
+        f"{type(op).__qualname__} objects cannot carry an origin: add '__weakref__' to the __slots__ "
+        "of the class, or keep tracer.capture() beside the op and call tracer.attach()"
     )

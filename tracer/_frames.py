@@ -10,6 +10,7 @@ from traceback import FrameSummary, StackSummary
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._hiding import Hiding
+from ._origin import filename_of
 from ._positions import position
 from ._source import source_lines
 
@@ -47,7 +48,7 @@ _DICT_FIELDS: dict[str, type] = {
 
 
 def resolve(steps: Sequence[Step], rules: Hiding) -> Iterator[Entry]:
-    names = ["" if isinstance(s, str) else s[0].co_filename if len(s) == 2 else s.filename for s in steps]
+    names = [filename_of(step) for step in steps]
     start = max((index for index, name in enumerate(names) if rules.starts_program(name)), default=-1)
     for index, (step, filename) in enumerate(zip(steps, names, strict=True)):
         if isinstance(step, str):
@@ -121,7 +122,8 @@ def entry_from(given: FrameLike) -> Entry:
         return _checked(Frame(**{field: given[field] for field in _DICT_FIELDS if field in given}))
     if not isinstance(given, tuple | list) or len(given) not in (3, 4):
         raise TypeError("a frame is a FrameSummary, a (filename, lineno, name[, line]) tuple, or a dict")
-    filename, lineno, name, line = given if len(given) == 4 else (*given, None)
+    filename, lineno, name = given[:3]
+    line = given[3] if len(given) == 4 else None
     frame = _checked(Frame(os.fspath(filename), lineno, name, lineno, source=line))
     if line is not None:
         return frame

@@ -7,6 +7,10 @@ import sys
 
 from ._options import options
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _OWN = os.path.dirname(__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _INSTALLED = tuple(_STANDARD_LIBRARY + name + os.sep for name in ("site-packages", "dist-packages"))
@@ -28,7 +32,8 @@ class Hiding:
     def __init__(self) -> None:
         self.full = options().full
         self.context = options().context
-        self.paths = tuple(path for name in (*_ALWAYS, *engines, *options().hide) for path in _paths_of(name))
+        packages = *_ALWAYS, *engines, *options().hide
+        self.paths = "<frozen ", *(path for name in packages for path in _paths_of(name))
 
     def hides(self, filename: str) -> bool:
         if filename.startswith(_OWN):
@@ -36,14 +41,26 @@ class Hiding:
         if self.full:
             return False
         standard = filename.startswith(_STANDARD_LIBRARY) and not filename.startswith(_INSTALLED)
-        return standard or filename.startswith("<frozen ") or filename.startswith(self.paths)
+        return standard or filename.startswith(self.paths)
 
     def starts_program(self, filename: str) -> bool:
-        return filename == LAUNCHER or (not self.full and filename.endswith(_RUNNERS))
+        return filename == LAUNCHER if self.full else is_runner(filename)
+
+
+def is_runner(filename: str) -> bool:
+    return filename == LAUNCHER or filename.endswith(_RUNNERS)
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    try:
+        namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")  # wakes no lazy module
+    except AttributeError:
+        return {}
+    return namespace
 
 
 def _paths_of(name: str) -> list[str]:
-    namespace = getattr(sys.modules.get(name), "__dict__", {})
+    namespace = namespace_of(sys.modules.get(name))
     if name == "executor" and "_graph" not in namespace:
         return []  # the program has an `executor` of its own
     if "__path__" in namespace:
@@ -57,7 +74,8 @@ _cached: tuple[object, Hiding] | None = None
 def hiding() -> Hiding:
     """The same object for as long as the rules stay the same, so that it can key a cache."""
     global _cached
-    state = options(), engines, len(sys.modules)
+    given = options()  # not kept, since its on_report belongs to the program
+    state = given.full, given.context, given.hide, engines, len(sys.modules)
     if _cached is None or _cached[0] != state:
         _cached = state, Hiding()
     return _cached[1]

@@ -9,6 +9,7 @@ from _weakref import ref
 from types import CodeType, FrameType
 
 from ._core import core
+from ._running import forget_marked_calls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -125,6 +126,8 @@ def _apply(code: CodeType, hooks: dict[Hashable, Hook]) -> None:
     core.watch(code, site if hooks else None)
     _monitoring.set_local_events(_tool, code, events)
 
+    if runs is None:
+        forget_marked_calls(code)
     if not hooks:
         _forget(id(code))
     (_unwinding.add if on_raise and not _UNWIND_IS_LOCAL else _unwinding.discard)(id(code))

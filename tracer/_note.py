@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from traceback import FrameSummary, StackSummary
@@ -74,19 +74,20 @@ class _Stack(StackSummary):
 def _with_context(text: str, frame: Frame) -> str:
     """Puts the neighbouring lines around a formatted frame, and gives it its indentation back."""
     heading, *body = text.removesuffix("\n").split("\n")
-    own = (frame.source or "").split("\n")
+    own = (frame.source or "").removesuffix("\n").split("\n")
     removed = max(0, _indent(own[:1]) - _indent([line.removeprefix(_MARGIN) for line in body[:1]]))
     shared = min(removed, _indent([*frame.before, *own, *frame.after]))
+    unprinted = [] if sys.version_info >= (3, 13) else own[1:]  # 3.12 prints only a frame's first line
     lines = [
         *(line[shared:].rstrip() for line in frame.before),
         *(own[0][shared:removed] + line.removeprefix(_MARGIN) for line in body),
-        *(line[shared:].rstrip() for line in frame.after),
+        *(line[shared:].rstrip() for line in (*unprinted, *frame.after)),
     ]
     return heading + "\n" + "".join(f"{_MARGIN}{line}\n" for line in lines)
 
 
 def _indent(lines: Sequence[str]) -> int:
-    return len(os.path.commonprefix([line[: -len(line.lstrip())] for line in lines if line.strip()]))
+    return min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
 
 
 def _fitted(text: str, room: int) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import CodeType
 
 from ._core import core
-from ._hiding import Hiding, hiding
+from ._hiding import Hiding, hiding, is_runner
 from ._positions import position
 
 TYPE_CHECKING = False
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     # A captured frame, a resolved one, or a remark such as "in a thread started here".
     type Step = tuple[CodeType, int] | Frame | str
 
+_MOST_LINKS = 32  # as in the cores
 _KEPT_OUTER, _KEPT_INNER = 100, 150  # steps of a chain that has grown too long
 
 
@@ -52,7 +53,14 @@ class Origin(core.Snapshot):
 
     def continuing(self, parent: Origin | None) -> Origin:
         """The frames of `parent`, then these."""
-        return self if parent is None else Origin(self._steps_from_top(), parent)
+        if parent is None:
+            return self
+        steps = (self if self._parent is None else self._abridged())._own_steps()
+        # A runner hides all that comes before it, which must not include the parent.
+        start = max(
+            (index + 1 for index, step in enumerate(steps) if is_runner(filename_of(step))), default=0
+        )
+        return Origin(steps[start:], parent if parent._links < _MOST_LINKS else parent._abridged())
 
     def relative_to(self, base: Origin) -> Origin:
         """This origin without the outer frames that it shares with `base`."""
@@ -125,19 +133,23 @@ class Origin(core.Snapshot):
         for step in reversed(self._steps_from_top()):
             if isinstance(step, str):
                 continue
-            filename = step[0].co_filename if len(step) == 2 else step.filename
+            filename = filename_of(step)
             if rules.starts_program(filename):
                 break
-            if not rules.hides(filename):
+            if not rules.hides(filename) and (len(step) == 2 or not step.hidden):
                 return filename, (position(*step)[0] if len(step) == 2 else step.lineno) or 0
         return None
 
     def _abridged(self) -> Origin:
-        """The cores call this on a long chain of parents, so that work which respawns uses bounded memory."""
+        """Replaces a long chain of parents, so that work which respawns uses bounded memory."""
         steps = self._steps_from_top()
         if len(steps) > _KEPT_OUTER + _KEPT_INNER + 1:
             steps = (*steps[:_KEPT_OUTER], "earlier work is left out here", *steps[-_KEPT_INNER:])
         return Origin(steps)
+
+
+def filename_of(step: Step) -> str:
+    return "" if isinstance(step, str) else step[0].co_filename if len(step) == 2 else step.filename
 
 
 def _place(step: Step) -> object:

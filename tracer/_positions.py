@@ -7,9 +7,7 @@ from types import CodeType
 type Position = tuple[int | None, int | None, int | None, int | None]  # line, last line, column, last column
 
 _MOST_TABLES = 64
-_tables: dict[
-    int, tuple[CodeType, list[Position]]
-] = {}  # by id: code objects in different files can be equal
+_tables: dict[int, tuple[CodeType, list[Position]]] = {}  # by id(code), which is cheaper than its hash
 
 
 def position(code: CodeType, offset: int) -> Position:

@@ -123,7 +123,8 @@ class Armed:
 def builds_hooks(target: object, is_op: Callable[[object], bool]) -> Iterator[tuple[CodeType, Hook]]:
     """`is_op` tells the ops from the other objects that an inherited constructor makes."""
     if not isinstance(target, type):
-        yield code_of(target), Hook(builds=RESULT)
+        code = code_of(target)
+        yield code, Hook(builds=0 if code.co_name == "__init__" and code.co_argcount else RESULT)
         return
     for code, is_init, shared in constructors(target):
         yield code, Hook(builds=0 if is_init else RESULT, only=is_op if shared else None)
@@ -136,5 +137,5 @@ def runs_hook(target: object, argument: str) -> tuple[CodeType, Hook]:
 
 def _blame_running_op(frame: FrameType, exception: BaseException) -> None:
     activity = core.activities.get(id(frame))
-    if activity is not None and activity.label is not None:
+    if activity is not None and activity._code is frame.f_code and activity.label is not None:
         attach(exception, activity.origin, label=activity.label)

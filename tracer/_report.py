@@ -89,7 +89,11 @@ def attach(
         if _wants_report(exception, given):
             _publish(exception, _report_data(given, str(label), details or {}, certain))
     except Exception as error:
-        _faults.broke("making a report", error)
+        if isinstance(exception, BaseException):
+            # Left unclaimed, the failure would be blamed on the next op that it passes through.
+            vars(exception).setdefault(_ATTRIBUTE, {})
+        if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
+            _faults.broke("making a report", error)
     return explain(exception)
 
 
@@ -101,7 +105,7 @@ def _wants_report(exception: BaseException, origins: list[Origin | None]) -> boo
     kind = type(exception)
     return not (
         issubclass(kind, _CONTROL_FLOW)
-        or hasattr(kind, "__tracer_control_flow__")
+        or getattr(kind, "__tracer_control_flow__", False)
         or any(base.__name__ in _CANCELLATIONS for base in kind.__mro__)
     )
 
@@ -109,7 +113,7 @@ def _wants_report(exception: BaseException, origins: list[Origin | None]) -> boo
 def _is_stale(data: dict[str, Any], origins: list[Origin | None]) -> bool:
     """Was this report made before the op that is now blamed, and still running, had started?"""
     activity = innermost_activity(sys._getframe().f_back)
-    process, number = data["made"]
+    process, number = data.get("made", (None, 0))
     if activity is None or process != os.getpid() or number > activity._reports_before:
         return False
     running = activity.origin and activity.origin.continuing(activity.within)
@@ -125,8 +129,9 @@ def _report_data(
     if len(origins) > 1:
         origins = list(dict.fromkeys(origins))
     # An op without an origin is a candidate too, though it cannot be shown.
-    certain = bool(certain) and len(origins) == 1 and None not in given
-    origins, omitted = origins[:MOST_CANDIDATES], len(origins[MOST_CANDIDATES:])
+    unknown = sum(origin is None for origin in given) if origins else 0
+    certain = bool(certain) and len(origins) == 1 and not unknown
+    origins, omitted = origins[:MOST_CANDIDATES], len(origins[MOST_CANDIDATES:]) + unknown
     plain = {str(name): _plain(value) for name, value in details.items()}
     return {
         "label": label,
@@ -144,7 +149,9 @@ def _plain(value: object) -> object:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
-    return value if value is None or type(value) in (bool, int, float, str) else str(value)
+    if type(value) is float and abs(value) < float("inf"):  # JSON has no NaN or infinity
+        return value
+    return value if value is None or type(value) in (bool, int, str) else str(value)
 
 
 def _publish(exception: BaseException, data: dict[str, Any]) -> None:

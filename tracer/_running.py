@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 
 from ._core import core
 from ._origin import Origin
@@ -32,6 +32,7 @@ class running(core.Activity):
         frame = sys._getframe(1)
         while frame.f_back is not None and _enters_for_its_caller(frame, frame.f_back):
             frame = frame.f_back
+        self.origin = self.origin  # the op starts now, however long ago this object was made
         self._code, self._frame_id = frame.f_code, id(frame)
         self._outer = core.activities.get(self._frame_id)
         core.activities[self._frame_id] = self
@@ -49,6 +50,19 @@ def _enters_for_its_caller(frame: FrameType, caller: FrameType) -> bool:
     if code.co_flags & _CO_GENERATOR_OR_ASYNC_GENERATOR:
         frame, code = caller, caller.f_code  # under @contextmanager
     return code.co_name in ("__enter__", "__aenter__", "enter_context")
+
+
+def forget_marked_calls(code: CodeType) -> None:
+    """Calls that are under way when their `runs` probe is removed get no event when they end."""
+    for key, activity in core.activities.copy().items():
+        if activity._code is not code:
+            continue
+        if not isinstance(activity, running):
+            core.activities.pop(key, None)
+            continue
+        while isinstance(activity._outer, running):
+            activity = activity._outer
+        activity._outer = None
 
 
 def innermost_activity(frame: FrameType | None) -> core.Activity | None:

@@ -14,7 +14,9 @@ from types import CodeType
 from typing import Any
 
 from . import _IMPORTED_AT
+from ._hiding import namespace_of
 
+_CO_ITERABLE_COROUTINE = 0x100
 _SCRATCH = "<op-tracer source check>"
 _QUIET: Any = ("ignore", None, Warning, re.compile(re.escape(_SCRATCH)), 0)
 
@@ -22,8 +24,12 @@ _QUIET: Any = ("ignore", None, Warning, re.compile(re.escape(_SCRATCH)), 0)
 def source_lines(code: CodeType) -> Sequence[str] | None:
     """The lines of the code's file: none if it is missing, and None if it has changed."""
     filename = code.co_filename
-    linecache.checkcache(filename)
-    lines = linecache.getlines(filename, None if os.path.exists(filename) else _globals_of(filename))
+    namespace = None if os.path.exists(filename) else _globals_of(filename)
+    try:
+        linecache.checkcache(filename)
+        lines = linecache.getlines(filename, namespace)
+    except Exception:  # a loader may raise anything, as zipimport does once its archive is replaced
+        return []
     if not lines:
         # From 3.14 the source of the prompt and of `-c` is kept by code object.
         lines = getattr(linecache, "_getlines_from_code", lambda code: [])(code)
@@ -31,17 +37,16 @@ def source_lines(code: CodeType) -> Sequence[str] | None:
     if filename == "<string>":  # 3.13 lends the text of `-c` to everything that exec() runs
         return lines if _compiles_to(lines, code) else []
     entry: Any = linecache.cache.get(filename, ())
+    if hasattr((namespace or {}).get("__loader__"), "archive"):  # a zip file, read anew for the source
+        return lines if _compiles_to(lines, code) else None
     if len(entry) < 2 or entry[1] is None:
-        return lines  # a notebook cell or a member of a zip file, which nobody edits in place
+        return lines  # a notebook cell, which is compiled piece by piece and never edited in place
     return lines if _compiles_to(lines, code) or _rewritten_but_untouched(filename, entry[3]) else None
 
 
 def _globals_of(filename: str) -> dict[str, Any] | None:
     for module in list(sys.modules.values()):
-        try:
-            namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")  # wakes no lazy module
-        except AttributeError:
-            continue
+        namespace = namespace_of(module)
         if namespace.get("__file__") == filename:
             return namespace
     return None
@@ -57,6 +62,7 @@ def _rewritten_but_untouched(filename: str, path: str) -> bool:
 
 
 def _compiles_to(lines: Sequence[str], code: CodeType) -> bool:
+    code = code.replace(co_flags=code.co_flags & ~_CO_ITERABLE_COROUTINE)  # set by @types.coroutine
     # Equality covers bytecode, names, constants and positions, and ignores the file name.
     return code in _compiled("".join(lines)).get((code.co_name, code.co_firstlineno), ())
 

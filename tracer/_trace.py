@@ -6,11 +6,9 @@ import atexit
 import sys
 
 from . import _faults, _hiding, _monitor
-from ._core import core
 from ._marks import arm_marks
 from ._options import Options, put_in_force
 from ._probes import Adapter, Armed, Probe
-from ._running import running
 from .adapters import choose
 
 TYPE_CHECKING = False
@@ -51,7 +49,6 @@ class trace:
             _update()
             if not _active:
                 _monitor.close_tool()
-                _forget_marked_calls()
 
     def __enter__(self) -> Self:
         return self.start()
@@ -69,8 +66,9 @@ class trace:
 
 @atexit.register
 def _at_exit() -> None:
-    for active in list(_active):
-        active._warn_of_mistyped_modules()
+    """Left on, a trace would keep `on_report`, and so the program's globals, from being finalised."""
+    for active in _active[::-1]:
+        active.stop()
 
 
 def _update() -> None:
@@ -82,15 +80,6 @@ def _update() -> None:
     for adapter in wanted:
         if adapter not in _armed:
             _armed[adapter] = Armed(adapter)
-
-
-def _forget_marked_calls() -> None:
-    """Calls of `runs` functions that are still under way will get no event when they end."""
-    for key, activity in list(core.activities.items()):
-        if isinstance(activity, running):
-            activity._outer = activity._outer if isinstance(activity._outer, running) else None
-        else:
-            core.activities.pop(key, None)
 
 
 def _builds_adapter(target: str) -> Adapter:

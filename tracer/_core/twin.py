@@ -25,9 +25,7 @@ _MOST_LINKS = 32
 _RECENT = 256
 
 activities: dict[int, Activity] = {}  # by id(frame)
-_sites: dict[
-    int, tuple[Site, ref[CodeType]]
-] = {}  # by id(code): code objects in different files can be equal
+_sites: dict[int, tuple[Site, ref[CodeType]]] = {}  # by id(code): equal code may be in different files
 _weak_table: dict[int, tuple[Origin, ref[object]]] = {}  # by id(op): ops may be equal or unhashable
 _interned: dict[tuple[int, ...], ref[Origin]] = {}
 _recent: list[Origin | None] = [None] * _RECENT
@@ -56,17 +54,20 @@ class Snapshot:
 
 
 class Activity:
-    __slots__ = ("_code", "_reports_before", "label", "origin", "within")
-    origin: Origin | None
+    __slots__ = ("_code", "_origin", "_reports_before", "label", "within")
     label: str | None
     within: Origin | None
     _code: CodeType
     _reports_before: int
 
-    def __new__(cls, *args: object, **keywords: object) -> Self:
-        self = super().__new__(cls)
-        self._reports_before = _report_count
-        return self
+    @property
+    def origin(self) -> Origin | None:
+        return self._origin
+
+    @origin.setter
+    def origin(self, origin: Origin | None) -> None:
+        # A new op starts, so every report made so far is older than it.
+        self._origin, self._reports_before = origin, _report_count
 
 
 def configure(
@@ -155,8 +156,18 @@ def watch(code: CodeType, site: Site | None) -> None:
         _sites[id(code)] = site, _weak_entry(code, _sites, id(code))
 
 
-def _argument(frame: FrameType, index: int) -> object:
-    return frame.f_locals.get(frame.f_code.co_varnames[index])
+def _argument(frame: FrameType, index: int, starting: bool) -> object:
+    code = frame.f_code
+    if sys.version_info >= (3, 13):
+        return frame.f_locals.get(code.co_varnames[index])
+    # On 3.12, f_locals refills the very dict that locals() gave to the function, which may have kept it.
+    if not starting and ("locals" in code.co_names or "vars" in code.co_names):
+        return None
+    variables = frame.f_locals
+    argument = variables.get(code.co_varnames[index])
+    if starting:
+        variables.clear()  # or it would keep the arguments alive until the call ends
+    return argument
 
 
 def _callback(event: int) -> Callable[..., None]:
@@ -179,13 +190,13 @@ def _callback(event: int) -> Callable[..., None]:
 def _act(event: int, site: Site, frame: FrameType, value: object) -> None:
     builds, only, runs = site[:3]
     if event == _START and runs is not None:
-        op = _argument(frame, runs)
+        op = _argument(frame, runs, starting=True)
         activity = Activity()
         activity.origin, activity.within, activity._code = origin_of(op), None, frame.f_code
         activity.label = None if op is None else type(op).__name__
         activities[id(frame)] = activity
     if event == _RETURN and builds is not None:
-        op = value if builds == RESULT else _argument(frame, builds)
+        op = value if builds == RESULT else _argument(frame, builds, starting=False)
         if only is None or only(op):
             _record_origin(op, frame.f_back, rebuilt=builds != RESULT)
     try:

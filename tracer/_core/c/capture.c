@@ -7,21 +7,12 @@ PyObject *activities; /* {id(frame): Activity} */
 static Lock count_lock;
 static Py_ssize_t report_count;
 
-static PyObject *
-activity_alloc(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords))
-{
-    Activity *activity = (Activity *)type->tp_alloc(type, 0);
-    if (activity != NULL) {
-        activity->reports_before = report_count;
-    }
-    return (PyObject *)activity;
-}
-
 PyObject *
 activity_new(PyObject *origin, PyObject *label, PyObject *code)
 {
-    Activity *activity = (Activity *)activity_alloc(&ActivityType, NULL, NULL);
+    Activity *activity = (Activity *)PyType_GenericAlloc(&ActivityType, 0);
     if (activity != NULL) {
+        activity->reports_before = report_count;
         activity->origin = Py_NewRef(origin);
         activity->label = Py_NewRef(label);
         activity->within = Py_NewRef(Py_None);
@@ -41,8 +32,29 @@ activity_dealloc(PyObject *self)
     Py_TYPE(self)->tp_free(self);
 }
 
+static PyObject *
+activity_get_origin(PyObject *self, void *Py_UNUSED(closure))
+{
+    PyObject *origin = ((Activity *)self)->origin;
+    return Py_NewRef(origin ? origin : Py_None);
+}
+
+/* A new op starts, so every report made so far is older than it. */
+static int
+activity_set_origin(PyObject *self, PyObject *origin, void *Py_UNUSED(closure))
+{
+    Activity *activity = (Activity *)self;
+    activity->reports_before = report_count;
+    Py_XSETREF(activity->origin, Py_XNewRef(origin));
+    return 0;
+}
+
+static PyGetSetDef activity_properties[] = {
+    {"origin", activity_get_origin, activity_set_origin, NULL, NULL},
+    {0},
+};
+
 static PyMemberDef activity_members[] = {
-    {"origin", Py_T_OBJECT_EX, offsetof(Activity, origin), 0, NULL},
     {"label", Py_T_OBJECT_EX, offsetof(Activity, label), 0, NULL},
     {"within", Py_T_OBJECT_EX, offsetof(Activity, within), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(Activity, code), 0, NULL},
@@ -55,9 +67,10 @@ PyTypeObject ActivityType = {
     .tp_name = "tracer._core.native.Activity",
     .tp_basicsize = sizeof(Activity),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = activity_alloc,
+    .tp_new = PyType_GenericNew,
     .tp_dealloc = activity_dealloc,
     .tp_members = activity_members,
+    .tp_getset = activity_properties,
 };
 
 static int

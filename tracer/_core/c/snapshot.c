@@ -240,6 +240,7 @@ static PyMethodDef snapshot_methods[] = {
 
 static PyMemberDef snapshot_members[] = {
     {"_parent", _Py_T_OBJECT, offsetof(Snapshot, parent), Py_READONLY, NULL},
+    {"_links", Py_T_INT, offsetof(Snapshot, links), Py_READONLY, NULL},
     {0},
 };
 
