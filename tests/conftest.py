@@ -1,0 +1,52 @@
+"""Fixtures for every test. A fault in the tracer, which a program would only be warned of, fails a test."""
+
+import importlib
+import sys
+
+import pytest
+
+import tracer
+from tests.support import write_source
+from tracer import _faults
+
+
+@pytest.fixture(autouse=True)
+def no_tracer_faults():
+    _faults.said.clear()
+    yield
+    assert not _faults.said, "the tracer had a fault; if that is expected, use tests.support.warns_once"
+
+
+@pytest.fixture
+def traced():
+    with tracer.trace() as trace:
+        yield trace
+
+
+@pytest.fixture
+def importable(tmp_path, monkeypatch):
+    """Puts tmp_path on sys.path for one test. Gives a function that writes a module there."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    packages = set()
+
+    def write(name, source):
+        packages.add(name.partition(".")[0])
+        path = write_source(tmp_path / f"{name.replace('.', '/')}.py", source)
+        importlib.invalidate_caches()
+        return path
+
+    yield write
+    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+        del sys.modules[name]
+
+
+@pytest.fixture
+def load(importable):
+    """Gives a function that writes a module and imports it."""
+
+    def write_and_import(name, source):
+        importable(name, source)
+        return importlib.import_module(name)
+
+    return write_and_import

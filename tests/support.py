@@ -1,0 +1,90 @@
+"""Helpers that the tests share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import traceback
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+
+import tracer
+from tracer import _faults
+
+ROOT = Path(__file__).parent.parent
+
+
+@tracer.builds
+class Node:
+    """The op of the smallest engine."""
+
+    def __init__(self, work, *inputs):
+        self.work, self.inputs = work, inputs
+
+
+@tracer.runs("node")
+def evaluate(node):
+    return node.work(*[evaluate(given) for given in node.inputs])
+
+
+def fail(error=None):
+    raise ValueError("failed") if error is None else error
+
+
+def caught(function, *args, **keywords):
+    """The exception that a call raises."""
+    try:
+        function(*args, **keywords)
+    except BaseException as error:
+        return error
+    raise AssertionError(f"{function} raised nothing")
+
+
+def note_of(error):
+    """The one note on an exception."""
+    (note,) = error.__notes__
+    return note
+
+
+def lines_of(origin):
+    """The source line of each frame that an origin shows, outermost first."""
+    return [frame.line for frame in origin.frames()]
+
+
+def blamed_line(error):
+    """The innermost source line of the origin that is certainly to blame."""
+    return lines_of(tracer.explain(error).origin)[-1]
+
+
+def eager_frames(error, filename):
+    """The text that Python prints for the frames of a traceback that are in one file."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(filename)]
+    return "".join(traceback.StackSummary(frames).format())
+
+
+def write_source(path, source):
+    """Writes bytes as they are, and text dedented."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(source if isinstance(source, bytes) else textwrap.dedent(source).lstrip("\n").encode())
+    return path
+
+
+def run_python(*words, cwd=None, **environment):
+    """Runs this interpreter with the checkout on its path."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    variables = os.environ | {"PYTHONPATH": path, "PYTHON_COLORS": "0"} | environment
+    command = [sys.executable, *map(str, words)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, env=variables)
+
+
+@contextmanager
+def warns_once(*fragments):
+    """Expects exactly one warning from the tracer, which holds each fragment."""
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        yield
+    messages = [str(warning.message) for warning in seen]
+    assert len(messages) == 1, messages
+    assert all(fragment in messages[0] for fragment in fragments), messages
+    _faults.said.remove(messages[0])

@@ -1,0 +1,123 @@
+"""What needs a process of its own: the choice of core, imports, forks and shutdown."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, run_python, write_source
+from tracer._core import CORE_NAME
+
+WHICH_CORE = "import tracer._core as core; print(core.CORE_NAME)"
+needs_c = pytest.mark.skipif(CORE_NAME != "c", reason="this run uses the Python core")
+both_cores = pytest.mark.parametrize("core", [pytest.param("c", marks=needs_c), "python"])
+
+
+@needs_c
+def test_the_python_core_passes_the_same_tests():
+    own_processes = {"test_process.py", "test_launch.py", "test_cli.py"}
+    files = sorted(path for path in Path(__file__).parent.glob("test_*.py") if path.name not in own_processes)
+    result = run_python(
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, cwd=ROOT, TRACER_CORE="python"
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@both_cores
+def test_a_core_can_be_forced(core):
+    assert run_python("-c", WHICH_CORE, TRACER_CORE=core).stdout == core + "\n"
+
+
+def test_an_unknown_core_is_an_error():
+    assert "TRACER_CORE must be 'c' or 'python'" in run_python("-c", WHICH_CORE, TRACER_CORE="rust").stderr
+
+
+def test_without_the_c_core_the_twin_is_used_unless_c_is_asked_for(tmp_path):
+    shutil.copytree(ROOT / "tracer", tmp_path / "tracer", ignore=shutil.ignore_patterns("native.*"))
+    assert run_python("-S", "-c", WHICH_CORE, cwd=tmp_path, TRACER_CORE="").stdout == "python\n"
+    result = run_python("-S", "-c", WHICH_CORE, cwd=tmp_path, TRACER_CORE="c")
+    assert "ImportError: TRACER_CORE=c, but the C core cannot be used" in result.stderr
+
+
+@both_cores
+def test_importing_and_tracing_load_no_module_that_could_hide_a_file_of_the_program(tmp_path, core):
+    program = """
+        import sys
+        before = {*sys.modules, *sys.builtin_module_names, "__future__"}
+        import tracer
+        with tracer.trace():
+            print([name for name in sys.modules if name not in before and name.split(".")[0] != "tracer"])
+    """
+    write_source(tmp_path / "program.py", program)
+    assert run_python("-S", "-m", "program", cwd=tmp_path, TRACER_CORE=core).stdout == "[]\n"
+
+
+PRELUDE = """
+        import os, tracer
+
+        @tracer.builds
+        class Node:
+            def __init__(self): pass
+
+        @tracer.runs("node")
+        def run(node): 1 / 0
+
+        tracer.trace().start()
+"""
+
+
+@both_cores
+def test_ops_can_be_built_and_fail_while_the_interpreter_shuts_down(tmp_path, core):
+    program = """
+        class Late:
+            def __del__(self, run=run, Node=Node, write=os.write, expected=ZeroDivisionError):
+                try:
+                    run(Node())
+                except expected:
+                    write(1, b"done ")
+
+        late, os.late = Late(), Late()
+    """
+    result = run_python(write_source(tmp_path / "program.py", PRELUDE + program), TRACER_CORE=core)
+    assert (result.stdout, result.stderr, result.returncode) == ("done " * 2, "", 0)
+
+
+@both_cores
+def test_a_trace_that_never_stops_lets_the_programs_globals_be_finalised(tmp_path, core):
+    program = """
+        tracer.trace(on_report=lambda error, report: None).start()
+        try:
+            run(Node())
+        except ZeroDivisionError:
+            pass
+
+        class Last:
+            def __del__(self, write=os.write):
+                write(1, b"finalised")
+
+        last = Last()
+    """
+    result = run_python(write_source(tmp_path / "program.py", PRELUDE + program), TRACER_CORE=core)
+    assert (result.stdout, result.stderr) == ("finalised", "")
+
+
+@both_cores
+def test_a_fault_is_no_exception_even_when_warnings_are_errors(tmp_path, core):
+    script = write_source(tmp_path / "program.py", PRELUDE + "        print(tracer.builds(lambda: 3)())")
+    result = run_python("-W", "error", script, TRACER_CORE=core)
+    assert (result.stdout, result.returncode) == ("3\n", 0)
+    assert result.stderr.count("TracerWarning: int objects cannot carry an origin") == 1
+
+
+@both_cores
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_forked_child_stays_traced(tmp_path, core):
+    program = """
+        if os.fork() == 0:
+            with tracer.trace():
+                run(Node())
+        os.wait()
+    """
+    result = run_python(write_source(tmp_path / "program.py", PRELUDE + program), TRACER_CORE=core)
+    assert "run(Node())" in result.stderr.partition("was built here:")[2]
