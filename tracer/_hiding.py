@@ -32,8 +32,7 @@ class Hiding:
     def __init__(self) -> None:
         self.full = options().full
         self.context = options().context
-        packages = *_ALWAYS, *engines, *options().hide
-        self.paths = "<frozen ", *(path for name in packages for path in _paths_of(name))
+        self.paths = "<frozen ", *(path for name in hidden_packages() for path in _paths_of(name))
 
     def hides(self, filename: str) -> bool:
         if filename.startswith(_OWN):
@@ -45,6 +44,16 @@ class Hiding:
 
     def starts_program(self, filename: str) -> bool:
         return filename == LAUNCHER if self.full else is_runner(filename)
+
+    def as_paths(self) -> tuple[tuple[str, ...], ...]:
+        """The same rules for the signal handler, which cannot call Python. See `_crashes.py`."""
+        if self.full:
+            return (_OWN,), (), (), (), (LAUNCHER,)
+        return (_OWN,), self.paths, (_STANDARD_LIBRARY,), _INSTALLED, (LAUNCHER, *_RUNNERS)
+
+
+def hidden_packages() -> tuple[str, ...]:
+    return *_ALWAYS, *engines, *options().hide
 
 
 def is_runner(filename: str) -> bool:

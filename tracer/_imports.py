@@ -38,10 +38,10 @@ def cancel(owner: Hashable) -> bool:
 def _call_back(frame: FrameType | None = None, imported: object = None) -> None:
     # All are checked each time, since an import made inside a probe fires no event.
     for owner, (module, callback) in list(_awaited.items()):
-        if _is_loaded(module) and cancel(owner):
+        if is_loaded(module) and cancel(owner):
             callback()
 
 
-def _is_loaded(name: str) -> bool:
+def is_loaded(name: str) -> bool:
     module = sys.modules.get(name)
     return module is not None and not getattr(getattr(module, "__spec__", None), "_initializing", False)

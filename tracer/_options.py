@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
+    from ._frames import FrameLike
+    from ._origin import Origin
     from ._report import Report
 
     type Names = str | Iterable[str]
@@ -30,11 +32,14 @@ class Options:
         report: str | os.PathLike[str] | None = None,
         on_report: Callable[[BaseException, Report], object] | None = None,
         signals: bool = True,
+        stack_fetcher: Callable[[], Origin | Iterable[FrameLike] | None] | None = None,
     ) -> None:
         if not isinstance(context, int) or context < 0:
             raise ValueError(f"context must be a number of lines, 0 or more, not {context!r}")
         if on_report is not None and not callable(on_report):
             raise TypeError("on_report must be a function of an exception and its Report")
+        if stack_fetcher is not None and not callable(stack_fetcher):
+            raise TypeError("stack_fetcher must be a function that returns frames")
         self.adapters = None if adapters is None else _names("adapters", adapters)
         self.builds = _names("builds", builds)
         self.runs = _names("runs", runs)
@@ -46,6 +51,7 @@ class Options:
         self.report = None if report is None else os.path.abspath(report)  # the program may chdir
         self.on_report = on_report
         self.signals = bool(signals)
+        self.stack_fetcher = stack_fetcher
 
     def __repr__(self) -> str:
         return f"Options({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

@@ -22,7 +22,7 @@ class running(core.Activity):
     is set, `origin` continues it.
     """
 
-    __slots__ = ("_frame_id", "_outer")
+    __slots__ = ("_outer",)
 
     def __init__(self, origin: Origin | None, label: str, *, within: Origin | None = None) -> None:
         self.origin, self.label, self.within = origin, label, within

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import sys
 
-from . import _faults, _hiding, _monitor
+from . import _crashes, _faults, _fetcher, _hiding, _monitor
 from ._marks import arm_marks
 from ._options import Options, put_in_force
 from ._probes import Adapter, Armed, Probe
@@ -80,6 +80,8 @@ def _update() -> None:
     for adapter in wanted:
         if adapter not in _armed:
             _armed[adapter] = Armed(adapter)
+    _fetcher.update()
+    _crashes.update()
 
 
 def _builds_adapter(target: str) -> Adapter:

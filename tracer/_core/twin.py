@@ -32,6 +32,7 @@ _recent: list[Origin | None] = [None] * _RECENT
 _snapshot_numbers = count()
 _report_numbers = count(1)
 _report_count = 0
+_fetch: Callable[[], Origin | None] | None = None
 _origin_type: type[Origin]
 _on_fault: Callable[[Exception], None]
 _on_homeless: Callable[[object], None]
@@ -54,10 +55,11 @@ class Snapshot:
 
 
 class Activity:
-    __slots__ = ("_code", "_origin", "_reports_before", "label", "within")
+    __slots__ = ("_code", "_frame_id", "_origin", "_reports_before", "label", "within")
     label: str | None
     within: Origin | None
     _code: CodeType
+    _frame_id: int
     _reports_before: int
 
     @property
@@ -83,12 +85,19 @@ def count_report() -> int:
     return number
 
 
+def fetch_with(function: Callable[[], Origin | None] | None) -> None:
+    global _fetch
+    _fetch = function
+
+
 def capture() -> Origin:
     """The caller's stack as an Origin, traced or not."""
     return _capture_from(sys._getframe().f_back)
 
 
 def _capture_from(frame: FrameType | None) -> Origin:
+    if (fetch := _fetch) and (fetched := fetch()):
+        return fetched
     pairs, parent = [], None
     while frame is not None and parent is None:
         pairs.append((frame.f_code, frame.f_lasti))

@@ -4,12 +4,15 @@
 enum { MOST_LINKS = 32 };
 
 PyObject *activities; /* {id(frame): Activity} */
+static PyObject *fetch; /* kept once it is set, since another thread may be calling it */
+static int fetching;
 static Lock count_lock;
 static Py_ssize_t report_count;
 
 PyObject *
-activity_new(PyObject *origin, PyObject *label, PyObject *code)
+activity_new(PyObject *origin, PyObject *label, PyObject *code, PyFrameObject *frame)
 {
+    prepare_thread_for_crash();
     Activity *activity = (Activity *)PyType_GenericAlloc(&ActivityType, 0);
     if (activity != NULL) {
         activity->reports_before = report_count;
@@ -17,8 +20,16 @@ activity_new(PyObject *origin, PyObject *label, PyObject *code)
         activity->label = Py_NewRef(label);
         activity->within = Py_NewRef(Py_None);
         activity->code = Py_NewRef(code);
+        activity->frame_id = (Py_ssize_t)frame;
     }
     return (PyObject *)activity;
+}
+
+static PyObject *
+activity_alloc(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords))
+{
+    prepare_thread_for_crash();
+    return type->tp_alloc(type, 0);
 }
 
 static void
@@ -58,6 +69,7 @@ static PyMemberDef activity_members[] = {
     {"label", Py_T_OBJECT_EX, offsetof(Activity, label), 0, NULL},
     {"within", Py_T_OBJECT_EX, offsetof(Activity, within), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(Activity, code), 0, NULL},
+    {"_frame_id", Py_T_PYSSIZET, offsetof(Activity, frame_id), 0, NULL},
     {"_reports_before", Py_T_PYSSIZET, offsetof(Activity, reports_before), 0, NULL},
     {0},
 };
@@ -67,17 +79,11 @@ PyTypeObject ActivityType = {
     .tp_name = "tracer._core.native.Activity",
     .tp_basicsize = sizeof(Activity),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_new = PyType_GenericNew,
+    .tp_new = activity_alloc,
     .tp_dealloc = activity_dealloc,
     .tp_members = activity_members,
     .tp_getset = activity_properties,
 };
-
-static int
-is_origin(PyObject *object)
-{
-    return object && PyObject_TypeCheck(object, &SnapshotType);
-}
 
 /* The origin of the op that `frame` runs: NULL if there is none, or on an error. */
 static PyObject *
@@ -129,6 +135,13 @@ capture_while_running(Frame *top)
 PyObject *
 capture_from(Frame *top)
 {
+    if (fetching) {
+        PyObject *fetched = PyObject_CallNoArgs(fetch);
+        if (fetched != Py_None) {
+            return fetched;
+        }
+        Py_DECREF(fetched);
+    }
     return PyDict_GET_SIZE(activities) ? capture_while_running(top) : snapshot_of(top, NULL, NULL);
 }
 
@@ -152,9 +165,20 @@ count_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     return PyLong_FromSsize_t(number);
 }
 
+static PyObject *
+fetch_with(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    if (fetch == NULL && function != Py_None) {
+        fetch = Py_NewRef(function);
+    }
+    fetching = function != Py_None;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"capture", _PyCFunction_CAST(capture), METH_FASTCALL,
      "capture($module, /)\n--\n\nThe caller's stack as an Origin, traced or not."},
+    {"fetch_with", fetch_with, METH_O, NULL},
     {"count_report", count_report, METH_NOARGS, NULL},
     {0},
 };

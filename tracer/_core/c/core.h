@@ -22,6 +22,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *origin, *label, *within;
     PyObject *code; /* of that frame */
+    Py_ssize_t frame_id;
     Py_ssize_t reports_before;
 } Activity;
 
@@ -46,7 +47,7 @@ PyObject *snapshot_of(Frame *top, Frame *end, Snapshot *parent);
 extern PyTypeObject ActivityType;
 extern PyObject *activities;
 PyObject *capture_from(Frame *top);
-PyObject *activity_new(PyObject *origin, PyObject *label, PyObject *code);
+PyObject *activity_new(PyObject *origin, PyObject *label, PyObject *code, PyFrameObject *frame);
 int capture_init(PyObject *module);
 
 /* store.c */
@@ -56,6 +57,19 @@ int store_init(PyObject *module);
 
 /* events.c */
 int events_init(PyObject *module);
+
+/* signals.c */
+void prepare_thread_for_crash(void);
+int signals_init(PyObject *module);
+
+/* crash_report.c */
+int report_crash(PyObject *settings, const char *signal_name, const char *description);
+
+static inline int
+is_origin(PyObject *object)
+{
+    return object && PyObject_TypeCheck(object, &SnapshotType);
+}
 
 #ifdef __GNUC__
 #pragma GCC visibility pop

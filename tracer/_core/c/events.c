@@ -71,8 +71,9 @@ begin_running(PyObject *site, Frame *frame)
     }
     PyObject *origin = origin_of(NULL, op);
     PyObject *label = !origin ? NULL : op == Py_None ? Py_NewRef(op) : PyType_GetName(Py_TYPE(op));
-    PyObject *activity = label ? activity_new(origin, label, (PyObject *)frame_code(frame)) : NULL;
-    PyObject *key = activity ? PyLong_FromVoidPtr(PyEval_GetFrame()) : NULL;
+    PyFrameObject *object = PyEval_GetFrame();
+    PyObject *activity = label ? activity_new(origin, label, (PyObject *)frame_code(frame), object) : NULL;
+    PyObject *key = activity ? PyLong_FromVoidPtr(object) : NULL;
     int status = key ? PyDict_SetItem(activities, key, activity) : -1;
     Py_XDECREF(key);
     Py_XDECREF(activity);

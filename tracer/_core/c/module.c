@@ -55,7 +55,7 @@ execute(PyObject *module)
         return -1;
     }
     return PyModule_AddType(module, &SnapshotType) || capture_init(module) || store_init(module) ||
-           events_init(module) ? -1 : 0;
+           events_init(module) || signals_init(module) ? -1 : 0;
 }
 
 static PyModuleDef_Slot slots[] = {
