@@ -1,0 +1,4 @@
+- {step: center, axis: 0}
+- {step: project, inputs: 8, outputs: 4}
+- {step: clip, low: -1, high: 1}
+- {step: project, inputs: 8, outputs: 2}

@@ -1,0 +1,1 @@
+"""The benchmark suite. `python -m perf --help` says how to run it."""

@@ -1,0 +1,41 @@
+"""A budget: a limit on the ratio between two things that are measured in turn, in one process."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+type Side = Callable[[], float]  # takes one sample
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Compares the first of `sides()` with the best of the `rivals`; other sides are only shown.
+
+    Without rivals, the limit is on the first side's own value. A side whose package is not installed
+    is left out by `sides()`.
+    """
+
+    name: str
+    sides: Callable[[], dict[str, Side]]
+    rivals: tuple[str, ...]
+    at_most: float | None = None  # first side / rival
+    times_as_fast: float | None = None  # rival / first side
+    unit: str = "second"
+    rounds: int = 15
+
+
+def timed(work: Callable[[], object], count: int = 1) -> Side:
+    """Seconds for each of `count` units of work. The result is freed after the clock stops."""
+
+    def sample() -> float:
+        gc.collect()
+        start = time.perf_counter()
+        result = work()
+        elapsed = time.perf_counter() - start
+        del result
+        return elapsed / count
+
+    return sample

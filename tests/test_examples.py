@@ -1,0 +1,26 @@
+"""The examples, and the output that the README shows."""
+
+import re
+import sys
+
+from tests.support import ROOT, run_python
+
+
+def without_carets(text):
+    return re.sub(r"(?m)^ +[~^]+\n", "", text)
+
+
+def test_the_readme_shows_what_the_example_prints():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = re.search(r"(?s)\$ python -m tracer run examples/mlp.py\n\.\.\.\n(.*?)```", readme)[1]
+    printed = run_python("-m", "tracer", "run", "examples/mlp.py", cwd=ROOT).stderr.replace(f"{ROOT}/", "")
+    if sys.version_info < (3, 13):  # which places carets by other rules
+        shown, printed = without_carets(shown), without_carets(printed)
+    assert printed.endswith(shown)
+
+
+def test_the_yaml_pipeline_points_at_its_line():
+    printed = run_python(ROOT / "examples" / "yaml_pipeline.py").stderr
+    assert printed.endswith(
+        'pipeline.yaml", line 4, in project\n    - {step: project, inputs: 8, outputs: 2}\n'
+    )
