@@ -12,6 +12,7 @@ import numpy as np
 
 from .._graph import Kernel
 from .._program import Program, Step, pure_kernel, rewrite, substitute
+from .exposure import exposed_steps
 
 _LARGEST = 1 << 16  # elements: the plan keeps the result, and its branch may never be taken
 
@@ -20,15 +21,16 @@ def fold_constants(program: Program) -> Program:
     if not any(type(step.op) is Kernel and step.op.key == "constant" for step in program.steps):
         return program
     known: dict[Step, Any] = {}
+    exposed, originals = exposed_steps(program), iter(program.steps)
 
     def rule(step: Step, steps: list[Step]) -> Step:
-        kernel = pure_kernel(step)
+        original, kernel = next(originals), pure_kernel(step)
         # Only an op that makes a fresh result may see a shared value; others could hand it out.
         if kernel is not None and kernel.fresh:
             constant = kernel.key == "constant" or all(_is_known(arg, known) for arg in step.args)
             if any(type(arg) is Step and arg in known for arg in step.args):
                 step = step.with_args(substitute(step.args, known))
-            if constant and (value := _evaluate(kernel, step.args)) is not None:
+            if constant and original not in exposed and (value := _evaluate(kernel, step.args)) is not None:
                 known[step] = value
         steps.append(step)
         return step
