@@ -15,6 +15,9 @@ from ._build import operand
 from ._graph import Body, Interface, Node, Parameter, Result, Scope, current_scope
 from ._trees import Structure, flatten, unflatten
 
+# With fewer bodies than this inside each other, a RecursionError is the fault of some other code.
+RUNAWAY_DEPTH = 30
+
 
 def is_array(value: object) -> bool:
     return isinstance(value, Array | np.ndarray)
@@ -28,7 +31,7 @@ def build_body(
     function: Callable[..., Any], arguments: Structure, is_result: Callable[[Any], bool]
 ) -> tuple[Body, Structure]:
     """`arguments` is the structure of (args, kwargs). Also returns the structure of the results."""
-    body = Body(name_of(function))
+    body = Body(name_of(function), current_scope.get().body)
     token = current_scope.set(Scope(body))
     try:
         args, kwargs = unflatten(arguments, _parameters(body))
@@ -36,6 +39,10 @@ def build_body(
         returned = function(*args, **kwargs)
         structure = flatten(returned, is_result, body.results)
         body.results = nodes_of(body.results)
+    except RecursionError as error:
+        if body.depth == RUNAWAY_DEPTH:
+            raise recursion_error(body.name) from error
+        raise
     finally:
         current_scope.reset(token)
     return body, structure
@@ -69,6 +76,7 @@ def results_of(node: Node, structure: Structure) -> Any:
 
 def recursion_error(name: str) -> RecursionError:
     return RecursionError(
-        f"the graph function {name} calls itself without end: a body is built before any array has a "
-        "value, so recursion must stop on an argument that is no array; or use executor.while_loop"
+        f"the graph function {name} calls itself without end, or too deeply: a body is built before any "
+        "array has a value, so recursion must stop on an argument that is no array; "
+        "or use executor.while_loop"
     )

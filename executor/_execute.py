@@ -13,7 +13,8 @@ import tracer
 from ._blocks import SMALLEST
 from ._callers import drop_caller_frames
 from ._failures import Trail, report
-from ._graph import Kernel, Result
+from ._feed import data_value
+from ._graph import Data, Kernel, Result
 from ._nan_check import check_result
 from ._plan import ANY, FUSED, ONE, TWO, Plan
 from ._program import Step
@@ -32,23 +33,28 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
                     values[out] = call(function, values[a], values[b])
                 elif way == ONE:
                     values[out] = call(function, values[a])
-                elif way == ANY:
-                    values[out] = _perform(
-                        step, call, function, [values[i] for i in a], site, trail, plan.check
-                    )
-                else:
+                elif way == FUSED:
                     for slot in a:
                         if type(values[slot]) is ndarray and values[slot].size >= SMALLEST:
                             if function.run(values, now):
                                 next(islice(instructions, b, b), None)
                             break
+                elif way == ANY:
+                    values[out] = _perform(step, call, [values[i] for i in a], site, trail, plan.check)
+                else:
+                    values[out] = _CONTROL[step.op.name](
+                        function,
+                        _hand_over(values, a, b),
+                        step.origin and step.origin.continuing(site),
+                        trail,
+                    )
                 if freed:
                     for slot in freed:
                         values[slot] = None
         except BaseException as error:
             drop_caller_frames(error)
             if step is not None and way != FUSED:
-                slots = a if way == ANY else (a, b)[: len(step.args)]
+                slots = (a, b)[: len(step.args)] if way in (ONE, TWO) else a
                 report(error, step, [values[slot] for slot in slots], site, trail)
             raise
     return [values[slot] for slot in plan.results]
@@ -57,19 +63,19 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
 def _perform(
     step: Step,
     call: Callable[..., Any],
-    plans: list[Plan],
     args: list[Any],
     site: tracer.Origin | None,
     trail: Trail,
     check: bool,
 ) -> Any:
     op = step.op
-    if type(op) is Result:
+    if type(op) is not Kernel:
+        if type(op) is Data:
+            return data_value(op, check and step.checked)
+        assert type(op) is Result
         # Handed over, not shared, so that the list keeps no result alive.
         result, args[0][op.index] = args[0][op.index], None
         return result
-    if type(op) is not Kernel:
-        return _CONTROL[op.name](plans, args, step.origin and step.origin.continuing(site), trail)
 
     split = len(args) - len(op.keywords)
     keywords = dict(zip(op.keywords, args[split:], strict=True)) if op.keywords else {}
@@ -90,23 +96,31 @@ def _perform(
     return result
 
 
+def _hand_over(values: list[Any], slots: tuple[int, ...], last_used: list[int]) -> list[Any]:
+    """A call's arguments. The caller lets go of those it is done with, so the callee can free them."""
+    args = [values[slot] for slot in slots]
+    for slot in last_used:
+        values[slot] = None
+    return args
+
+
 def _call(plans: list[Plan], args: list[Any], site: tracer.Origin | None, trail: Trail) -> list[Any]:
     return execute(plans[0], args, site, trail)
 
 
 def _cond(plans: list[Plan], args: list[Any], site: tracer.Origin | None, trail: Trail) -> list[Any]:
-    taken = bool(args[0])
-    return execute(plans[not taken], args[1:], site, (*trail, taken))
+    taken = bool(args.pop(0))
+    return execute(plans[not taken], args, site, (*trail, taken))
 
 
 def _while_loop(plans: list[Plan], args: list[Any], site: tracer.Origin | None, trail: Trail) -> list[Any]:
     test, body = plans
-    state, closure = args[: len(body.results)], args[len(body.results) :]
+    closure = args[len(body.results) :]
     iteration = 0
-    while execute(test, state + closure, site, (*trail, iteration))[0]:
-        state = execute(body, state + closure, site, (*trail, iteration))
+    while execute(test, args.copy(), site, (*trail, iteration))[0]:
+        args[:] = execute(body, args, site, (*trail, iteration)) + closure
         iteration += 1
-    return state
+    return args[: len(body.results)]
 
 
 _CONTROL = {"call": _call, "interface": _call, "cond": _cond, "while_loop": _while_loop}

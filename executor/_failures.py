@@ -9,8 +9,8 @@ import numpy as np
 
 import tracer
 
-from ._graph import Kernel, Placeholder
-from ._program import Step
+from ._graph import Data, Kernel, Placeholder
+from ._program import Invoke, Step
 
 type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
 
@@ -24,7 +24,7 @@ def report(
     site: tracer.Origin | None = None,
     trail: Trail = (),
 ) -> None:
-    if hasattr(type(error), "__tracer_control_flow__"):
+    if getattr(type(error), "__tracer_control_flow__", False):
         return
     details = {"inside": ", then ".join(map(_place, trail))} if trail else None
     tracer.attach(
@@ -42,10 +42,11 @@ def _label(step: Step, args: Sequence[Any]) -> str:
     op = step.op
     if isinstance(op, Placeholder):
         return f"placeholder {op.name!r}"
-    if op.name == "cond":
-        args = args[:1]  # the others depend on what the optimiser left
-    elif op.name in ("call", "interface", "while_loop"):
-        return op.name
+    if isinstance(op, Data):
+        args = [op.value]
+    elif isinstance(op, Invoke):
+        # Which arguments are left depends on the optimiser.
+        return f"cond({describe(args[0])})" if op.name == "cond" else op.name
     names = op.keywords if isinstance(op, Kernel) else ()
     prefixes = [""] * (len(args) - len(names)) + [f"{name}=" for name in names]
     return f"{op.name}({_listed([*zip(prefixes, args, strict=True)], nested=False)})"

@@ -33,23 +33,28 @@ def _name(key: object) -> str:
 
 def input_values(plan: Plan, feed: Mapping[str, Any]) -> list[Any]:
     values = []
-    for step in plan.inputs:
-        op = step.op
-        try:
-            if isinstance(op, Placeholder):
-                values.append(_fed(op, feed))
-            else:
-                assert isinstance(op, Data)
-                values.append(op.value)
-            if plan.check and step.checked:
-                name = (
-                    f"the input {op.name!r}" if isinstance(op, Placeholder) else "the input given to asarray"
-                )
-                check_input(name, values[-1])
-        except Exception as error:
-            report(error, step, [op.value] if isinstance(op, Data) else [])
-            raise
+    # Converting a value can run the program's code, as an op does.
+    with tracer.running(None, "input") as now:
+        for step in plan.inputs:
+            op, now.origin, check = step.op, step.origin, plan.check and step.checked
+            try:
+                if isinstance(op, Placeholder):
+                    values.append(_fed(op, feed))
+                    if check:
+                        check_input(f"the input {op.name!r}", values[-1])
+                else:
+                    assert isinstance(op, Data)
+                    values.append(data_value(op, check))
+            except Exception as error:
+                report(error, step, [])
+                raise
     return values
+
+
+def data_value(data: Data, check: bool) -> Any:
+    if check:
+        check_input("the input given to asarray", data.value)
+    return data.value
 
 
 def refuse_unknown_names(
@@ -88,7 +93,8 @@ def _fed(placeholder: Placeholder, feed: Mapping[str, Any]) -> Any:
 def _converted(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
     converted = value.astype(dtype)
     if dtype.kind in "iuSU" and isinstance(value, np.ndarray) and not np.can_cast(value.dtype, dtype):
-        if not np.array_equal(converted.astype(value.dtype), value):
+        # Integers compare exactly; a cast back would undo a wrap from unsigned to signed.
+        if not np.array_equal(converted if dtype.kind in "iu" else converted.astype(value.dtype), value):
             raise ValueError(f"the feed for {name!r} has values that {dtype} cannot hold")
     return converted
 

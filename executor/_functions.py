@@ -10,9 +10,9 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from ._array import Array
+from ._array import Array, Unpackable
 from ._bodies import build_body, is_array, name_of, nodes_of, recursion_error, results_of
-from ._graph import Body, Control, Interface, Node
+from ._graph import Body, Control, Interface, Node, Result
 from ._trees import Structure, flatten
 
 type _Bodies = dict[Structure, tuple[Body, Structure]]
@@ -34,7 +34,10 @@ class function:
             raise TypeError(f"@executor.function takes a function, not {type(python_function).__name__}")
         functools.update_wrapper(self, python_function, updated=())
         self._function = python_function
-        self._signature = inspect.signature(python_function) if inspect.isfunction(python_function) else None
+        self._signature = None
+        if inspect.isfunction(python_function):
+            # A decorator's wrapper may take other arguments than the function that it wraps.
+            self._signature = inspect.signature(python_function, follow_wrapped=False)
         self._bodies: _Bodies = {}
         self._bodies_by_instance: dict[int, _Bodies] = {}
 
@@ -43,6 +46,10 @@ class function:
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else MethodType(self._call_method, instance)
+
+    def __reduce__(self) -> str:
+        """Pickled and copied by name, as a plain function is."""
+        return str(getattr(self, "__qualname__", name_of(self._function)))
 
     def _call_method(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
         if not type(instance).__weakrefoffset__:
@@ -73,11 +80,6 @@ class function:
             return build_body(
                 MethodType(self._function, *own) if own else self._function, arguments, is_array
             )
-        except RecursionError as error:
-            outermost = len(building) == 1
-            if outermost and "graph function" not in str(error):
-                raise recursion_error(name_of(self._function)) from error
-            raise
         finally:
             building.pop()
 
@@ -85,7 +87,7 @@ class function:
 def interface(name: str) -> Callable[..., Array]:
     """A callable whose graph function is given at run time, as `feed[name]`.
 
-    A call gives one Array. If the callee has several results, index that Array.
+    A call gives one Array. If the callee has several results, unpack or index that Array.
     """
     if not isinstance(name, str):
         raise TypeError(f"the name of an interface is text, not {type(name).__name__}")
@@ -93,7 +95,6 @@ def interface(name: str) -> Callable[..., Array]:
     def call(*args: Any, **kwargs: Any) -> Array:
         arrays: list[Any] = []
         arguments = flatten((args, kwargs), is_array, arrays)
-        result: Array = results_of(Node(Interface(name, arguments), tuple(nodes_of(arrays))), None)
-        return result
+        return Unpackable(Node(Result(0), (Node(Interface(name, arguments), tuple(nodes_of(arrays))),)))
 
     return call

@@ -82,8 +82,9 @@ class Result(Op):
 class Body:
     """A graph with parameters, which its call sites share. Its ops' origins continue theirs."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, within: Body | None = None) -> None:
         self.name = name
+        self.depth: int = 0 if within is None else within.depth + 1  # of bodies that were being built
         self.parameters: list[Node] = []
         self.results: list[Any] = []
         self.base: tracer.Origin | None = None  # the stack under which it was built
@@ -114,5 +115,5 @@ class Node:
 
     @property
     def owner(self) -> Body | None:
-        """The body that it is part of. An input belongs to the whole run."""
-        return None if type(self.op) in (Placeholder, Data) else self.scope.body
+        """The body that it is part of. A placeholder belongs to the whole run."""
+        return None if type(self.op) is Placeholder else self.scope.body

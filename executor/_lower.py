@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import tracer
 
-from ._bodies import build_callee, recursion_error
+from ._bodies import RUNAWAY_DEPTH, build_callee, recursion_error
 from ._graph import Body, Control, Data, Interface, Kernel, Node, Parameter, Placeholder
 from ._program import Invoke, Program, Step
 
@@ -26,35 +26,46 @@ class Lowering:
         self._callee_bodies: dict[object, Body] = {}
 
     def program(self, outputs: list[Node]) -> Program:
-        return _Level(self, None, traced=True).program(outputs)
+        try:
+            return _Level(self, None, None).program(outputs)
+        except RecursionError as error:
+            unfinished = [body for (body, _), lowered in self._bodies.items() if lowered is None]
+            if len(unfinished) > RUNAWAY_DEPTH:
+                raise recursion_error(unfinished[RUNAWAY_DEPTH].name) from error
+            raise
 
-    def body(self, body: Body, traced: bool) -> tuple[Program, list[Node]]:
+    def body(self, body: Body, site: tracer.Origin | None) -> tuple[Program, list[Node]]:
         """Its program, and the outer nodes that it closes over, which are its last inputs."""
-        key = body, traced
+        key = body, site is None
         if key not in self._bodies:
             self._bodies[key] = None
-            level = _Level(self, body, traced)
+            level = _Level(self, body, site)
             self._bodies[key] = level.program(body.results), level.outer
         if (lowered := self._bodies[key]) is None:
             raise recursion_error(body.name)
         return lowered
 
-    def bodies_of(self, op: Control | Interface) -> tuple[Body, ...]:
+    def bodies_of(self, op: Control | Interface, site: tracer.Origin | None) -> tuple[Body, ...]:
         if isinstance(op, Control):
             return op.bodies
         if op.name not in self.callees:
             return ()
         key = op.name, op.structure
         if key not in self._callee_bodies:
-            self._callee_bodies[key] = build_callee(op, self.callees[op.name])
+            try:
+                self._callee_bodies[key] = build_callee(op, self.callees[op.name])
+            except Exception as error:
+                tracer.attach(error, site, label=f"interface {op.name!r}")
+                raise
         return (self._callee_bodies[key],)
 
 
 class _Level:
     """The top of the graph, or one body. Never recurses along a chain of ops."""
 
-    def __init__(self, lowering: Lowering, body: Body | None, traced: bool) -> None:
-        self._lowering, self._body, self._traced = lowering, body, traced
+    def __init__(self, lowering: Lowering, body: Body | None, site: tracer.Origin | None) -> None:
+        self._lowering, self._body = lowering, body
+        self._site = site  # the whole origin of one call of this body
         self._program = Program([], [], [])
         self._lowered: dict[Node, Step] = {}
         self._relative: dict[int, tracer.Origin] = {}
@@ -91,13 +102,11 @@ class _Level:
         if type(op) is not Kernel:
             if isinstance(op, Placeholder | Interface):
                 self._lowering.feedable.setdefault(op.name, node.__tracer_origin__)
-            if isinstance(op, Placeholder | Data):
+            # In a body, data is a step, so that it is checked and blamed as part of each call.
+            if isinstance(op, Placeholder | Data) and self._body is None:
                 return self._add_input(node, step)
             if isinstance(op, Parameter):
-                raise ValueError(
-                    f"an array from inside the graph function {op.name} is used outside it, where it has "
-                    "no value; return it from the function, or look at it with executor.apply"
-                )
+                _refuse_leak(op.name, step.origin)
             if isinstance(op, Control | Interface):
                 self._link(node, step)
         self._program.steps.append(step)
@@ -124,12 +133,14 @@ class _Level:
     def _programs(self, node: Node) -> list[tuple[Program, list[Node]]]:
         if not isinstance(node.op, Control | Interface):
             return []
-        # Without the call site's origin, the frames inside a body are no whole traceback.
-        traced = self._traced and node.__tracer_origin__ is not None
-        return [self._lowering.body(body, traced) for body in self._lowering.bodies_of(node.op)]
+        origin = self._origin(node)
+        site = origin and origin.continuing(self._site)
+        return [self._lowering.body(body, site) for body in self._lowering.bodies_of(node.op, site)]
 
     def _origin(self, node: Node) -> tracer.Origin | None:
-        origin = node.__tracer_origin__ if self._traced else None
+        if self._body is not None and self._site is None:
+            return None  # without the call site's, the frames inside a body are no whole traceback
+        origin = node.__tracer_origin__
         if origin is None or self._body is None or self._body.base is None:
             return origin
         if id(origin) not in self._relative:
@@ -143,6 +154,15 @@ class _Level:
     def _operands(self, args: Iterable[Any]) -> tuple[Any, ...]:
         lowered = self._lowered
         return tuple([lowered[arg] if type(arg) is Node else arg for arg in args])
+
+
+def _refuse_leak(name: str, origin: tracer.Origin | None) -> NoReturn:
+    error = ValueError(
+        f"an array from inside the graph function {name} is used outside it, where it has "
+        "no value; return it from the function, or look at it with executor.apply"
+    )
+    tracer.attach(error, origin, label=f"argument of {name}")
+    raise error
 
 
 def _refuse_missing_callee(name: str, *args: object) -> NoReturn:

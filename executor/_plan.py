@@ -12,11 +12,12 @@ from ._graph import Kernel
 from ._program import Invoke, Program, Step
 
 # The ways to run an instruction.
-TWO, ONE, ANY, FUSED = range(4)
+TWO, ONE, FUSED, ANY, CONTROL = range(5)
 
 # origin, name, way, caller, function, a, b, slot of the result, slots to free, step.
 # For ANY, `a` holds all the slots. For FUSED, it holds those that may be large, and `b` is how many
-# instructions the group stands for.
+# instructions the group stands for. CONTROL is like ANY, with its plans as the function, and in `b` the
+# slots that it hands over to them.
 type Instruction = tuple[Any, str, int, Any, Any, Any, Any, int, tuple[int, ...], Step]
 
 
@@ -73,11 +74,13 @@ class _Planner:
             way, template = (ONE, UNARY) if len(operands) == 1 else (TWO, BINARY)
             call = self._caller(step, way, template)
             return origin, op.name, way, call, op.function, operands[0], operands[-1], out, tuple(freed), step
-        plans = None
         if type(op) is Invoke:
             plans = [make_plan(inner, self._check and step.checked, self._plans) for inner in op.programs]
+            test = step.args[0] if op.name == "cond" else None  # kept, since a report describes it
+            handed = [self._slot_of[arg] for arg in dying if arg is not test]
+            return origin, op.name, CONTROL, None, plans, tuple(operands), handed, out, tuple(freed), step
         call = self._caller(step, ANY, GENERAL)
-        return origin, op.name, ANY, call, plans, tuple(operands), None, out, tuple(freed), step
+        return origin, op.name, ANY, call, None, tuple(operands), None, out, tuple(freed), step
 
     def _fused(self, steps: list[Step]) -> list[Instruction]:
         """The group, and then its steps one by one, for when it declines or fails."""

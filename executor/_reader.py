@@ -8,6 +8,8 @@ from typing import Any
 from ._array import Array
 from ._graph import Kernel, Node
 
+_END = object()
+
 
 class EndOfData(Exception):
     """A reader has no more items. It ends a loop and is no failure, so it gets no note."""
@@ -21,8 +23,9 @@ def reader(iterable: Iterable[Any]) -> Array:
     items = iter(iterable)
 
     def read() -> Any:
-        for item in items:
-            return item
-        raise EndOfData
+        item = next(items, _END)
+        if item is _END:
+            raise EndOfData
+        return item
 
     return Array(Node(Kernel("reader", read)))

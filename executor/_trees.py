@@ -20,7 +20,10 @@ class Static:
         self.key = _key_of(value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and self.key == other.key
+        try:
+            return isinstance(other, Static) and self.key == other.key
+        except (TypeError, ValueError):
+            return False  # two objects that compare their arrays, which have no single truth value
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -85,8 +88,9 @@ def outline(structure: Structure) -> str:
     if isinstance(structure, Static):
         return "None" if structure.value is None else type(structure.value).__name__
     children = [outline(child) for child in structure.children]
+    name = "" if structure.kind in (list, tuple, dict) else structure.kind.__name__
     if structure.keys is not None:
         pairs = zip(structure.keys, children, strict=True)
-        return "{" + ", ".join(f"{key.value!r}: {child}" for key, child in pairs) + "}"
+        return name + "{" + ", ".join(f"{key.value!r}: {child}" for key, child in pairs) + "}"
     inner = ", ".join(children)
-    return f"[{inner}]" if structure.kind is list else f"({inner}{',' * (len(children) == 1)})"
+    return f"[{inner}]" if structure.kind is list else f"{name}({inner}{',' * (len(children) == 1)})"
