@@ -37,6 +37,10 @@ class _GiveUp(Exception):
     pass
 
 
+# What NumPy raises. Any other error, such as a signal handler's timeout, would not come again in a replay.
+_REPLAYED = (_GiveUp, ArithmeticError, MemoryError, TypeError, ValueError)
+
+
 @dataclass(frozen=True)
 class Group:
     steps: list[Step]
@@ -57,7 +61,7 @@ class Group:
         try:
             with np.errstate(**strict):
                 self._compute(values, now)
-        except Exception:
+        except _REPLAYED:
             return False
         for slot in self.freed:
             slots[slot] = None
@@ -84,6 +88,8 @@ class Group:
                 continue
             for step in steps:
                 now.origin, now.label = step.origin, step.op.name
+                if _kernel(step).function is operator.invert and type(values[id(step.args[0])]) is bool:
+                    raise _GiveUp  # Python warns of this, and not through np.errstate
                 value = values[id(step)] = _eagerly(step, values)
                 if self.check and step.checked and not is_finite(np.asarray(value)):
                     raise _GiveUp
@@ -99,8 +105,8 @@ class _Sweep:
         operands = {id(arg): values[id(arg)] for step in steps for arg in step.args if id(arg) in values}
         size = math.prod(shape)
         flat = all(np.size(value) in (1, size) for value in operands.values())
-        if not flat and any(_kernel(step).ufunc is np.power for step in steps):
-            raise _GiveUp  # power picks its loop by the strides that it sees, which blocks would change
+        if not flat and any(_depends_on_loop(step, operands, size) for step in steps):
+            raise _GiveUp
         self._shape = (size,) if flat else shape
         if flat:
             operands = {
@@ -115,6 +121,8 @@ class _Sweep:
             self._whole[id(step)] = values[id(step)].reshape(self._shape)
         row_bytes = math.prod(self._shape[1:]) * max(dtype.itemsize for dtype in self._dtypes.values())
         self._rows = max(1, _BLOCK_BYTES // row_bytes)
+        while flat and size % self._rows == 1:
+            self._rows += _CACHE_LINE  # a block of one element would hide from power what is broadcast
         self._buffers = self._assign_buffers(kept)
         self._suspects = self._find_suspects() if check else set()
 
@@ -173,6 +181,14 @@ class _Sweep:
         checked = [step for step in self._steps if step.checked and self._dtypes[step].kind in "fc"]
         betrayed = {id(arg) for step in checked for arg in _operands_kept_by(step)}
         return {step for step in checked if id(step) not in betrayed}
+
+
+def _depends_on_loop(step: Step, operands: dict[int, Any], size: int) -> bool:
+    """Whether blocks of rows could change the bits, by changing the inner loops that NumPy runs."""
+    ufunc = _kernel(step).ufunc
+    if ufunc is np.power:  # it has shortcuts for an exponent that stays the same along a loop
+        return any(np.size(operands[id(arg)]) not in (1, size) for arg in step.args if id(arg) in operands)
+    return ufunc in (np.fmax, np.fmin)  # the end of a loop picks the other of 0.0 and -0.0
 
 
 def _operands_kept_by(step: Step) -> Iterator[Any]:

@@ -23,4 +23,4 @@ def find_fusable_groups(program: Program) -> Program:
 
 def _is_elementwise(step: Step) -> bool:
     kernel = pure_kernel(step)
-    return kernel is not None and kernel.ufunc is not None and len(step.args) <= 2
+    return kernel is not None and kernel.ufunc is not None and len(step.args) == kernel.ufunc.nin <= 2
