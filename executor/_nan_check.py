@@ -12,6 +12,7 @@ from ._failures import describe
 from ._graph import Kernel, Scope, current_scope
 
 _INEXACT = (float, complex, np.inexact)
+_UNINITIALISED = ("numpy.empty", "numpy.empty_like")
 
 
 class unchecked:
@@ -53,37 +54,58 @@ def check_input(name: str, value: Any) -> None:
 
 
 def check_result(kernel: Kernel, args: Sequence[Any], result: Any) -> None:
-    if kernel.key == "numpy.empty_like":
+    if kernel.key in _UNINITIALISED:
         return  # its values mean nothing
     if kernel.key == "constant" and result.ndim:
         return check_input("the input given to asarray", result)
-    for path, values in _floats_in(result):
-        if not is_finite(values):
-            _blame(kernel, args, f"result{path}", values)
-
-
-def _blame(kernel: Kernel, args: Sequence[Any], which: str, values: Any) -> None:
-    """Raises unless the op only passed on what its inputs held."""
-    elementwise = kernel.ufunc is not None and values.shape == np.broadcast(*args).shape
-    nan, infinite = np.isnan(values), np.isinf(values)
-    for _, given in _floats_in(args):
-        had_nan, had_either = np.isnan(given), ~np.isfinite(given)
-        nan &= ~(had_nan if elementwise else had_nan.any())
-        infinite &= ~(had_either if elementwise else had_either.any())
-    if not (nan.any() or infinite.any()):
+    if kernel.name == "reader" and not args:
+        return check_input("the reader's item", result)
+    suspects = [(path, values) for path, values in _floats_in(result) if not is_finite(values)]
+    if not suspects:
         return
-    index = _first(nan | infinite)
-    inputs = [_input_at(arg, index, values.shape, elementwise) for arg in args]
-    raise FloatingPointError(
-        f"{kernel.name} made {_counts(nan, infinite)} in its {which}; "
-        f"the first is {values[index]}, at index {index}"
-        + (f", where its inputs are {', '.join(inputs)}" if inputs else "")
-    )
+    operands = _elementwise_operands(kernel, args, suspects[0][1].shape)
+    had_nan, had_either = _held(operands or args, elementwise=bool(operands))
+    if operands and "where" in kernel.keywords:  # the other elements are uninitialised
+        skipped = np.logical_not(args[len(operands) + kernel.keywords.index("where")])
+        had_nan, had_either = had_nan | skipped, had_either | skipped
+    for path, values in suspects:
+        nan, infinite = np.isnan(values) & ~had_nan, np.isinf(values) & ~had_either
+        if nan.any() or infinite.any():
+            index = _first(nan | infinite)
+            inputs = [_input_at(arg, index, values.shape) for arg in operands or args]
+            raise FloatingPointError(
+                f"{kernel.name} made {_counts(nan, infinite)} in its result{path}; "
+                f"the first is {values[index]}, at index {index}"
+                + (f", where its inputs are {', '.join(inputs)}" if inputs else "")
+            )
 
 
-def _input_at(arg: Any, index: tuple[int, ...], shape: tuple[int, ...], elementwise: bool) -> str:
-    if elementwise:
-        return str(np.broadcast_to(arg, shape)[index])
+def _elementwise_operands(kernel: Kernel, args: Sequence[Any], shape: tuple[int, ...]) -> list[Any] | None:
+    """The operands in the result's shape, if each element of the result depends only on theirs."""
+    ufunc = np.divmod if kernel.function is divmod else kernel.ufunc or kernel.function
+    if not isinstance(ufunc, np.ufunc) or ufunc.signature is not None:
+        return None
+    operands = args[: len(args) - len(kernel.keywords)]
+    # Operators mean something else for two lists, and for a matrix.
+    if all(isinstance(arg, list | tuple) for arg in operands) or np.matrix in map(type, operands):
+        return None
+    try:
+        return [np.broadcast_to(arg, shape) for arg in operands]
+    except (TypeError, ValueError):  # objects with operators of their own
+        return None
+
+
+def _held(args: Sequence[Any], elementwise: bool) -> tuple[Any, Any]:
+    """Where the inputs held a NaN, and where a NaN or an infinity; or just whether they did."""
+    had_nan = had_either = np.False_
+    for _, given in _floats_in(args):
+        nan, either = np.isnan(given), ~np.isfinite(given)
+        had_nan = had_nan | (nan if elementwise else nan.any())
+        had_either = had_either | (either if elementwise else either.any())
+    return had_nan, had_either
+
+
+def _input_at(arg: Any, index: tuple[int, ...], shape: tuple[int, ...]) -> str:
     if isinstance(arg, np.ndarray) and arg.shape in (shape, ()):
         return str(arg[index if arg.ndim else ()])
     return str(arg) if isinstance(arg, int | float | complex | np.number) else describe(arg)
@@ -95,7 +117,7 @@ def _floats_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value.filled(0)
     elif isinstance(value, _INEXACT) or (isinstance(value, np.ndarray) and value.dtype.kind in "fc"):
         yield path, np.asarray(value)
-    elif isinstance(value, np.ndarray) and value.dtype.names:
+    elif isinstance(value, np.ndarray | np.void) and value.dtype.names:
         for name in value.dtype.names:
             yield from _floats_in(value[name], f"{path}[{name!r}]")
     elif isinstance(value, list | tuple | dict) and path.count("[") < 8:  # a container may hold itself
