@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import os
 import shutil
+import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,18 @@ from .decode import decode
 from .encode import encode
 
 type _Path = str | os.PathLike[str]
+
+# What tables that make no sense raise on their way through Python and NumPy.
+_MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
 
 
 def save(path: _Path, outputs: Any, *, origins: bool = True, relative_to: _Path | None = None) -> None:
@@ -23,19 +37,22 @@ def save(path: _Path, outputs: Any, *, origins: bool = True, relative_to: _Path 
     """
     graph, arrays = encode(outputs, origins=origins, root=relative_to)
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():  # the rename would remove a device or a pipe
+        raise ValueError(f"cannot save to {os.fspath(path)}: it is not a regular file")
     draft = target.with_name(f".{os.urandom(8).hex()}.draft")
     try:
         with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)  # first, in case the file is private
             container.write(file, graph, arrays)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def load(path: _Path) -> Any:
@@ -59,5 +76,5 @@ def _read(file: io.BufferedIOBase, name: str) -> Any:
         return decode(*container.read(file))
     except container.Unreadable as error:
         raise ValueError(f"cannot load {name}: {error}") from None
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except _MALFORMED as error:
         raise ValueError(f"cannot load {name}: it is damaged ({type(error).__name__}: {error})") from error

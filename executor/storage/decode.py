@@ -87,7 +87,10 @@ def _op(row: Any, reader: Reader, bodies: list[Body]) -> Op:
 def _validate(node: Node) -> None:
     op = node.op
     if isinstance(op, Kernel):
-        check_pure(op, node.args)
+        try:
+            check_pure(op, node.args)
+        except TypeError:
+            raise Unreadable(f"its op {op.key!r} has arguments that a pure op may not have") from None
     elif isinstance(op, Control):
         if any(len(body.parameters) != len(node.args) - (op.name == "cond") for body in op.bodies):
             raise ValueError(f"a {op.name} with the wrong number of arguments")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,7 @@ _COLLECTIONS: dict[str, Callable[[list[Any]], Any]] = {
 
 class Writer:
     def __init__(self) -> None:
-        self.table: list[list[Any]] = []  # dtype, shape and order of each array
+        self.table: list[list[Any]] = []  # dtype, shape and order of the axes of each array
         self.arrays: list[memoryview] = []
         self._indexes: dict[int, tuple[int, object]] = {}
 
@@ -52,8 +54,10 @@ class Writer:
             return ["namedtuple", kind.__name__, value._fields, *map(self.encode, value)]
         if isinstance(value, np.dtype):
             return ["dtype", self._dtype(value)]
-        if kind in (float, bytes):
-            return [kind.__name__, value.hex()]
+        if kind is float:
+            return ["float", struct.pack(">d", value).hex()]  # a NaN has a sign and a payload
+        if kind is bytes:
+            return ["bytes", value.hex()]
         if kind is type and value in _TYPE_NAMES:
             return ["type", _TYPE_NAMES[value]]
         for tag, singleton in _SINGLETONS.items():
@@ -64,25 +68,37 @@ class Writer:
     def _dtype(self, dtype: np.dtype[Any]) -> Any:
         if dtype.hasobject:
             raise TypeError(f"a file cannot hold the dtype {dtype}, which only pickle could store")
-        return self.encode(dtype_to_descr(dtype))
+        with suppress(ValueError):  # fields that overlap or are out of order have no description
+            if descr_to_dtype(descr := dtype_to_descr(dtype)) == dtype:
+                return self.encode(descr)
+        raise TypeError(f"a file cannot hold the dtype {dtype}")
 
     def _array(self, value: Any) -> int:
         if id(value) not in self._indexes:
             array = np.asarray(value)
-            order = "F" if array.flags.fnc else "C"
+            axes = _memory_order(array)
             self._indexes[id(value)] = len(self.table), value
-            self.table.append([self._dtype(array.dtype), array.shape, order])
-            self.arrays.append((array.T if order == "F" else array).ravel().view(np.uint8).data)
+            self.table.append([self._dtype(array.dtype), array.shape, axes])
+            self.arrays.append(array.transpose(axes).ravel().view(np.uint8).data)
         return self._indexes[id(value)][0]
+
+
+def _memory_order(array: Any) -> list[int]:
+    """The axes, outermost first. Sums add in this order, so it decides their last bits."""
+    axes = list(range(array.ndim))
+    if array.flags.c_contiguous or 0 in array.strides:
+        return axes
+    return sorted(axes, key=lambda axis: -abs(array.strides[axis]))
 
 
 class Reader:
     def __init__(self, table: list[list[Any]], data: bytes) -> None:
         self._arrays: list[Any] = []
         offset = 0
-        for descr, shape, order in table:
+        for descr, shape, axes in table:
             flat = np.frombuffer(data, self._dtype(descr), math.prod(shape), offset)
-            self._arrays.append(flat.reshape(shape, order=order).copy(order))
+            stored = flat.reshape([shape[axis] for axis in axes]).copy()
+            self._arrays.append(stored.transpose([axes.index(axis) for axis in range(len(shape))]))
             offset += flat.nbytes
 
     def decode(self, value: Any) -> Any:
@@ -100,7 +116,7 @@ class Reader:
             case ["dtype", descr]:
                 return self._dtype(descr)
             case ["float", text]:
-                return float.fromhex(text)
+                return struct.unpack(">d", bytes.fromhex(text))[0]
             case ["bytes", text]:
                 return bytes.fromhex(text)
             case ["type", name]:
