@@ -25,8 +25,9 @@ _BLOCK_BYTES = 1 << 17
 _CACHE_LINE = 64
 _DOT_PIECE = 8192  # OpenBLAS wakes its threads for a longer dot product
 
+_ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide}
 # Exactly rounded, so their bits do not depend on which of NumPy's loops an overlap selects.
-_IN_PLACE = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.square, np.sqrt}
+_IN_PLACE = _ARITHMETIC | {np.negative, np.absolute, np.square, np.sqrt}
 # A NaN or an infinity in an operand always shows in the result, so checking the result is enough.
 _KEEPS_NON_FINITE = _IN_PLACE | {np.positive, np.sin, np.cos, np.log, np.log1p, np.floor, np.ceil, np.rint}
 
@@ -127,8 +128,8 @@ class _Sweep:
         self._suspects = self._find_suspects() if check else set()
 
     def run(self, now: tracer.running) -> None:
-        blocks = self._fixed | self._buffers
         code = [self._instruction(step) for step in self._steps]
+        blocks = self._fixed | self._buffers
         whole, length = self._whole.items(), self._shape[0]
         for start in range(0, length, self._rows):
             stop = start + self._rows
@@ -138,15 +139,23 @@ class _Sweep:
                 blocks |= {key: buffer[: length - start] for key, buffer in self._buffers.items()}
             for now.origin, now.label, ufunc, a, b, out, suspect in code:
                 if b:
-                    ufunc(blocks[a], blocks[b], out=blocks[out])
+                    ufunc(blocks[a], blocks[b], blocks[out])
                 else:
-                    ufunc(blocks[a], out=blocks[out])
+                    ufunc(blocks[a], blocks[out])
                 if suspect and not _block_is_finite(blocks[out]):
                     raise _GiveUp
 
     def _instruction(self, step: Step) -> tuple[Any, ...]:
-        a, b = id(step.args[0]), id(step.args[1]) if len(step.args) == 2 else 0
+        a, b, *_ = *(self._operand(step, arg) for arg in step.args), 0
         return step.origin, step.op.name, _into(step), a, b, id(step), step in self._suspects
+
+    def _operand(self, step: Step, arg: object) -> int:
+        dtype = self._dtypes[step]
+        if type(arg) not in (int, float) or dtype.kind != "f" or _kernel(step).ufunc not in _ARITHMETIC:
+            return id(arg)
+        converted = np.asarray(arg, dtype)  # as NumPy would do again for each block
+        self._fixed[id(converted)] = converted
+        return id(converted)
 
     def _spans_rows(self, value: Any) -> bool:
         return np.ndim(value) == len(self._shape) and len(value) == self._shape[0]
@@ -220,8 +229,10 @@ def _eagerly(step: Step, values: dict[int, Any]) -> Any:
 
 
 def _into(step: Step) -> Any:
-    """The step as a function with `out=`."""
+    """The step as a function whose last argument is its `out`."""
     kernel = _kernel(step)
+    if kernel.ufunc in (np.maximum, np.minimum):  # which take it only by name
+        return lambda a, b, out: kernel.ufunc(a, b, out=out)
     # For some exponents `**` takes another ufunc than power, with other bits.
     return _raise_into if kernel.function is operator.pow else kernel.ufunc
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import tracer
 
-_NAME = "<op>"
+_NAME = "<op>"  # the tracer hides frames of this name
 
 # Each is on one line, so that moving its first line moves every instruction.
 UNARY: Callable[..., Any] = lambda function, a: function(a)  # noqa: E731

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice
+from types import FunctionType, MethodType
 from typing import Any
 
 from numpy import ndarray
@@ -11,11 +12,11 @@ from numpy import ndarray
 import tracer
 
 from ._blocks import SMALLEST
-from ._callers import drop_caller_frames
+from ._callers import GENERAL, drop_caller_frames
 from ._failures import Trail, report
-from ._feed import data_value
+from ._feed import data_value, is_lazy
 from ._graph import Data, Kernel, Result
-from ._nan_check import check_result
+from ._nan_check import check_result, held_before_writing
 from ._plan import ANY, FUSED, ONE, TWO, Plan
 from ._program import Step
 
@@ -29,7 +30,7 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
     with tracer.running(None, "", within=site) as now:
         try:
             for now.origin, now.label, way, call, function, a, b, out, freed, step in instructions:
-                if way == TWO:
+                if not way:  # TWO, the commonest, with no global to load
                     values[out] = call(function, values[a], values[b])
                 elif way == ONE:
                     values[out] = call(function, values[a])
@@ -77,22 +78,28 @@ def _perform(
         result, args[0][op.index] = args[0][op.index], None
         return result
 
+    held = None
     split = len(args) - len(op.keywords)
     keywords = dict(zip(op.keywords, args[split:], strict=True)) if op.keywords else {}
     if op.function is None:
+        if isinstance(args[0], type):  # its unbound method would take `out` in a place that nobody checked
+            raise TypeError(f"{op.name}() needs an array, not a class")
         result = call(getattr(args[0], op.name), args[1:split], keywords)
     elif op.key is not None:
         result = call(op.function, args[:split], keywords)
     else:
+        held = held_before_writing(args) if check and step.checked else None
         # Its own block tells a note left from before this op from one made by an op inside it.
         with tracer.running(step.origin, op.name, within=site):
             try:
-                result = op.function(*args[:split], **keywords)
+                # Python code has frames of its own for its warnings to point at.
+                in_python = isinstance(op.function, FunctionType | MethodType)
+                result = (GENERAL if in_python else call)(op.function, args[:split], keywords)
             except BaseException as error:
                 report(error, step, args, site, trail)
                 raise
     if check and step.checked:
-        check_result(op, args, result)
+        check_result(op, args, result, held)
     return result
 
 
@@ -104,12 +111,18 @@ def _hand_over(values: list[Any], slots: tuple[int, ...], last_used: list[int]) 
     return args
 
 
+def _truth(test: Any) -> bool:
+    if is_lazy(test):
+        raise TypeError("cond and while_loop need their test's value at once, so it cannot be a Dask array")
+    return bool(test)
+
+
 def _call(plans: list[Plan], args: list[Any], site: tracer.Origin | None, trail: Trail) -> list[Any]:
     return execute(plans[0], args, site, trail)
 
 
 def _cond(plans: list[Plan], args: list[Any], site: tracer.Origin | None, trail: Trail) -> list[Any]:
-    taken = bool(args.pop(0))
+    taken = _truth(args.pop(0))
     return execute(plans[not taken], args, site, (*trail, taken))
 
 
@@ -117,7 +130,7 @@ def _while_loop(plans: list[Plan], args: list[Any], site: tracer.Origin | None, 
     test, body = plans
     closure = args[len(body.results) :]
     iteration = 0
-    while execute(test, args.copy(), site, (*trail, iteration))[0]:
+    while _truth(execute(test, args.copy(), site, (*trail, iteration))[0]):
         args[:] = execute(body, args, site, (*trail, iteration)) + closure
         iteration += 1
     return args[: len(body.results)]

@@ -88,6 +88,7 @@ class Body:
         self.parameters: list[Node] = []
         self.results: list[Any] = []
         self.base: tracer.Origin | None = None  # the stack under which it was built
+        self.saved_base: tracer.Origin | None = None  # the same after load(), whose origins lack it
 
 
 class Scope(NamedTuple):

@@ -141,6 +141,8 @@ class _Level:
         if self._body is not None and self._site is None:
             return None  # without the call site's, the frames inside a body are no whole traceback
         origin = node.__tracer_origin__
+        if origin is not None and self._body is None and node.owner is not None:
+            return origin.continuing(node.owner.saved_base)  # it is used outside its body
         if origin is None or self._body is None or self._body.base is None:
             return origin
         if id(origin) not in self._relative:

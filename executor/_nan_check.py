@@ -11,6 +11,8 @@ import numpy as np
 from ._failures import describe
 from ._graph import Kernel, Scope, current_scope
 
+type _Held = tuple[Any, Any]
+
 _INEXACT = (float, complex, np.inexact)
 _UNINITIALISED = ("numpy.empty", "numpy.empty_like")
 
@@ -53,7 +55,14 @@ def check_input(name: str, value: Any) -> None:
             )
 
 
-def check_result(kernel: Kernel, args: Sequence[Any], result: Any) -> None:
+def held_before_writing(args: Sequence[Any]) -> _Held:
+    """For a Python kernel, which may write a NaN into its own argument."""
+    if all(is_finite(values) for _, values in _floats_in(args)):
+        return np.False_, np.False_
+    return _held(args, elementwise=False)
+
+
+def check_result(kernel: Kernel, args: Sequence[Any], result: Any, held: _Held | None = None) -> None:
     if kernel.key in _UNINITIALISED:
         return  # its values mean nothing
     if kernel.key == "constant" and result.ndim:
@@ -64,7 +73,7 @@ def check_result(kernel: Kernel, args: Sequence[Any], result: Any) -> None:
     if not suspects:
         return
     operands = _elementwise_operands(kernel, args, suspects[0][1].shape)
-    had_nan, had_either = _held(operands or args, elementwise=bool(operands))
+    had_nan, had_either = held if held and not operands else _held(operands or args, bool(operands))
     if operands and "where" in kernel.keywords:  # the other elements are uninitialised
         skipped = np.logical_not(args[len(operands) + kernel.keywords.index("where")])
         had_nan, had_either = had_nan | skipped, had_either | skipped
@@ -95,7 +104,7 @@ def _elementwise_operands(kernel: Kernel, args: Sequence[Any], shape: tuple[int,
         return None
 
 
-def _held(args: Sequence[Any], elementwise: bool) -> tuple[Any, Any]:
+def _held(args: Sequence[Any], elementwise: bool) -> _Held:
     """Where the inputs held a NaN, and where a NaN or an infinity; or just whether they did."""
     had_nan = had_either = np.False_
     for _, given in _floats_in(args):
@@ -113,6 +122,8 @@ def _input_at(arg: Any, index: tuple[int, ...], shape: tuple[int, ...]) -> str:
 
 def _floats_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each array of floats in a value, with the indexes that lead to it."""
+    if hasattr(type(value), "__dask_graph__"):
+        raise TypeError("check_nan_inf needs values at once, so it cannot run on Dask arrays; turn it off")
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "fc":
         yield path, value.filled(0)
     elif isinstance(value, _INEXACT) or (isinstance(value, np.ndarray) and value.dtype.kind in "fc"):

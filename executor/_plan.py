@@ -72,14 +72,14 @@ class _Planner:
         if plain and len(operands) in (1, 2) and not (self._check and step.checked):
             assert type(op) is Kernel
             way, template = (ONE, UNARY) if len(operands) == 1 else (TWO, BINARY)
-            call = self._caller(step, way, template)
+            call = self._caller(step, template)
             return origin, op.name, way, call, op.function, operands[0], operands[-1], out, tuple(freed), step
         if type(op) is Invoke:
             plans = [make_plan(inner, self._check and step.checked, self._plans) for inner in op.programs]
             test = step.args[0] if op.name == "cond" else None  # kept, since a report describes it
             handed = [self._slot_of[arg] for arg in dying if arg is not test]
             return origin, op.name, CONTROL, None, plans, tuple(operands), handed, out, tuple(freed), step
-        call = self._caller(step, ANY, GENERAL)
+        call = self._caller(step, GENERAL)
         return origin, op.name, ANY, call, None, tuple(operands), None, out, tuple(freed), step
 
     def _fused(self, steps: list[Step]) -> list[Instruction]:
@@ -102,8 +102,8 @@ class _Planner:
             *instructions,
         ]
 
-    def _caller(self, step: Step, way: int, template: Callable[..., Any]) -> Callable[..., Any]:
-        key = id(step.origin), way
+    def _caller(self, step: Step, template: Callable[..., Any]) -> Callable[..., Any]:
+        key = id(step.origin), id(template)
         if key not in self._callers:
             self._callers[key] = caller_at(step.origin, template)
         return self._callers[key]

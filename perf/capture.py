@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import gc
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -21,17 +22,23 @@ PEERS = ("JAX", "PyTorch")
 def at_depth(depth: int, function: Callable[[], object], calls: int) -> Side:
     """Calls `function` under exactly `depth` frames, each of another function, in a thread of its own."""
     results: SimpleQueue[float] = SimpleQueue()
+    kept: list[object] = []  # for the whole run, as a growing graph keeps them
 
     def innermost() -> None:
+        f, turns = function, calls // 10
         start = perf_counter()
-        kept = [function() for _ in repeat(None, calls)]
-        results.put((perf_counter() - start) / len(kept))
+        kept.append([(f(), f(), f(), f(), f(), f(), f(), f(), f(), f()) for _ in repeat(None, turns)])
+        middle = perf_counter()
+        # The same loop without the calls, since it costs about as much as the fastest of them.
+        kept.append([(f, f, f, f, f, f, f, f, f, f) for _ in repeat(None, turns)])
+        results.put((2 * middle - start - perf_counter()) / calls)
 
     outermost = innermost
     for _ in range(depth - 1):
         outermost = eval("lambda: inner()", {"inner": outermost})
 
     def sample() -> float:
+        gc.disable()  # a collection would land on whichever side happened to start it
         _thread.start_new_thread(outermost, ())
         return results.get()
 
@@ -43,17 +50,17 @@ def peers(depth: int) -> dict[str, Side]:
     if find_spec("jax"):
         from jaxlib.xla_client import Traceback
 
-        found["JAX"] = at_depth(depth, Traceback.get_traceback, 20_000)
+        found["JAX"] = at_depth(depth, Traceback.get_traceback, 10_000)
     if find_spec("torch"):
         from torch._C._profiler import gather_traceback
 
-        found["PyTorch"] = at_depth(depth, partial(gather_traceback, True, False, False), 20_000)
+        found["PyTorch"] = at_depth(depth, partial(gather_traceback, True, False, False), 10_000)
     return found
 
 
 def _sides(depth: int) -> dict[str, Side]:
     return {
-        "tracer": at_depth(depth, tracer.capture, 20_000),
+        "tracer": at_depth(depth, tracer.capture, 10_000),
         **peers(depth),
         "extract_stack": at_depth(depth, traceback.extract_stack, 100),
     }

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from traceback import FrameSummary, StackSummary
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._hiding import Hiding
+from ._hiding import STAND_IN, Hiding
 from ._origin import filename_of
 from ._positions import position
 from ._source import source_lines
@@ -59,6 +59,7 @@ def resolve(steps: Sequence[Step], rules: Hiding) -> Iterator[Entry]:
             yield step._replace(hidden=True) if hidden else step
             continue
         code, offset = step
+        hidden = hidden or code.co_name == STAND_IN
         first, last, column, last_column = position(code, offset)
         frame = Frame(filename, first, code.co_name, last, column, last_column, hidden=hidden)
         yield frame if hidden else _with_source(frame, source_lines(code), rules.context)

@@ -22,7 +22,7 @@ class running(core.Activity):
     is set, `origin` continues it.
     """
 
-    __slots__ = ("_outer",)
+    __slots__ = ("_failed", "_outer")
 
     def __init__(self, origin: Origin | None, label: str, *, within: Origin | None = None) -> None:
         self.origin, self.label, self.within = origin, label, within
@@ -32,7 +32,8 @@ class running(core.Activity):
         frame = sys._getframe(1)
         while frame.f_back is not None and _enters_for_its_caller(frame, frame.f_back):
             frame = frame.f_back
-        self.origin = self.origin  # the op starts now, however long ago this object was made
+        self._reports_before = core.reports_made()
+        self._failed: tuple[Origin | None, int] = None, 0  # the last op that was blamed here, and its report
         self._code, self._frame_id = frame.f_code, id(frame)
         self._outer = core.activities.get(self._frame_id)
         core.activities[self._frame_id] = self

@@ -22,7 +22,7 @@ def decode(graph: dict[str, Any], data: bytes) -> Any:
     literals = [reader.decode(row) for row in graph["literals"]]
     frames = [_frame(row, graph["files"]) for row in graph["frames"]]
     origins = [tracer.Origin.from_frames(frames[index] for index in row) for row in graph["origins"]]
-    bodies = [Body(str(name)) for name, _, _ in graph["bodies"]]
+    bodies = [Body(str(name)) for name, *_ in graph["bodies"]]
     sites = [
         (_op(op, reader, bodies), _at(origins, origin), Scope(_at(bodies, body), bool(checked)))
         for op, origin, body, checked in graph["sites"]
@@ -37,8 +37,9 @@ def decode(graph: dict[str, Any], data: bytes) -> Any:
         node = Node(op, tuple(resolve(args)))
         node.__tracer_origin__, node.scope = origin, scope
         nodes.append(node)
-    for body, (_, parameters, results) in zip(bodies, graph["bodies"], strict=True):
+    for body, (_, parameters, results, *base) in zip(bodies, graph["bodies"], strict=True):
         body.parameters, body.results = [nodes[index] for index in parameters], resolve(results)
+        body.saved_base = _at(origins, base[0] if base else None)
     for node in nodes:
         _validate(node)
 

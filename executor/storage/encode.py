@@ -92,7 +92,7 @@ class _Encoder:
     def body(self, body: Body) -> list[Any]:
         parameters = [self._nodes[node] for node in body.parameters if node in self._nodes]
         results = [self.reference(r) for r in body.results if type(r) is not Node or r in self._nodes]
-        return [body.name, parameters, results]
+        return [body.name, parameters, results, self._origin_index(body.base or body.saved_base)]
 
     def reference(self, arg: Any) -> int:
         """The index of a node, or -1 minus the index of a literal."""
@@ -137,10 +137,13 @@ class _Encoder:
 
     def _origin(self, node: Node) -> int | None:
         origin = node.__tracer_origin__
+        if origin is not None and node.owner is not None and node.owner.base is not None:
+            origin = origin.relative_to(node.owner.base)
+        return self._origin_index(origin)
+
+    def _origin_index(self, origin: tracer.Origin | None) -> int | None:
         if origin is None or not self._with_origins:
             return None
-        if node.owner is not None and node.owner.base is not None:
-            origin = origin.relative_to(node.owner.base)
         return self.tables["origins"].index([self._frame(entry) for entry in origin.to_dicts()])
 
     def _frame(self, entry: dict[str, Any]) -> int:

@@ -295,3 +295,9 @@ def test_the_flag_finds_one_bad_value_in_a_fused_chain(tmp_path):
     assert (done.returncode, done.stdout) == (1, "")
     assert "log made 1 NaN" in message and "(499997,)" in message and "Warning" not in message
     assert "line 11, in <module>" in note and "line 6, in returns" in note
+
+
+def test_a_kernel_that_writes_a_nan_into_its_argument_is_blamed():
+    graph = executor.apply(lambda a: np.log(a, out=a), executor.asarray([-1.0]))
+    with pytest.raises(FloatingPointError, match="<lambda> made 1 NaN"):
+        graph.compute(check_nan_inf=True)

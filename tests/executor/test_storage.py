@@ -14,7 +14,8 @@ import pytest
 import executor
 import tracer
 from executor import asarray, placeholder
-from executor._catalog import KERNELS
+from executor._catalog import KERNELS, kernel_for
+from executor._graph import Node
 from tests.support import blamed_line, caught, note_of, run_python, write_source
 
 HEADER = struct.Struct("<12sIQQI")
@@ -387,3 +388,24 @@ class TestBadFiles:
     def test_tables_that_make_no_sense(self, old, new, content, path):
         edit_tables(path, old, new)
         assert "damaged" in refusal(path)
+
+
+def test_an_op_that_left_its_body_keeps_its_outer_frames(traced, tmp_path):
+    kept = []
+
+    @executor.function
+    def layer(x):
+        kept.append(executor.asarray([1, 2]) + executor.asarray([1, 2, 3]))
+        return x
+
+    layer(executor.asarray(1))
+    executor.save(tmp_path / "graph", kept[0])
+    assert note_of(caught(executor.load(tmp_path / "graph").compute)) == note_of(caught(kept[0].compute))
+
+
+def test_a_method_is_not_called_on_a_class(tmp_path):
+    fed = np.zeros(())
+    node = Node(kernel_for("method.sum"), (np.float64, np.float64(5), 0, None, fed))
+    with pytest.raises(TypeError, match="not a class"):
+        executor.Array(node).compute()
+    assert fed == 0

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import executor
+import tracer
 from executor._blocks import SMALLEST
 from tests.support import blamed_line, caught, run_python, write_source
 
@@ -176,3 +177,10 @@ def test_a_program_prints_the_same_warning_as_its_eager_twin(tmp_path):
     eager, deferred = run_python(script), run_python("-m", "tracer", "run", script, "deferred")
     assert "model.py:6: RuntimeWarning" in eager.stderr
     assert (deferred.stdout, deferred.stderr) == (eager.stdout, eager.stderr)
+
+
+def test_a_ufunc_given_to_apply_warns_at_that_line(traced):
+    graph = executor.apply(np.log, executor.asarray([0.0]))
+    with pytest.warns(RuntimeWarning) as seen:
+        graph.compute()
+    assert [(w.filename, w.lineno) for w in seen] == [tracer.origin_of(graph).location()]

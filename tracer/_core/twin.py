@@ -55,21 +55,13 @@ class Snapshot:
 
 
 class Activity:
-    __slots__ = ("_code", "_frame_id", "_origin", "_reports_before", "label", "within")
+    __slots__ = ("_code", "_frame_id", "_reports_before", "label", "origin", "within")
+    origin: Origin | None
     label: str | None
     within: Origin | None
     _code: CodeType
     _frame_id: int
     _reports_before: int
-
-    @property
-    def origin(self) -> Origin | None:
-        return self._origin
-
-    @origin.setter
-    def origin(self, origin: Origin | None) -> None:
-        # A new op starts, so every report made so far is older than it.
-        self._origin, self._reports_before = origin, _report_count
 
 
 def configure(
@@ -83,6 +75,10 @@ def count_report() -> int:
     global _report_count
     _report_count = number = next(_report_numbers)
     return number
+
+
+def reports_made() -> int:
+    return _report_count
 
 
 def fetch_with(function: Callable[[], Origin | None] | None) -> None:
@@ -203,6 +199,7 @@ def _act(event: int, site: Site, frame: FrameType, value: object) -> None:
         activity = Activity()
         activity.origin, activity.within, activity._code = origin_of(op), None, frame.f_code
         activity.label = None if op is None else type(op).__name__
+        activity._reports_before = _report_count
         activities[id(frame)] = activity
     if event == _RETURN and builds is not None:
         op = value if builds == RESULT else _argument(frame, builds, starting=False)

@@ -43,29 +43,8 @@ activity_dealloc(PyObject *self)
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *
-activity_get_origin(PyObject *self, void *Py_UNUSED(closure))
-{
-    PyObject *origin = ((Activity *)self)->origin;
-    return Py_NewRef(origin ? origin : Py_None);
-}
-
-/* A new op starts, so every report made so far is older than it. */
-static int
-activity_set_origin(PyObject *self, PyObject *origin, void *Py_UNUSED(closure))
-{
-    Activity *activity = (Activity *)self;
-    activity->reports_before = report_count;
-    Py_XSETREF(activity->origin, Py_XNewRef(origin));
-    return 0;
-}
-
-static PyGetSetDef activity_properties[] = {
-    {"origin", activity_get_origin, activity_set_origin, NULL, NULL},
-    {0},
-};
-
 static PyMemberDef activity_members[] = {
+    {"origin", Py_T_OBJECT_EX, offsetof(Activity, origin), 0, NULL},
     {"label", Py_T_OBJECT_EX, offsetof(Activity, label), 0, NULL},
     {"within", Py_T_OBJECT_EX, offsetof(Activity, within), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(Activity, code), 0, NULL},
@@ -82,7 +61,6 @@ PyTypeObject ActivityType = {
     .tp_new = activity_alloc,
     .tp_dealloc = activity_dealloc,
     .tp_members = activity_members,
-    .tp_getset = activity_properties,
 };
 
 /* The origin of the op that `frame` runs: NULL if there is none, or on an error. */
@@ -166,6 +144,12 @@ count_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
+reports_made(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyLong_FromSsize_t(report_count);
+}
+
+static PyObject *
 fetch_with(PyObject *Py_UNUSED(module), PyObject *function)
 {
     if (fetch == NULL && function != Py_None) {
@@ -179,6 +163,7 @@ static PyMethodDef functions[] = {
     {"capture", _PyCFunction_CAST(capture), METH_FASTCALL,
      "capture($module, /)\n--\n\nThe caller's stack as an Origin, traced or not."},
     {"fetch_with", fetch_with, METH_O, NULL},
+    {"reports_made", reports_made, METH_NOARGS, NULL},
     {"count_report", count_report, METH_NOARGS, NULL},
     {0},
 };

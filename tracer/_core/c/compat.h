@@ -60,7 +60,7 @@ frame_position(Frame *frame)
 {
 #if defined(Py_GIL_DISABLED)
     /* Threads run their own copies of the bytecode, which can be freed while the code lives. */
-    return (Position)(_PyCode_CODE(frame_code(frame)) + _PyInterpreterFrame_LASTI(frame));
+    return frame_is_shim(frame) ? 0 : (Position)(_PyCode_CODE(frame_code(frame)) + _PyInterpreterFrame_LASTI(frame));
 #elif PY_VERSION_HEX >= 0x030D0000
     return (Position)frame->instr_ptr;
 #else
@@ -68,10 +68,13 @@ frame_position(Frame *frame)
 #endif
 }
 
-/* In bytes, as f_lasti; -1 for a frame that has not started, which no traceback shows. */
+/* In bytes, as f_lasti; -1 for a shim (no code) or a frame that has not started: no traceback shows them. */
 static inline int
 position_offset(Position position, PyCodeObject *code)
 {
+    if (code == NULL) {
+        return -1;
+    }
     intptr_t offset = (intptr_t)(position - (Position)_PyCode_CODE(code));
     return offset < code->_co_firsttraceable * (intptr_t)sizeof(_Py_CODEUNIT) ? -1 : (int)offset;
 }
@@ -122,6 +125,7 @@ typedef PyMutex Lock;
 #define try_incref(object) PyUnstable_TryIncRef((PyObject *)(object))
 #define BEGIN_EXCLUSIVE(object) Py_BEGIN_CRITICAL_SECTION(object)
 #define END_EXCLUSIVE() Py_END_CRITICAL_SECTION()
+#define PER_THREAD_IF_PARALLEL _Thread_local
 #define GIL_SLOT {Py_mod_gil, Py_MOD_GIL_NOT_USED},
 #else
 typedef char Lock;
@@ -131,7 +135,26 @@ typedef char Lock;
 #define try_incref(object) (Py_REFCNT(object) > 0 && Py_NewRef(object))
 #define BEGIN_EXCLUSIVE(object) {
 #define END_EXCLUSIVE() }
+#define PER_THREAD_IF_PARALLEL
 #define GIL_SLOT
 #endif
+
+#ifdef __GNUC__
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define UNROLLED _Pragma("GCC unroll 4")
+#else
+#define RARELY(condition) (condition)
+#define UNROLLED
+#endif
+
+/* The same pointer, of which the compiler may assume nothing. */
+static inline void *
+opaque(void *pointer)
+{
+#ifdef __GNUC__
+    __asm__("" : "+r"(pointer));
+#endif
+    return pointer;
+}
 
 #endif

@@ -12,7 +12,7 @@ typedef struct Snapshot {
     int links;             /* how many parents it has */
     int depth;
     Position *positions;   /* innermost first */
-    PyCodeObject **codes;  /* owned, so that no position is reused while it is a key */
+    PyCodeObject **codes;  /* owned, so that no position is reused while it is a key; NULL for a shim */
     size_t hash;
     struct Snapshot *next; /* in its bucket of the intern table */
 } Snapshot;

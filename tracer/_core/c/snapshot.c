@@ -4,7 +4,7 @@
 enum {
     FEWEST_BUCKETS = 1024,
     RECENT = 256,    /* kept alive, so that a site whose ops die at once still finds its snapshot */
-    SHALLOW = 256,   /* deeper stacks are walked twice */
+    SHALLOW = 256,   /* deeper stacks take a slower path */
 };
 
 static Lock table_lock;
@@ -80,14 +80,25 @@ forget(Snapshot *snapshot)
     unlock(&table_lock);
 }
 
+static inline int
+same_positions(const Position *known, const Position *walked, int depth)
+{
+    /* No memcmp: its wide loads would stall on the narrow stores that the walk has just made. */
+    Position difference = 0;
+    UNROLLED
+    for (int i = 0; i < depth; i++) {
+        difference |= (Position)opaque((void *)known[i]) ^ walked[i];
+    }
+    return difference == 0;
+}
+
 static inline Snapshot *
 find(const Position *positions, int depth, size_t hash, Snapshot *parent)
 {
     lock(&table_lock);
     Snapshot *found = *bucket_for(hash);
     while (found && !(found->hash == hash && found->depth == depth && found->parent == parent &&
-                      memcmp(found->positions, positions, depth * sizeof(Position)) == 0 &&
-                      try_incref(found))) {
+                      same_positions(found->positions, positions, depth) && try_incref(found))) {
         found = found->next;
     }
     unlock(&table_lock);
@@ -112,67 +123,70 @@ make(Frame *top, int depth, size_t hash, Snapshot *parent)
     snapshot->positions = positions;
     snapshot->codes = (PyCodeObject **)(positions + depth);
     for (Frame *frame = top; snapshot->depth < depth; frame = frame->previous) {
-        if (!frame_is_shim(frame)) {
-            positions[snapshot->depth] = frame_position(frame);
-            snapshot->codes[snapshot->depth++] = (PyCodeObject *)Py_NewRef(frame_code(frame));
-        }
+        positions[snapshot->depth] = frame_position(frame);
+        snapshot->codes[snapshot->depth++] = frame_is_shim(frame) ? NULL : (void *)Py_NewRef(frame_code(frame));
     }
     intern(snapshot);
     return (PyObject *)snapshot;
 }
 
-/* The hot loop. Returns the depth, or -1 if `room` is too small. */
-static inline Py_ALWAYS_INLINE int
-walk(Frame *top, Frame *end, Position *positions, int room, size_t *hash)
+static inline size_t
+mix(size_t hash, Position position)
 {
-    int depth = 0;
-    size_t mixed = *hash;
-    for (Frame *frame = top; frame != end; frame = frame->previous) {
-        if (frame_is_shim(frame)) {
-            continue;
-        }
-        if (depth == room) {
-            return -1;
-        }
-        Position position = frame_position(frame);
-        positions[depth++] = position;
-        /* A rotation costs less than the load of `previous`, so hashing hides behind the walk. */
-        mixed = (mixed << 7 | mixed >> (8 * sizeof(size_t) - 7)) + position;
-    }
-    *hash = mixed;
-    return depth;
+    return (hash << 7 | hash >> (8 * sizeof(size_t) - 7)) + position;
+}
+
+static inline PyObject *
+find_or_make(Frame *top, const Position *positions, int depth, size_t hash, Snapshot *parent)
+{
+    Snapshot *found = find(positions, depth, hash, parent);
+    return found ? (PyObject *)found : make(top, depth, hash, parent);
 }
 
 static Py_NO_INLINE PyObject *
 deep_snapshot_of(Frame *top, Frame *end, Snapshot *parent)
 {
-    int room = 0;
+    int depth = 0;
     for (Frame *frame = top; frame != end; frame = frame->previous) {
-        room++;
+        depth++;
     }
-    Position *positions = PyMem_Malloc(room * sizeof(Position));
+    Position *positions = PyMem_Malloc(depth * sizeof(Position)), *next = positions;
     if (positions == NULL) {
         return PyErr_NoMemory();
     }
     size_t hash = (size_t)parent;
-    int depth = walk(top, end, positions, room, &hash);
-    Snapshot *found = find(positions, depth, hash, parent);
+    for (Frame *frame = top; frame != end; frame = frame->previous) {
+        hash = mix(hash, *next++ = frame_position(frame));
+    }
+    PyObject *snapshot = find_or_make(top, positions, depth, hash, parent);
     PyMem_Free(positions);
-    return found ? (PyObject *)found : make(top, depth, hash, parent);
+    return snapshot;
 }
 
-/* The frames from `top` down to, but not including, `end`. */
+/* The frames from `top` down to, but not including, `end`. This is the hot loop.
+
+   Following `previous` makes each load wait for the one before. Frames mostly lie where they lay in
+   the last walk, so the loop goes on from that address, and the CPU checks the guess meanwhile. */
 PyObject *
 snapshot_of(Frame *top, Frame *end, Snapshot *parent)
 {
+    static PER_THREAD_IF_PARALLEL Frame *last_walk[SHALLOW];
     Position positions[SHALLOW];
     size_t hash = (size_t)parent;
-    int depth = walk(top, end, positions, SHALLOW, &hash);
-    if (depth < 0) {
-        return deep_snapshot_of(top, end, parent);
+    Py_ssize_t depth = 0;
+    UNROLLED
+    for (Frame *frame = top; frame != end; depth++) {
+        if (depth == SHALLOW) {
+            return deep_snapshot_of(top, end, parent);
+        }
+        hash = mix(hash, positions[depth] = frame_position(frame));
+        Frame *previous = frame->previous;
+        frame = last_walk[depth];
+        if (RARELY(opaque(frame) != previous)) {
+            frame = last_walk[depth] = previous;
+        }
     }
-    Snapshot *found = find(positions, depth, hash, parent);
-    return found ? (PyObject *)found : make(top, depth, hash, parent);
+    return find_or_make(top, positions, (int)depth, hash, parent);
 }
 
 static PyObject *
@@ -199,7 +213,7 @@ snapshot_dealloc(PyObject *self)
     if (snapshot->positions) {
         forget(snapshot);
         for (int i = 0; i < snapshot->depth; i++) {
-            Py_DECREF(snapshot->codes[i]);
+            Py_XDECREF(snapshot->codes[i]);
         }
         PyMem_Free(snapshot->positions);
     }
