@@ -14,8 +14,13 @@ if TYPE_CHECKING:
 _OWN = os.path.dirname(__file__) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _INSTALLED = tuple(_STANDARD_LIBRARY + name + os.sep for name in ("site-packages", "dist-packages"))
-_ALWAYS = ("executor", "numpy", "pytest", "_pytest", "pluggy", "IPython", "ipykernel", "coverage")
+_ALWAYS = (
+    *("executor", "numpy"),
+    *("dask", "distributed", "xarray", "toolz", "tornado"),
+    *("pytest", "_pytest", "pluggy", "xdist", "execnet", "IPython", "ipykernel", "coverage"),
+)
 
+STAND_IN = "<op>"  # the name of a frame that an engine places at an op's line, for warnings to point at
 LAUNCHER = _OWN + "_launch.py"
 # Whatever called these files is a runner's plumbing, such as its console script or its event loop.
 _RUNNERS = tuple(

@@ -10,7 +10,7 @@ from . import _faults
 from ._core import core
 from ._options import options
 from ._origin import Origin
-from ._running import innermost_activity
+from ._running import innermost_activity, running
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -114,10 +114,13 @@ def _is_stale(data: dict[str, Any], origins: list[Origin | None]) -> bool:
     """Was this report made before the op that is now blamed, and still running, had started?"""
     activity = innermost_activity(sys._getframe().f_back)
     process, number = data.get("made", (None, 0))
-    if activity is None or process != os.getpid() or number > activity._reports_before:
+    if activity is None or process != os.getpid():
         return False
-    running = activity.origin and activity.origin.continuing(activity.within)
-    return running in (origins or [None])
+    older = activity._reports_before
+    if isinstance(activity, running) and activity._failed[0] is not activity.origin:
+        older = max(older, activity._failed[1])  # a loop has gone on to another op since that failure
+    blamed = activity.origin and activity.origin.continuing(activity.within)
+    return number <= older and blamed in (origins or [None])
 
 
 def _report_data(
@@ -127,7 +130,8 @@ def _report_data(
 
     origins = [origin for origin in given if origin is not None]
     if len(origins) > 1:
-        origins = list(dict.fromkeys(origins))
+        # Those that differ only in hidden frames are one candidate.
+        origins = list({origin._entries(): origin for origin in origins}.values())
     # An op without an origin is a candidate too, though it cannot be shown.
     unknown = sum(origin is None for origin in given) if origins else 0
     certain = bool(certain) and len(origins) == 1 and not unknown
@@ -156,6 +160,8 @@ def _plain(value: object) -> object:
 
 def _publish(exception: BaseException, data: dict[str, Any]) -> None:
     in_force = options()
+    if core.activities and isinstance(activity := innermost_activity(sys._getframe()), running):
+        activity._failed = activity.origin, data["made"][1]
     # Written through vars(), since a frozen dataclass refuses both setattr and add_note.
     state = vars(exception)
     stale, state[_ATTRIBUTE] = state.get(_ATTRIBUTE, {}).get("note"), data

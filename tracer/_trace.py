@@ -9,14 +9,14 @@ from . import _crashes, _faults, _fetcher, _hiding, _monitor
 from ._marks import arm_marks
 from ._options import Options, put_in_force
 from ._probes import Adapter, Armed, Probe
-from .adapters import choose
+from .adapters import BuiltIn, choose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
 
 _active: list[trace] = []  # innermost last
-_armed: dict[Adapter, Armed] = {}
+_armed: dict[Adapter | BuiltIn, Armed | BuiltIn] = {}
 
 
 class trace:
@@ -59,7 +59,8 @@ class trace:
     def _warn_of_mistyped_modules(self) -> None:
         """Known only at the end: until then the program may still add the module's folder to its path."""
         for adapter in self._marks:
-            for module in _armed[adapter].missing_modules() if adapter in _armed else ():
+            armed = _armed.get(adapter)
+            for module in armed.missing_modules() if isinstance(armed, Armed) else ():
                 if not _exists(module):
                     _faults.warn_once(f"{adapter.name} had no effect: there is no module named {module!r}")
 
@@ -79,7 +80,7 @@ def _update() -> None:
         _armed.pop(adapter).disarm()
     for adapter in wanted:
         if adapter not in _armed:
-            _armed[adapter] = Armed(adapter)
+            _armed[adapter] = adapter.arm() if isinstance(adapter, BuiltIn) else Armed(adapter)
     _fetcher.update()
     _crashes.update()
 

@@ -1,0 +1,36 @@
+"""Dask and xarray. docs/dask.md says what is certain and what is not.
+
+While a program builds, `layers` and `expressions` note where. When a task fails, `worker` reads its
+keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
+"""
+
+from tracer import Adapter, Probe
+
+from . import cluster, expressions, layers, local
+
+ADAPTER = Adapter(
+    "dask",
+    [
+        Probe("dask.highlevelgraph:Layer.__init__", builds=True),
+        Probe("dask.delayed:DelayedAttr.__init__", builds=True),
+        Probe("dask.delayed:DelayedAttr.dask", on_return=layers.attribute_became_layer),
+        Probe("dask.bag.core:Bag.__init__", on_return=layers.bag_built),
+        Probe("dask.base:optimize", on_return=layers.collections_optimised),
+        *(
+            Probe(f"{module}:optimize", on_start=layers.graph_to_optimise, on_return=layers.graph_optimised)
+            for module in ("dask.array.optimization", "dask.bag.core", "dask.delayed")
+        ),
+        Probe("dask._expr:SingletonExpr.__new__", on_return=expressions.expression_built),
+        Probe("dask._expr:Expr.__dask_graph__", on_return=expressions.materialised),
+        Probe("dask.dataframe.dask_expr._collection:FrameBase.__init__", on_return=expressions.frame_built),
+        Probe("dask.local:get_async", on_start=local.probe_own_pool, on_raise=local.task_failed),
+        Probe("distributed.client:Client._start", on_return=cluster.client_started),
+        Probe(
+            "distributed.client:Client._graph_to_futures",
+            on_start=cluster.probe_workers,
+            on_return=cluster.graph_submitted,
+        ),
+        Probe("distributed.client:Client._release_key", on_return=cluster.key_released),
+        Probe("distributed.client:Client._handle_task_erred", on_return=cluster.task_failed),
+    ],
+)

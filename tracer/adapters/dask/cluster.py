@@ -1,0 +1,137 @@
+"""Failures on `distributed`. Origins stay on the client, for as long as it has the future."""
+
+from __future__ import annotations
+
+import asyncio
+import pickle
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+import tracer
+
+from .._weak import WeakTable
+from .blame import blame, blame_any
+from .graphs import graph_run_by
+from .ops import Index, Op, is_instance
+from .shipping import remote_call
+from .worker import MARKER, Evidence
+
+_PLUGIN_NAME = "op-tracer-1"
+_PLUGIN_WAIT = 2.0  # seconds; a worker that is slower than this gets the plugin a little later
+_DEEPEST = 10_000  # a longer chain of unfinished jobs is cut, so that memory stays bounded
+_MOST_JOBS = 8  # that ask for one key
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _Job:
+    index: Index
+    unfinished: list[Any]  # keys
+    needs: tuple[_Job, ...]  # unfinished when this one was submitted, so their failures may become its own
+    depth: int
+
+    def is_done(self, client: Any) -> bool:
+        while (
+            self.unfinished and getattr(client.futures.get(self.unfinished[-1]), "status", "") == "finished"
+        ):
+            self.unfinished.pop()
+        return not self.unfinished
+
+
+_jobs: WeakTable[dict[Any, tuple[_Job, ...]]] = WeakTable()  # by client, and then by key
+_probed: WeakTable[Any] = WeakTable()  # by client
+
+
+def client_started(frame: FrameType, _: object) -> None:
+    if frame.f_locals["self"]._asynchronous:  # nothing can wait for the plugin later, so send it early
+        probe_workers(frame, None)
+
+
+def probe_workers(frame: FrameType, _: None) -> None:
+    client = frame.f_locals["self"]
+    if client in _probed or client.status != "running":
+        return
+    from distributed import WorkerPlugin
+
+    class Plugin(WorkerPlugin):
+        idempotent = True
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return remote_call("make_plugin")
+
+    async def register() -> None:
+        with suppress(Exception):  # reports then list candidates
+            await client.register_plugin(Plugin(), name=_PLUGIN_NAME)
+
+    _probed[client] = True
+    registered = asyncio.run_coroutine_threadsafe(register(), client.loop.asyncio_loop)
+    if not client.asynchronous:
+        with suppress(TimeoutError):
+            registered.result(_PLUGIN_WAIT)
+
+
+def graph_submitted(frame: FrameType, futures: dict[Any, Any]) -> None:
+    variables = frame.f_locals
+    client, caller = variables["self"], frame.f_back
+    if caller is not None and caller.f_code.co_name in ("submit", "map"):
+        op = Op(str(next(iter(futures), "")), [tracer.capture()])
+        index, inputs = dict.fromkeys(map(str, futures), op), _inputs_of_call(variables["expr"])
+    else:
+        graph = graph_run_by(frame)
+        index, inputs = graph.index, graph.sample_tasks
+    jobs = _jobs_of(client)
+    needs = [job for key in _keys_needed_by(inputs) for job in jobs.get(key, ())]
+    needs = [job for job in dict.fromkeys(needs) if job.depth < _DEEPEST and not job.is_done(client)]
+    job = _Job(index, list(futures), tuple(needs), 1 + max((need.depth for need in needs), default=0))
+    for key in futures:
+        jobs[key] = (*jobs.get(key, ())[1 - _MOST_JOBS :], job)
+
+
+def key_released(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    _jobs_of(variables["self"]).pop(variables["key"], None)
+
+
+def _jobs_of(client: Any) -> dict[Any, tuple[_Job, ...]]:
+    if (jobs := _jobs.get(client)) is None:
+        jobs = _jobs[client] = {}
+    return jobs
+
+
+def _inputs_of_call(expression: Any) -> list[Any]:
+    if is_instance(expression, "LLGExpr"):
+        return list(expression.operands[0].values())
+    given = [*(item for items in expression.iterables for item in items), *expression.kwargs.values()]
+    return [inner for item in given for inner in (item if type(item) in (list, tuple) else [item])]
+
+
+def _keys_needed_by(inputs: list[Any]) -> Iterator[Any]:
+    from dask._task_spec import GraphNode, TaskRef
+
+    for item in inputs:
+        if isinstance(item, GraphNode):
+            yield from item.dependencies
+        elif isinstance(item, TaskRef) or type(item).__name__ == "Future":
+            yield item.key
+
+
+def task_failed(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    state, pickled = variables["state"], variables["exception"]
+    jobs = list(_jobs_of(variables["self"]).get(variables["key"], ()) if state else ())
+    seen = set(jobs)
+    for job in jobs:
+        jobs += [need for need in job.needs if need not in seen]
+        seen.update(job.needs)
+    if not jobs:
+        return
+    error, indexes = state.exception, [job.index for job in jobs]
+    if isinstance(pickled, bytes | bytearray) and MARKER in pickled:
+        blame(error, pickle.loads(pickled.rpartition(MARKER)[2]), indexes)
+    elif is_instance(error, "KilledWorker"):
+        key = error.task
+        blame(error, Evidence(keys=[key], may_be_fused=isinstance(key, tuple), functions=[]), indexes)
+    else:
+        blame_any(error, indexes)

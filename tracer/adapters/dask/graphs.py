@@ -1,0 +1,46 @@
+"""Finds the graph that Dask is running, in the calls that lead to its scheduler."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+from . import expressions, layers
+from .ops import Index, dask_callers, is_instance
+
+
+@dataclass
+class Graph:
+    index: Index = field(default_factory=dict)
+    sample_tasks: list[Any] = field(
+        default_factory=list
+    )  # one of each layer, to find the futures that it needs
+
+
+def graph_run_by(frame: FrameType) -> Graph:
+    roots, collections = [], []
+    for caller in dask_callers(frame):
+        variables = caller.f_locals
+        roots += [variables.get("expr"), variables.get("dsk")]
+        if type(variables.get("collections")) in (list, tuple):
+            collections += variables["collections"]
+            break
+
+    graph = Graph()
+    found = expressions.expressions_in(root for root in roots if is_instance(root, "Expr"))
+    # Outermost last: a caller holds the graph as it was built, and its callees may hold it optimised.
+    for held in (*(operand for expression in found for operand in expression.operands), *roots):
+        _add_layers(graph, held)
+    graph.index |= expressions.index_of(found, collections)
+    return graph
+
+
+def _add_layers(graph: Graph, held: Any) -> None:
+    if is_instance(held, "Delayed"):
+        held = held.dask
+    if is_instance(held, "HighLevelGraph"):
+        graph.index |= layers.index_of(held)
+        graph.sample_tasks += map(layers.first_task, held.layers.values())
+    elif type(held) is dict:
+        graph.sample_tasks.append(layers.first_task(held))
