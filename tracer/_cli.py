@@ -89,6 +89,7 @@ _FLAGS = {
         _Flag("--hide PACKAGE", "hide this package's frames too (repeatable)", _repeatable),
         _Flag("--no-notes", "leave exceptions without notes"),
         _Flag("--report FILE", "append each report to FILE as one line of JSON", str),
+        _Flag("--rerun", "allow parts of a failed job to run again to find the op"),
         _Flag("--no-signals", "install no handler for fatal signals"),
     )
 }

@@ -32,6 +32,7 @@ class Options:
         report: str | os.PathLike[str] | None = None,
         on_report: Callable[[BaseException, Report], object] | None = None,
         signals: bool = True,
+        rerun: bool = False,
         stack_fetcher: Callable[[], Origin | Iterable[FrameLike] | None] | None = None,
     ) -> None:
         if not isinstance(context, int) or context < 0:
@@ -51,6 +52,7 @@ class Options:
         self.report = None if report is None else os.path.abspath(report)  # the program may chdir
         self.on_report = on_report
         self.signals = bool(signals)
+        self.rerun = bool(rerun)
         self.stack_fetcher = stack_fetcher
 
     def __repr__(self) -> str:

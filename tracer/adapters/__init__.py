@@ -56,7 +56,13 @@ class BuiltIn:
                 self._armed = Armed(adapter)
 
 
-BUILT_IN = {adapter.name: adapter for adapter in (BuiltIn("dask", "dask", "2025.5"),)}
+BUILT_IN = {
+    adapter.name: adapter
+    for adapter in (
+        BuiltIn("dask", "dask", "2025.5"),
+        BuiltIn("polars", "polars", "1.34"),
+    )
+}
 
 
 def choose(names: tuple[str, ...] | None) -> list[Adapter | BuiltIn]:
