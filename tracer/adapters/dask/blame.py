@@ -23,6 +23,9 @@ def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) ->
     named = [key for key in evidence["keys"] if key is not None and "__dask_blockwise__" not in str(key)]
     ops = _ops_of(named[-1], indexes) if named else []
     if not ops:
+        if named and str(named[-1]).startswith("finalize-"):  # which drains a bag that is still lazy
+            lazy = [op for index in indexes for op in reversed(index.values()) if op.is_lazy]
+            _suspect(error, _ranked(lazy, evidence["functions"]), "a step of a bag")
         return
     # A task without a key may be another op's, pasted into this one by fusion.
     vague = evidence["may_be_fused"] or evidence["keys"][-1] is None
@@ -39,12 +42,13 @@ def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) ->
 def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
     """For a failure on a worker that could not say which task it was."""
     ops = [op for index in indexes for op in reversed(index.values())]
+    _suspect(error, ops, "a Dask task", {"why": "its worker did not say which task; try scheduler='sync'"})
+
+
+def _suspect(error: BaseException, ops: list[Op], label: str, details: dict[str, str] | None = None) -> None:
     if ops:
-        label = key_split(ops[0].name) if len(ops) == 1 else "a Dask task"
-        details = None if len(ops) == 1 else {"why": "its worker could not be probed; try scheduler='sync'"}
-        tracer.attach(
-            error, [origin for op in ops for origin in op.candidates()], label=label, details=details
-        )
+        origins = [origin for op in ops for origin in op.candidates()]
+        tracer.attach(error, origins, label=label, details=details, certain=False)
 
 
 def _ops_of(key: Any, indexes: Sequence[Index]) -> list[Op]:

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 import tracer
@@ -103,17 +103,20 @@ def _jobs_of(client: Any) -> dict[Any, tuple[_Job, ...]]:
 def _inputs_of_call(expression: Any) -> list[Any]:
     if is_instance(expression, "LLGExpr"):
         return list(expression.operands[0].values())
-    given = [*(item for items in expression.iterables for item in items), *expression.kwargs.values()]
+    # Reading another kind of iterable would run the program's code once more.
+    lists = [items for items in expression.iterables if type(items) in (list, tuple)]
+    given = [*(item for items in lists for item in items), *expression.kwargs.values()]
     return [inner for item in given for inner in (item if type(item) in (list, tuple) else [item])]
 
 
 def _keys_needed_by(inputs: list[Any]) -> Iterator[Any]:
     from dask._task_spec import GraphNode, TaskRef
+    from distributed import Future
 
     for item in inputs:
         if isinstance(item, GraphNode):
             yield from item.dependencies
-        elif isinstance(item, TaskRef) or type(item).__name__ == "Future":
+        elif isinstance(item, TaskRef | Future):
             yield item.key
 
 
@@ -133,5 +136,9 @@ def task_failed(frame: FrameType, _: None) -> None:
     elif is_instance(error, "KilledWorker"):
         key = error.task
         blame(error, Evidence(keys=[key], may_be_fused=isinstance(key, tuple), functions=[]), indexes)
-    else:
+    elif not _scheduler_refused_graph(state.traceback):
         blame_any(error, indexes)
+
+
+def _scheduler_refused_graph(traceback: object) -> bool:
+    return isinstance(traceback, TracebackType) and traceback.tb_frame.f_code.co_name == "update_graph"

@@ -94,6 +94,8 @@ def _members(expression: Any) -> list[Any]:
 
 def frame_built(frame: FrameType, _: None) -> None:
     collection = frame.f_locals["self"]
+    if not is_instance(collection._expr, "Expr"):
+        return  # called as one calls pandas.DataFrame, which Dask refuses only later
     *_inner, entry = dask_callers(frame)
     parents = {}
     # A source, such as a persisted frame, needs nothing of what came before it.

@@ -13,9 +13,8 @@ from .ops import Index, dask_callers, is_instance
 @dataclass
 class Graph:
     index: Index = field(default_factory=dict)
-    sample_tasks: list[Any] = field(
-        default_factory=list
-    )  # one of each layer, to find the futures that it needs
+    # One of each layer, to find the futures that it needs.
+    sample_tasks: list[Any] = field(default_factory=list)
 
 
 def graph_run_by(frame: FrameType) -> Graph:
@@ -34,6 +33,14 @@ def graph_run_by(frame: FrameType) -> Graph:
         _add_layers(graph, held)
     graph.index |= expressions.index_of(found, collections)
     return graph
+
+
+def arguments_repacked(frame: FrameType, result: tuple[Any, Any]) -> None:
+    """`delayed` flattens the graph of each collection that it finds in a list, a dict or a keyword."""
+    assert frame.f_back is not None
+    found = expressions.expressions_in(frame.f_back.f_locals["collections"])
+    held = [operand for expression in found for operand in expression.operands]
+    layers.repack([graph for graph in held if is_instance(graph, "HighLevelGraph")], result[1])
 
 
 def _add_layers(graph: Graph, held: Any) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any
 
 from tracer import Origin
 
 MOST_RECENT = 4096
+_MOST_NAMESAKES = 8
+_UNIQUE_PART = re.compile(r"[0-9a-f]{12}")  # of a token or a UUID
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -43,14 +46,20 @@ class Op:
 
 type Index = dict[str, Op]  # by the name in a task's key
 
-# Ops of graphs that were optimised into other collections, as by to_delayed(). Their tasks live on
-# there under the same names, but no layer or expression does.
+# Ops of graphs that were optimised into other collections, as by DataFrame.values. Their tasks live
+# on there under the same names, but no layer or expression does.
 recent: Index = {}
 
 
 def remember(index: Index) -> None:
     for name, op in index.items():
-        recent.pop(name, None)
+        if not _UNIQUE_PART.search(name):
+            continue  # a name that the program chose means something else in another graph
+        known = recent.pop(name, op)
+        if known.origins != op.origins or known.computed != op.computed:
+            # A task of this name may now come from either.
+            origins = op.origins + [origin for origin in known.origins if origin not in op.origins]
+            op = replace(op, origins=origins[: len(op.origins) + _MOST_NAMESAKES], computed=())
         recent[name] = op
     if len(recent) > MOST_RECENT:
         for name in list(recent)[: -MOST_RECENT * 3 // 4]:
@@ -60,7 +69,7 @@ def remember(index: Index) -> None:
 def dask_callers(frame: FrameType | None) -> Iterator[FrameType]:
     """From `frame` outward, up to the program's own code."""
     while frame is not None:
-        module = frame.f_globals.get("__name__", "")
+        module = str(frame.f_globals.get("__name__"))
         if module.partition(".")[0] in ("dask", "distributed"):
             yield frame
         elif module.partition(".")[0] not in ("functools", "contextlib", "toolz", "tlz"):

@@ -27,7 +27,7 @@ def read_evidence(error: BaseException) -> Evidence:
     entry, in_task, left_dask = error.__traceback__, False, False
     while entry is not None:
         frame, entry = entry.tb_frame, entry.tb_next
-        module = frame.f_globals.get("__name__", "")
+        module = str(frame.f_globals.get("__name__"))
         if not left_dask and module == "dask._task_spec" and frame.f_code.co_qualname == "Task.__call__":
             task = frame.f_locals["self"]
             evidence["keys"].append(task.key)
