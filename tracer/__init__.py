@@ -10,7 +10,7 @@ from . import _core, _faults
 from ._marks import builds, runs
 from ._options import Options, options
 from ._origin import Origin
-from ._probes import Adapter, Probe
+from ._probes import Adapter, Probe, Resumes, Spawns
 from ._report import Report, attach, explain
 from ._running import running
 from ._trace import trace
@@ -22,6 +22,8 @@ __all__ = [
     "Origin",
     "Probe",
     "Report",
+    "Resumes",
+    "Spawns",
     "attach",
     "builds",
     "capture",

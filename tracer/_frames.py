@@ -66,7 +66,9 @@ def resolve(steps: Sequence[Step], rules: Hiding) -> Iterator[Entry]:
 
 
 def shown(steps: Sequence[Step], rules: Hiding) -> tuple[Entry, ...]:
-    return tuple(entry for entry in resolve(steps, rules) if isinstance(entry, str) or not entry.hidden)
+    entries = [entry for entry in resolve(steps, rules) if isinstance(entry, str) or not entry.hidden]
+    frames = [index for index, entry in enumerate(entries) if not isinstance(entry, str)]
+    return tuple(entries[: frames[-1] + 1] if frames else ())  # a remark is about the frames after it
 
 
 def _with_source(frame: Frame, lines: Sequence[str] | None, context: int) -> Frame:

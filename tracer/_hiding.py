@@ -16,7 +16,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _INSTALLED = tuple(_STANDARD_LIBRARY + name + os.sep for name in ("site-packages", "dist-packages"))
 _ALWAYS = (
     *("executor", "numpy"),
-    *("dask", "distributed", "xarray", "toolz", "tornado", "polars", "joblib", "uvloop", "anyio", "torch"),
+    *("dask", "distributed", "xarray", "toolz", "polars", "joblib", "uvloop", "torch"),
     *("pytest", "_pytest", "pluggy", "xdist", "execnet", "IPython", "ipykernel", "coverage"),
 )
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Hashable
     from typing import Any
 
-    from ._core.twin import Site
+    from ._core.twin import Resumes, Site, Spawns
 
     type Handler = Callable[[FrameType, Any], None]
 
@@ -41,19 +41,23 @@ _unwinding: set[int] = set()
 
 
 class Hook:
-    """What one probe does in one code object. `builds` and `runs` are indexes of arguments."""
+    """What one probe does in one code object. The twin's `Site` describes the fields."""
 
     def __init__(
         self,
         *,
         builds: int | None = None,
         only: Callable[[object], bool] | None = None,
+        unless: int | None = None,
         runs: int | None = None,
+        spawns: Spawns | None = None,
+        resumes: Resumes | None = None,
         on_start: Handler | None = None,
         on_return: Handler | None = None,
         on_raise: Handler | None = None,
     ) -> None:
-        self.builds, self.only, self.runs = builds, only, runs
+        self.builds, self.only, self.unless, self.runs = builds, only, unless, runs
+        self.spawns, self.resumes = spawns, resumes
         self.handlers = on_start, on_return, on_raise
 
 
@@ -113,9 +117,9 @@ def _forget(key: int, armed: dict[int, Any] = _armed, unwinding: set[int] = _unw
 def _apply(code: CodeType, hooks: dict[Hashable, Hook]) -> None:
     assert _tool is not None
     site = _merged(list(hooks.values()))
-    builds, _, runs, on_start, on_return, on_raise = site
+    builds, _, _, runs, spawns, _, on_start, on_return, on_raise = site
     events = 0
-    if on_start or runs is not None:
+    if on_start or spawns or runs is not None:
         events |= _events.PY_START
     if on_return or runs is not None or builds is not None:
         events |= _events.PY_RETURN
@@ -130,7 +134,9 @@ def _apply(code: CodeType, hooks: dict[Hashable, Hook]) -> None:
         forget_marked_calls(code)
     if not hooks:
         _forget(id(code))
-    (_unwinding.add if on_raise and not _UNWIND_IS_LOCAL else _unwinding.discard)(id(code))
+    # A task can fail in any coroutine.
+    is_global = (on_raise and not _UNWIND_IS_LOCAL) or (spawns and spawns[2])
+    (_unwinding.add if is_global else _unwinding.discard)(id(code))
     # Every exception in the program pays for the global event, so it is set only while needed.
     wanted = _events.PY_UNWIND if _unwinding else 0
     if _monitoring.get_events(_tool) != wanted:
@@ -143,7 +149,10 @@ def _merged(hooks: list[Hook]) -> Site:
     only = None if len(tests) < max(1, len(builders)) else lambda op: any(test(op) for test in tests)
     runs = next((hook.runs for hook in hooks if hook.runs is not None), None)
     on_start, on_return, on_raise = (_in_turn([hook.handlers[i] for hook in hooks]) for i in range(3))
-    return builders[0].builds if builders else None, only, runs, on_start, on_return, on_raise
+    spawns = next((hook.spawns for hook in hooks if hook.spawns), None)
+    resumes = next((hook.resumes for hook in hooks if hook.resumes), None)
+    builds, unless = (builders[0].builds, builders[0].unless) if builders else (None, None)
+    return builds, only, unless, runs, spawns, resumes, on_start, on_return, on_raise
 
 
 def _in_turn(given: list[Handler | None]) -> Handler | None:

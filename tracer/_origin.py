@@ -26,9 +26,10 @@ _KEPT_OUTER, _KEPT_INNER = 100, 150  # steps of a chain that has grown too long
 class Origin(core.Snapshot):
     """Where an op was built. `tracer.capture()` and `Origin.from_frames()` make one."""
 
-    __slots__ = ("__weakref__", "_hash", "_location", "_shown", "_text")
+    __slots__ = ("__weakref__", "_hash", "_location", "_serves", "_shown", "_text")
     _hash: int
     _location: tuple[Hiding, tuple[str, int] | None]
+    _serves: bool
     _shown: tuple[object, tuple[Entry, ...]]
     _text: tuple[object, str]
 
@@ -50,6 +51,14 @@ class Origin(core.Snapshot):
         if not hasattr(self, "_location") or self._location[0] is not rules:
             self._location = rules, self._innermost(rules)
         return self._location[1]
+
+    def calls(self) -> list[tuple[str, str]]:
+        """The file and function of each frame since the last hand-off, hidden or not, innermost first."""
+        return [
+            (filename_of(step), step[0].co_name if len(step) == 2 else step.name)
+            for step in reversed(self._own_steps())
+            if not isinstance(step, str)
+        ]
 
     def continuing(self, parent: Origin | None) -> Origin:
         """The frames of `parent`, then these."""
@@ -139,6 +148,15 @@ class Origin(core.Snapshot):
             if not rules.hides(filename) and (len(step) == 2 or not step.hidden):
                 return filename, (position(*step)[0] if len(step) == 2 else step.lineno) or 0
         return None
+
+    def _serves_many(self) -> bool:
+        """The cores ask this of a thread's stack: may it be a pool's worker, doing some caller's job?"""
+        if not hasattr(self, "_serves"):
+            from ._loops import waits_for_work
+
+            steps = [step for step in self._own_steps() if not isinstance(step, str)]
+            self._serves = any(waits_for_work(*step) for step in steps if len(step) == 2)
+        return self._serves
 
     def _abridged(self) -> Origin:
         """Replaces a long chain of parents, so that work which respawns uses bounded memory."""

@@ -14,14 +14,44 @@ from ._targets import Misfit, argument_index, code_of, constructors, find
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
 
     from ._monitor import Handler
+
+
+class Spawns:
+    """The probed function makes a task of the coroutine in `argument`.
+
+    The coroutine is then an op, and what it builds continues its origin after `remark`. With no
+    remark it runs at once, and no other probe makes it an op. `on_failure(coroutine, exception)` is
+    called as an exception leaves it.
+    """
+
+    def __init__(
+        self,
+        argument: str,
+        remark: str | None,
+        on_failure: Callable[[Any, BaseException], None] | None = None,
+    ) -> None:
+        self.argument, self.remark, self.on_failure = argument, remark, on_failure
+
+
+class Resumes:
+    """The probed function runs the op `job`, which is "argument" or "argument.attribute".
+
+    What it builds continues that op's origin after `remark`. If `pooled`, it may be a worker that
+    serves many callers; then it continues nothing while it is in a loop that may wait for work.
+    """
+
+    def __init__(self, job: str, remark: str, *, pooled: bool = False) -> None:
+        self.job, self.remark, self.pooled = job, remark, pooled
 
 
 class Probe:
     """Watches the function or class `target`, written "module:Qualified.name".
 
-    `builds` and `runs` are the two marks. Each handler is called with the function's frame and a
+    `builds` and `runs` are the two marks; a call builds no op if its argument `unless` is not None.
+    Each handler is called with the function's frame and a
     value: None as it starts, its result as it returns, or the exception that leaves it.
     """
 
@@ -30,7 +60,9 @@ class Probe:
         target: str,
         *,
         builds: bool = False,
+        unless: str | None = None,
         runs: str | None = None,
+        handoff: Spawns | Resumes | None = None,
         on_start: Handler | None = None,
         on_return: Handler | None = None,
         on_raise: Handler | None = None,
@@ -42,7 +74,7 @@ class Probe:
         if self._module == "__main__":
             raise ValueError(f"{target}: in the program itself, use @tracer.builds and @tracer.runs")
         self.target = target
-        self._builds, self._runs = builds, runs
+        self._builds, self._unless, self._runs, self._handoff = builds, unless, runs, handoff
         self._handlers = on_start, on_return, on_raise
 
     def __repr__(self) -> str:
@@ -88,11 +120,7 @@ class Armed:
     def _arm(self, probe: Probe) -> None:
         try:
             target = find(sys.modules[probe._module], probe._path)
-            parts = [
-                list(builds_hooks(target, lambda op: target in type(op).__mro__)) if probe._builds else [],
-                [runs_hook(target, probe._runs)] if probe._runs else [],
-                [self._handler_hook(probe, code_of(target))] if any(probe._handlers) else [],
-            ]
+            parts = self._hooks(probe, target)
         except Exception as error:
             reason = error if isinstance(error, Misfit) else f"looking for it raised {type(error).__name__}"
             _faults.warn_once(f"{self.adapter.name} is off: cannot probe {probe.target}: {reason}")
@@ -103,12 +131,28 @@ class Armed:
                 for code, hook in hooks:
                     _monitor.arm((self, probe, part), code, hook)
 
-    def _handler_hook(self, probe: Probe, code: CodeType) -> tuple[CodeType, Hook]:
-        on_start, on_return, on_raise = (handler and self._guarded(handler) for handler in probe._handlers)
-        return code, Hook(on_start=on_start, on_return=on_return, on_raise=on_raise)
+    def _hooks(self, probe: Probe, target: object) -> list[list[tuple[CodeType, Hook]]]:
+        builders = list(builds_hooks(target, lambda op: target in type(op).__mro__)) if probe._builds else []
+        for code, hook in builders if probe._unless else ():
+            hook.unless = argument_index(code, str(probe._unless))
+        others = []
+        if any(probe._handlers) or probe._handoff:
+            code = code_of(target)
+            on_start, on_return, on_raise = (
+                handler and self._guarded(handler) for handler in probe._handlers
+            )
+            hook = Hook(on_start=on_start, on_return=on_return, on_raise=on_raise)
+            if isinstance(given := probe._handoff, Spawns):
+                on_failure = given.on_failure and self._guarded(given.on_failure)
+                hook.spawns = argument_index(code, given.argument), given.remark, on_failure
+            elif given is not None:
+                argument, _, attribute = given.job.partition(".")
+                hook.resumes = argument_index(code, argument), given.remark, attribute or None, given.pooled
+            others.append((code, hook))
+        return [builders, [runs_hook(target, probe._runs)] if probe._runs else [], others]
 
-    def _guarded(self, handler: Handler) -> Handler:
-        def guarded(frame: FrameType, value: object) -> None:
+    def _guarded(self, handler: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+        def guarded(frame: object, value: object) -> None:
             try:
                 handler(frame, value)
             except RecursionError:

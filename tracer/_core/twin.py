@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from _weakref import ref
 from itertools import count
-from types import CodeType, FrameType, MemberDescriptorType
+from types import CodeType, CoroutineType, FrameType, MemberDescriptorType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,9 +15,24 @@ if TYPE_CHECKING:
     from .._origin import Origin, Step
 
     type Handler = Callable[[FrameType, Any], None] | None
-    # What to do for one code object: the index of the argument that it builds (or RESULT), a test
-    # that this op must pass, the index of the argument that it runs, and a handler for each event.
-    type Site = tuple[int | None, Callable[[object], bool] | None, int | None, Handler, Handler, Handler]
+    # Arguments are given by their index.
+    type Spawns = tuple[
+        int, str | None, Callable[[Any, BaseException], None] | None
+    ]  # argument, remark, on failure
+    type Resumes = tuple[int, str | None, str | None, bool]  # argument, remark, its attribute, pooled
+    # What to do for one code object: the argument that it builds (or RESULT), a test that this op must
+    # pass, an argument that must be None, the argument that it runs, its hand-offs, and three handlers.
+    type Site = tuple[
+        int | None,
+        Callable[[object], bool] | None,
+        int | None,
+        int | None,
+        Spawns | None,
+        Resumes | None,
+        Handler,
+        Handler,
+        Handler,
+    ]
 
 RESULT = -1
 _SLOT = "__tracer_origin__"
@@ -27,7 +42,8 @@ _RECENT = 256
 activities: dict[int, Activity] = {}  # by id(frame)
 _sites: dict[int, tuple[Site, ref[CodeType]]] = {}  # by id(code): equal code may be in different files
 _weak_table: dict[int, tuple[Origin, ref[object]]] = {}  # by id(op): ops may be equal or unhashable
-_interned: dict[tuple[int, ...], ref[Origin]] = {}
+_tasks: dict[int, tuple[Origin | None, Spawns, ref[Any]]] = {}  # by the id of the coroutine's frame
+_interned: dict[tuple[object, ...], ref[Origin]] = {}
 _recent: list[Origin | None] = [None] * _RECENT
 _snapshot_numbers = count()
 _report_numbers = count(1)
@@ -94,19 +110,35 @@ def capture() -> Origin:
 def _capture_from(frame: FrameType | None) -> Origin:
     if (fetch := _fetch) and (fetched := fetch()):
         return fetched
-    pairs, parent = [], None
-    while frame is not None and parent is None:
+    pairs = []
+    while frame is not None:
         pairs.append((frame.f_code, frame.f_lasti))
-        parent = _origin_run_by(frame) if activities else None
+        if activities and (parent := _origin_run_by(frame)):
+            return _snapshot(pairs, parent)
+        if _tasks and (task := _task_run_by(frame)) and task[0]:
+            return _snapshot(pairs, task[0], task[1][1])
+        if (entry := _sites.get(id(frame.f_code))) and (resumes := entry[0][5]):
+            index, remark, attribute, pooled = resumes
+            op = _argument(frame, index, starting=True)
+            parent = origin_of(op if op is None or attribute is None else getattr(op, attribute))
+            if pooled and (parent is None or _snapshot(pairs)._serves_many()):
+                break
+            if parent is not None:
+                return _snapshot(pairs, parent, remark)
         frame = frame.f_back
+    return _snapshot(pairs)
+
+
+def _snapshot(
+    pairs: list[tuple[CodeType, int]], parent: Origin | None = None, remark: str | None = None
+) -> Origin:
     if parent is not None and parent._links >= _MOST_LINKS:
         parent = parent._abridged()
-
-    key = (id(parent), *[id(code) + offset for code, offset in pairs])
+    key = (id(parent), remark, *[id(code) + offset for code, offset in pairs])
     known = _interned.get(key)
     origin = known() if known else None
     if origin is None:
-        origin = _origin_type(tuple(reversed(pairs)), parent)
+        origin = _origin_type((*filter(None, [remark]), *reversed(pairs)), parent)
         _interned[key] = _weak_entry(origin, _interned, key)
         _recent[next(_snapshot_numbers) % _RECENT] = origin
     return origin
@@ -118,6 +150,19 @@ def _origin_run_by(frame: FrameType) -> Origin | None:
     if activity is None or activity._code is not frame.f_code or not isinstance(activity.origin, Snapshot):
         return None
     return activity.origin if activity.within is None else activity.origin.continuing(activity.within)
+
+
+def _task_run_by(frame: FrameType) -> tuple[Origin | None, Spawns, ref[Any]] | None:
+    task = _tasks.get(id(frame))
+    return task if task and getattr(task[2](), "cr_frame", None) is frame else None
+
+
+def _record_task(coroutine: object, top: FrameType | None, spawns: Spawns) -> None:
+    if type(coroutine) is CoroutineType and (frame := coroutine.cr_frame) and not _task_run_by(frame):
+        origin = None if spawns[1] is None else _capture_from(top)
+        _tasks[id(frame)] = origin, spawns, _weak_entry(coroutine, _tasks, id(frame))
+        if origin is not None:
+            _weak_table[id(coroutine)] = origin, _weak_entry(coroutine, _weak_table, id(coroutine))
 
 
 def _weak_entry(target: Any, table: dict[Any, Any], key: object) -> ref[Any]:
@@ -176,24 +221,28 @@ def _argument(frame: FrameType, index: int, starting: bool) -> object:
 
 
 def _callback(event: int) -> Callable[..., None]:
-    def dispatch(code: CodeType, offset: int, value: object = None) -> None:
-        if id(code) not in sites:
+    def dispatch(code: CodeType, offset: int, value: Any = None) -> None:
+        if id(code) not in sites and not (event == unwind and code.co_flags & 0x80):  # CO_COROUTINE
             return
         try:
             frame = sys._getframe(1)
             if frame.f_code is code and (entry := sites.get(id(code))):
                 _act(event, entry[0], frame, value)
+            if event == unwind and (task := _task_run_by(frame)) and task[0] and (on_failure := task[1][2]):
+                on_failure(task[2](), value)
         except RecursionError:
             pass  # only C can call a probe in the program's deepest frames
         except Exception as error:
             _on_fault(error)
 
-    sites = _sites  # events still come while the interpreter clears module globals
+    sites, unwind = _sites, _UNWIND  # events still come while the interpreter clears module globals
     return dispatch
 
 
 def _act(event: int, site: Site, frame: FrameType, value: object) -> None:
-    builds, only, runs = site[:3]
+    builds, only, unless, runs, spawns = site[:5]
+    if event == _START and spawns is not None:
+        _record_task(_argument(frame, spawns[0], starting=True), frame.f_back, spawns)
     if event == _START and runs is not None:
         op = _argument(frame, runs, starting=True)
         activity = Activity()
@@ -201,12 +250,16 @@ def _act(event: int, site: Site, frame: FrameType, value: object) -> None:
         activity.label = None if op is None else type(op).__name__
         activity._reports_before = _report_count
         activities[id(frame)] = activity
-    if event == _RETURN and builds is not None:
+    if (
+        event == _RETURN
+        and builds is not None
+        and (unless is None or _argument(frame, unless, False) is None)
+    ):
         op = value if builds == RESULT else _argument(frame, builds, starting=False)
         if only is None or only(op):
             _record_origin(op, frame.f_back, rebuilt=builds != RESULT)
     try:
-        if handler := site[3:][event]:
+        if handler := site[6:][event]:
             handler(frame, value)
     finally:
         if event != _START and runs is not None:

@@ -10,12 +10,15 @@ from .._probes import Adapter, Armed
 
 
 class BuiltIn:
-    """The adapter in the module `name` of this package. `oldest` is the oldest engine that it fits."""
+    """The adapter of this name in this package. `oldest` is the oldest engine that it fits."""
 
     hide = ()  # `_hiding` knows the built-in engines, also while nothing is traced
 
-    def __init__(self, name: str, engine: str, oldest: str | None = None) -> None:
+    def __init__(
+        self, name: str, engine: str, oldest: str | None = None, *, module: str | None = None
+    ) -> None:
         self.name, self.engine, self.oldest = name, engine, oldest
+        self._module = f"{__name__}.{module or name}"
         self._armed: Armed | None = None
         self._wanted = False
 
@@ -31,11 +34,10 @@ class BuiltIn:
             )
             return None
         try:
-            adapter: Adapter = import_module(f"{__name__}.{self.name}").ADAPTER
+            return next(adapter for adapter in _held_by(self._module) if adapter.name == self.name)
         except Exception as error:
             _faults.broke(f"loading the adapter {self.name}", error)
             return None
-        return adapter
 
     def arm(self) -> BuiltIn:
         self._wanted = True
@@ -59,6 +61,12 @@ class BuiltIn:
 BUILT_IN = {
     adapter.name: adapter
     for adapter in (
+        BuiltIn("threading", "threading"),
+        BuiltIn("futures", "concurrent.futures"),
+        BuiltIn("multiprocessing", "multiprocessing"),
+        BuiltIn("asyncio", "asyncio"),
+        BuiltIn("uvloop", "uvloop", module="asyncio"),
+        BuiltIn("joblib", "joblib", "1.4"),
         BuiltIn("dask", "dask", "2025.5"),
         BuiltIn("polars", "polars", "1.34"),
     )

@@ -1,4 +1,4 @@
-/* capture(): the stack, continuing the origin of the op that is running, if there is one. */
+/* capture(): the stack, continuing the origin of the op, task or job that is running, if any. */
 #include "core.h"
 
 enum { MOST_LINKS = 32 };
@@ -81,33 +81,91 @@ origin_run_by(Frame *frame)
     return origin;
 }
 
+/* The frames from `top` to `last`, after `parent`, whose reference it takes. */
 static PyObject *
-snapshot_continuing(Frame *top, Frame *end, PyObject *parent)
+snapshot_continuing(Frame *top, Frame *last, PyObject *parent, PyObject *remark)
 {
     if (((Snapshot *)parent)->links >= MOST_LINKS) {
         Py_SETREF(parent, PyObject_CallMethod(parent, "_abridged", NULL));
     }
-    PyObject *snapshot = parent ? snapshot_of(top, end, (Snapshot *)parent) : NULL;
+    PyObject *snapshot = parent ? snapshot_of(top, last->previous, (Snapshot *)parent, remark) : NULL;
     Py_XDECREF(parent);
     return snapshot;
 }
 
+/* For a frame that runs a job. NULL without an error if the walk should go on outward. */
+static PyObject *
+snapshot_resuming(Frame *top, Frame *frame, PyObject *resumes)
+{
+    PyObject *op = frame_argument(frame, index_in(resumes, ARGUMENT));
+    PyObject *attribute = PyTuple_GET_ITEM(resumes, ATTRIBUTE);
+    if (op && op != Py_None && attribute != Py_None) {
+        Py_SETREF(op, PyObject_GetAttr(op, attribute));
+    }
+    PyObject *parent = op ? origin_of(NULL, op) : NULL;
+    Py_XDECREF(op);
+    if (parent && PyTuple_GET_ITEM(resumes, POOLED) == Py_True) {
+        PyObject *own = snapshot_of(top, frame->previous, NULL, NULL);
+        PyObject *serves = own ? PyObject_CallMethod(own, "_serves_many", NULL) : NULL;
+        int alone = serves != Py_False || parent == Py_None;
+        Py_XDECREF(serves);
+        if (alone) {
+            Py_DECREF(parent);
+            if (serves == NULL) {
+                Py_CLEAR(own);
+            }
+            return own;
+        }
+        Py_DECREF(own);
+    }
+    if (!is_origin(parent)) {
+        Py_XDECREF(parent);
+        return NULL;
+    }
+    return snapshot_continuing(top, frame, parent, PyTuple_GET_ITEM(resumes, REMARK));
+}
+
+/* Stops at the innermost frame that runs an op, a task or a job. NULL without an error if none does. */
 static Py_NO_INLINE PyObject *
-capture_while_running(Frame *top)
+capture_continuing(Frame *top)
 {
     for (Frame *frame = top; frame; frame = frame->previous) {
-        if (frame_is_shim(frame) || frame->frame_obj == NULL) {
+        if (frame_is_shim(frame)) {
             continue;
         }
-        PyObject *parent = origin_run_by(frame);
-        if (parent) {
-            return snapshot_continuing(top, frame->previous, parent);
+        if (frame->frame_obj && PyDict_GET_SIZE(activities)) {
+            PyObject *parent = origin_run_by(frame);
+            if (parent || PyErr_Occurred()) {
+                return parent ? snapshot_continuing(top, frame, parent, NULL) : NULL;
+            }
         }
-        if (PyErr_Occurred()) {
-            return NULL;
+        Record *task = task_run_by(frame);
+        if (task) {
+            return snapshot_continuing(top, frame, Py_NewRef(task->origin), PyTuple_GET_ITEM(task->spawns, REMARK));
+        }
+        PyObject *site = frame_code(frame)->co_extra ? site_of((PyObject *)frame_code(frame)) : NULL;
+        PyObject *resumes = site ? PyTuple_GET_ITEM(site, RESUMES) : Py_None;
+        PyObject *snapshot = resumes == Py_None ? NULL : snapshot_resuming(top, frame, resumes);
+        Py_XDECREF(site);
+        if (resumes != Py_None && (snapshot || PyErr_Occurred())) {
+            return snapshot;
         }
     }
-    return snapshot_of(top, NULL, NULL);
+    return NULL;
+}
+
+static Py_NO_INLINE void
+look_for_handoffs(Snapshot *snapshot)
+{
+    int seen = sites_changed, found = 0;
+    for (int i = 0; i < snapshot->depth && !found; i++) {
+        PyCodeObject *code = snapshot->codes[i];
+        PyObject *site = code ? site_of((PyObject *)code) : NULL;
+        found = (code && code->co_flags & CO_COROUTINE) || (site && PyTuple_GET_ITEM(site, RESUMES) != Py_None);
+        Py_XDECREF(site);
+    }
+    snapshot->may_resume = found;
+    snapshot->sites_seen = seen;
 }
 
 PyObject *
@@ -120,7 +178,18 @@ capture_from(Frame *top)
         }
         Py_DECREF(fetched);
     }
-    return PyDict_GET_SIZE(activities) ? capture_while_running(top) : snapshot_of(top, NULL, NULL);
+    Snapshot *whole = (Snapshot *)snapshot_of(top, NULL, NULL, NULL);
+    if (RARELY(whole && whole->sites_seen != sites_changed)) {
+        look_for_handoffs(whole);
+    }
+    if (whole && (whole->may_resume || PyDict_GET_SIZE(activities))) {
+        PyObject *chained = capture_continuing(top);
+        if (chained || PyErr_Occurred()) {
+            Py_DECREF(whole);
+            return chained;
+        }
+    }
+    return (PyObject *)whole;
 }
 
 static PyObject *

@@ -18,6 +18,11 @@
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>
 #endif
+#ifdef Py_GIL_DISABLED
+#include <internal/pycore_interp.h>
+#include <internal/pycore_pystate.h>
+#include <internal/pycore_weakref.h>
+#endif
 
 typedef _PyInterpreterFrame Frame;
 
@@ -114,6 +119,37 @@ dict_lookup(PyObject *dict, PyObject *key)
 #else
     return Py_XNewRef(PyDict_GetItemWithError(dict, key));
 #endif
+}
+
+/* The coroutine that owns a frame, borrowed, or NULL. */
+static inline PyObject *
+frame_coroutine(Frame *frame)
+{
+    if (frame->owner != FRAME_OWNED_BY_GENERATOR || !(frame_code(frame)->co_flags & CO_COROUTINE)) {
+        return NULL;
+    }
+    return (PyObject *)((char *)frame - offsetof(PyCoroObject, cr_iframe));
+}
+
+/* The weak reference of this exact type to `object`, borrowed, or NULL. */
+static inline PyObject *
+weak_reference_of_type(PyObject *object, PyTypeObject *type)
+{
+    Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
+    PyWeakReference *reference = NULL;
+    if (offset) {
+#ifdef Py_GIL_DISABLED
+        LOCK_WEAKREFS(object);
+#endif
+        reference = *(PyWeakReference **)((char *)object + offset);
+        while (reference && !Py_IS_TYPE(reference, type)) {
+            reference = reference->wr_next;
+        }
+#ifdef Py_GIL_DISABLED
+        UNLOCK_WEAKREFS(object);
+#endif
+    }
+    return (PyObject *)reference;
 }
 
 /* try_incref fails for an object that is being freed but is still listed in a weak table. */

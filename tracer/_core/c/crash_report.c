@@ -166,6 +166,9 @@ add_origin(PyObject *object)
         for (Py_ssize_t i = origin->steps ? PyTuple_GET_SIZE(origin->steps) : 0; i-- > 0;) {
             add_step(PyTuple_GET_ITEM(origin->steps, i));
         }
+        if (origin->remark && entry_count) {
+            add_entry(NULL, origin->remark, 0);
+        }
     }
 }
 

@@ -1,17 +1,16 @@
 /* The sys.monitoring callbacks. In each, the monitored frame is the thread's current one. */
 #include "core.h"
 
-/* A site is what to do for one code object: a tuple, described in twin.py. */
-enum { BUILDS, ONLY, RUNS, ON_START, ON_RETURN, ON_UNWIND, SITE_SIZE };
 enum { RESULT = -1 };
 
 /* Python calls allowed beyond the program's limit, so that a probe works in its deepest frame. */
 enum { HEADROOM = 100 };
 
+int sites_changed = 1;
 static Lock site_lock;
 static Py_ssize_t site_index = -1; /* among the extra slots of every code object */
 
-static inline PyObject *
+PyObject *
 site_of(PyObject *code)
 {
     void *site = NULL;
@@ -37,6 +36,7 @@ watch(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *old = site_of(code); /* freed outside the lock */
     lock(&site_lock);
     int status = PyUnstable_Code_SetExtra(code, site_index, site == Py_None ? NULL : Py_NewRef(site));
+    sites_changed++;
     unlock(&site_lock);
     Py_XDECREF(old);
     return status < 0 ? NULL : Py_NewRef(Py_None);
@@ -45,7 +45,15 @@ watch(PyObject *Py_UNUSED(module), PyObject *args)
 static int
 build(PyObject *site, Frame *frame, PyObject *result)
 {
-    int index = (int)PyLong_AsLong(PyTuple_GET_ITEM(site, BUILDS));
+    if (PyTuple_GET_ITEM(site, UNLESS) != Py_None) {
+        PyObject *excuse = frame_argument(frame, index_in(site, UNLESS));
+        int excused = excuse != Py_None;
+        Py_XDECREF(excuse);
+        if (excused) {
+            return 0;
+        }
+    }
+    int index = index_in(site, BUILDS);
     PyObject *op = index == RESULT ? Py_NewRef(result) : frame_argument(frame, index);
     PyObject *only = PyTuple_GET_ITEM(site, ONLY);
     if (op == NULL) {
@@ -63,9 +71,18 @@ build(PyObject *site, Frame *frame, PyObject *result)
 }
 
 static int
+spawn(PyObject *spawns, Frame *frame)
+{
+    PyObject *coroutine = frame_argument(frame, index_in(spawns, ARGUMENT));
+    int status = coroutine ? record_task(coroutine, frame->previous, spawns) : 0;
+    Py_XDECREF(coroutine);
+    return status;
+}
+
+static int
 begin_running(PyObject *site, Frame *frame)
 {
-    PyObject *op = frame_argument(frame, (int)PyLong_AsLong(PyTuple_GET_ITEM(site, RUNS)));
+    PyObject *op = frame_argument(frame, index_in(site, RUNS));
     if (op == NULL) {
         return 0;
     }
@@ -134,6 +151,9 @@ dispatch(int event, PyObject *const *args, Py_ssize_t count)
         if (event == ON_START && runs) {
             status = begin_running(site, frame);
         }
+        if (event == ON_START && status == 0 && PyTuple_GET_ITEM(site, SPAWNS) != Py_None) {
+            status = spawn(PyTuple_GET_ITEM(site, SPAWNS), frame);
+        }
         if (event == ON_RETURN && PyTuple_GET_ITEM(site, BUILDS) != Py_None) {
             status = build(site, frame, value);
         }
@@ -164,10 +184,37 @@ on_return(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
     return dispatch(ON_RETURN, args, count);
 }
 
+static Py_NO_INLINE int
+fail_task(PyObject *code, PyObject *exception)
+{
+    PyThreadState *thread = PyThreadState_Get();
+    Frame *frame = current_frame(thread);
+    Record *task = frame && !frame_is_shim(frame) && (PyObject *)frame_code(frame) == code ? task_run_by(frame) : NULL;
+    PyObject *handler = task ? PyTuple_GET_ITEM(task->spawns, ON_FAILURE) : Py_None;
+    if (handler == Py_None) {
+        return 0;
+    }
+    thread->py_recursion_remaining += HEADROOM;
+    PyObject *result = PyObject_CallFunctionObjArgs(handler, frame_coroutine(frame), exception, NULL);
+    int status = result ? 0 : contain_error();
+    Py_XDECREF(result);
+    thread->py_recursion_remaining -= HEADROOM;
+    return status;
+}
+
+/* Every exception in the program comes here, for each frame that it leaves. */
 static PyObject *
 on_unwind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    return dispatch(ON_UNWIND, args, count);
+    PyCodeObject *code = count == 3 && PyCode_Check(args[0]) ? (PyCodeObject *)args[0] : NULL;
+    if (code == NULL || (code->co_extra == NULL && !(code->co_flags & CO_COROUTINE))) {
+        Py_RETURN_NONE;
+    }
+    PyObject *result = dispatch(ON_UNWIND, args, count);
+    if (result && code->co_flags & CO_COROUTINE && fail_task(args[0], args[2]) < 0) {
+        Py_CLEAR(result);
+    }
+    return result;
 }
 
 static PyMethodDef functions[] = {

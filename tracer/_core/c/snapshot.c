@@ -93,12 +93,13 @@ same_positions(const Position *known, const Position *walked, int depth)
 }
 
 static inline Snapshot *
-find(const Position *positions, int depth, size_t hash, Snapshot *parent)
+find(const Position *positions, int depth, size_t hash, Snapshot *parent, PyObject *remark)
 {
     lock(&table_lock);
     Snapshot *found = *bucket_for(hash);
     while (found && !(found->hash == hash && found->depth == depth && found->parent == parent &&
-                      same_positions(found->positions, positions, depth) && try_incref(found))) {
+                      found->remark == remark && same_positions(found->positions, positions, depth) &&
+                      try_incref(found))) {
         found = found->next;
     }
     unlock(&table_lock);
@@ -106,7 +107,7 @@ find(const Position *positions, int depth, size_t hash, Snapshot *parent)
 }
 
 static Py_NO_INLINE PyObject *
-make(Frame *top, int depth, size_t hash, Snapshot *parent)
+make(Frame *top, int depth, size_t hash, Snapshot *parent, PyObject *remark)
 {
     Position *positions = PyMem_Malloc(depth * (sizeof(Position) + sizeof(PyCodeObject *)));
     if (positions == NULL) {
@@ -119,6 +120,7 @@ make(Frame *top, int depth, size_t hash, Snapshot *parent)
     }
     snapshot->parent = (Snapshot *)Py_XNewRef(parent);
     snapshot->links = parent ? parent->links + 1 : 0;
+    snapshot->remark = Py_XNewRef(remark);
     snapshot->hash = hash;
     snapshot->positions = positions;
     snapshot->codes = (PyCodeObject **)(positions + depth);
@@ -137,14 +139,14 @@ mix(size_t hash, Position position)
 }
 
 static inline PyObject *
-find_or_make(Frame *top, const Position *positions, int depth, size_t hash, Snapshot *parent)
+find_or_make(Frame *top, const Position *positions, int depth, size_t hash, Snapshot *parent, PyObject *remark)
 {
-    Snapshot *found = find(positions, depth, hash, parent);
-    return found ? (PyObject *)found : make(top, depth, hash, parent);
+    Snapshot *found = find(positions, depth, hash, parent, remark);
+    return found ? (PyObject *)found : make(top, depth, hash, parent, remark);
 }
 
 static Py_NO_INLINE PyObject *
-deep_snapshot_of(Frame *top, Frame *end, Snapshot *parent)
+deep_snapshot_of(Frame *top, Frame *end, Snapshot *parent, PyObject *remark)
 {
     int depth = 0;
     for (Frame *frame = top; frame != end; frame = frame->previous) {
@@ -158,7 +160,7 @@ deep_snapshot_of(Frame *top, Frame *end, Snapshot *parent)
     for (Frame *frame = top; frame != end; frame = frame->previous) {
         hash = mix(hash, *next++ = frame_position(frame));
     }
-    PyObject *snapshot = find_or_make(top, positions, depth, hash, parent);
+    PyObject *snapshot = find_or_make(top, positions, depth, hash, parent, remark);
     PyMem_Free(positions);
     return snapshot;
 }
@@ -168,7 +170,7 @@ deep_snapshot_of(Frame *top, Frame *end, Snapshot *parent)
    Following `previous` makes each load wait for the one before. Frames mostly lie where they lay in
    the last walk, so the loop goes on from that address, and the CPU checks the guess meanwhile. */
 PyObject *
-snapshot_of(Frame *top, Frame *end, Snapshot *parent)
+snapshot_of(Frame *top, Frame *end, Snapshot *parent, PyObject *remark)
 {
     static PER_THREAD_IF_PARALLEL Frame *last_walk[SHALLOW];
     Position positions[SHALLOW];
@@ -177,7 +179,7 @@ snapshot_of(Frame *top, Frame *end, Snapshot *parent)
     UNROLLED
     for (Frame *frame = top; frame != end; depth++) {
         if (depth == SHALLOW) {
-            return deep_snapshot_of(top, end, parent);
+            return deep_snapshot_of(top, end, parent, remark);
         }
         hash = mix(hash, positions[depth] = frame_position(frame));
         Frame *previous = frame->previous;
@@ -186,7 +188,7 @@ snapshot_of(Frame *top, Frame *end, Snapshot *parent)
             frame = last_walk[depth] = previous;
         }
     }
-    return find_or_make(top, positions, (int)depth, hash, parent);
+    return find_or_make(top, positions, (int)depth, hash, parent, remark);
 }
 
 static PyObject *
@@ -217,6 +219,7 @@ snapshot_dealloc(PyObject *self)
         }
         PyMem_Free(snapshot->positions);
     }
+    Py_XDECREF(snapshot->remark);
     Py_XDECREF(snapshot->steps);
     Py_XDECREF(snapshot->parent);
     Py_TYPE(self)->tp_free(self);
@@ -229,7 +232,7 @@ snapshot_own_steps(PyObject *self, PyObject *Py_UNUSED(ignored))
     if (snapshot->steps) {
         return Py_NewRef(snapshot->steps);
     }
-    PyObject *pairs = PyList_New(0);
+    PyObject *pairs = snapshot->remark ? Py_BuildValue("[O]", snapshot->remark) : PyList_New(0);
     for (int i = snapshot->depth - 1; pairs && i >= 0; i--) {
         int offset = position_offset(snapshot->positions[i], snapshot->codes[i]);
         if (offset < 0) {

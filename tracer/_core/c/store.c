@@ -1,33 +1,79 @@
-/* Where an op's origin is kept: in its slot, or else in a weak table. */
+/* Where an op's origin is kept: in its slot, or else in a weak reference to it. */
 #include "core.h"
 
 static PyObject *slot_name;
-static PyObject *weak_table; /* {id(op): (origin, weak reference)}; ops may be equal or unhashable */
+static PyObject *on_death;
+
+static void
+record_dealloc(PyObject *self)
+{
+    Py_CLEAR(((Record *)self)->origin);
+    Py_CLEAR(((Record *)self)->spawns);
+    _PyWeakref_RefType.tp_dealloc(self);
+}
+
+/* A record is found in its op's own list of weak references, so there is no table to keep. */
+static PyTypeObject RecordType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tracer._core.native.Record",
+    .tp_basicsize = sizeof(Record),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = record_dealloc,
+};
 
 static PyObject *
-drop_entry(PyObject *key, PyObject *Py_UNUSED(reference))
+release_record(PyObject *Py_UNUSED(module), PyObject *record)
 {
-    if (PyDict_DelItem(weak_table, key) < 0) {
-        PyErr_Clear();
+    if (Py_IS_TYPE(record, &RecordType) && ((Record *)record)->origin) {
+        Py_CLEAR(((Record *)record)->origin);
+        Py_DECREF(record);
     }
     Py_RETURN_NONE;
 }
 
-static PyMethodDef drop_entry_def = {"drop_entry", drop_entry, METH_O, NULL};
+static PyMethodDef release_record_def = {"release_record", release_record, METH_O, NULL};
 
-static int
-record_in_table(PyObject *op, PyObject *key, Frame *top)
+static inline Record *
+record_of(PyObject *op)
 {
-    PyObject *origin = capture_from(top);
-    PyObject *callback = origin ? PyCFunction_New(&drop_entry_def, key) : NULL;
-    PyObject *reference = callback ? PyWeakref_NewRef(op, callback) : NULL;
-    PyObject *entry = reference ? PyTuple_Pack(2, origin, reference) : NULL;
-    int status = entry ? PyDict_SetItem(weak_table, key, entry) : -1;
-    Py_XDECREF(entry);
-    Py_XDECREF(reference);
-    Py_XDECREF(callback);
-    Py_XDECREF(origin);
-    return status;
+    return (Record *)weak_reference_of_type(op, &RecordType);
+}
+
+/* Takes the reference to `origin`. */
+static int
+add_record(PyObject *op, PyObject *origin, PyObject *spawns)
+{
+    PyObject *args = origin ? PyTuple_Pack(2, op, on_death) : NULL;
+    Record *record = args ? (Record *)_PyWeakref_RefType.tp_new(&RecordType, args, NULL) : NULL;
+    Py_XDECREF(args);
+    if (record == NULL) {
+        Py_XDECREF(origin);
+        return -1;
+    }
+    record->origin = origin;
+    record->spawns = Py_XNewRef(spawns);
+    return 0;
+}
+
+/* Without a remark the coroutine runs at once, and is recorded only so that no later probe takes it. */
+int
+record_task(PyObject *coroutine, Frame *top, PyObject *spawns)
+{
+    Record *known = PyCoro_CheckExact(coroutine) ? record_of(coroutine) : NULL;
+    if (!PyCoro_CheckExact(coroutine) || (known && known->spawns)) {
+        return 0;
+    }
+    int at_once = PyTuple_GET_ITEM(spawns, REMARK) == Py_None;
+    return add_record(coroutine, at_once ? Py_NewRef(Py_None) : capture_from(top), spawns);
+}
+
+/* The record of the task whose outermost frame this is, borrowed, or NULL. */
+Record *
+task_run_by(Frame *frame)
+{
+    PyObject *coroutine = frame_coroutine(frame);
+    Record *record = coroutine ? record_of(coroutine) : NULL;
+    return record && record->spawns && is_origin(record->origin) ? record : NULL;
 }
 
 static PyObject **
@@ -79,13 +125,15 @@ record_origin(PyObject *op, Frame *top, int rebuilt)
         Py_XDECREF(result);
         return result ? 0 : -1;
     }
-    PyObject *key = PyLong_FromVoidPtr(op);
-    if (key == NULL) {
-        return -1;
+    Record *known = record_of(op);
+    if (known == NULL) {
+        return add_record(op, capture_from(top), NULL);
     }
-    int status = rebuilt || !PyDict_Contains(weak_table, key) ? record_in_table(op, key, top) : 0;
-    Py_DECREF(key);
-    return status;
+    PyObject *origin = rebuilt ? capture_from(top) : NULL;
+    if (origin) {
+        Py_XSETREF(known->origin, origin);
+    }
+    return rebuilt && !origin ? -1 : 0;
 }
 
 PyObject *
@@ -105,15 +153,8 @@ origin_of(PyObject *Py_UNUSED(module), PyObject *op)
         PyErr_Clear();
         Py_XDECREF(held);
     }
-    PyObject *key = PyLong_FromVoidPtr(op);
-    if (key == NULL) {
-        return NULL;
-    }
-    PyObject *entry = dict_lookup(weak_table, key);
-    PyObject *origin = Py_NewRef(entry ? PyTuple_GET_ITEM(entry, 0) : Py_None);
-    Py_XDECREF(entry);
-    Py_DECREF(key);
-    return origin;
+    Record *record = record_of(op);
+    return Py_NewRef(record && record->origin ? record->origin : Py_None);
 }
 
 static PyMethodDef functions[] = {
@@ -124,9 +165,10 @@ static PyMethodDef functions[] = {
 int
 store_init(PyObject *module)
 {
-    if (weak_table == NULL) {
-        slot_name = PyUnicode_InternFromString("__tracer_origin__");
-        weak_table = slot_name ? PyDict_New() : NULL;
+    if (on_death == NULL) {
+        RecordType.tp_base = &_PyWeakref_RefType;
+        slot_name = PyType_Ready(&RecordType) < 0 ? NULL : PyUnicode_InternFromString("__tracer_origin__");
+        on_death = slot_name ? PyCFunction_New(&release_record_def, NULL) : NULL;
     }
-    return weak_table ? PyModule_AddFunctions(module, functions) : -1;
+    return on_death ? PyModule_AddFunctions(module, functions) : -1;
 }

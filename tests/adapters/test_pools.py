@@ -1,0 +1,203 @@
+"""Threads, concurrent.futures, multiprocessing and joblib."""
+
+import multiprocessing.pool
+import os
+import queue
+import threading
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+import tracer
+from tests.support import blamed_line, caught, fail, lines_of, note_of, run_python, write_source
+
+pytestmark = pytest.mark.usefixtures("traced")
+SPAWN = multiprocessing.get_context("spawn")
+
+
+@pytest.fixture(params=["threads", "processes"])
+def pool(request):
+    with ThreadPoolExecutor(2) if request.param == "threads" else ProcessPoolExecutor(1, SPAWN) as pool:
+        yield pool
+
+
+@pytest.fixture
+def thread_errors(monkeypatch):
+    seen = []
+    monkeypatch.setattr(threading, "excepthook", lambda hook: seen.append(note_of(hook.exc_value)))
+    return seen
+
+
+def finish(thread):
+    thread.start()
+    thread.join()
+
+
+def test_submit_and_map(pool):
+    good = pool.submit(int, "1")
+    bad = pool.submit(int, "two")
+    results = pool.map(int, ["3", "four"])
+    assert good.result() == 1
+    assert blamed_line(bad.exception()) == 'bad = pool.submit(int, "two")'
+    assert tracer.explain(bad.exception()).label == "the pool job int"
+    assert blamed_line(caught(list, results)) == 'results = pool.map(int, ["3", "four"])'
+
+
+def test_the_note_is_there_for_a_done_callback():
+    go, seen = threading.Event(), []
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: go.wait() and fail()).add_done_callback(
+            lambda f: seen.append(note_of(f.exception()))
+        )
+        go.set()
+    assert "was built here" in seen[0]
+
+
+def test_an_argument_that_cannot_be_pickled():
+    with ProcessPoolExecutor(1, SPAWN) as pool:
+        future = pool.submit(id, threading.Lock())
+        assert blamed_line(future.exception()) == "future = pool.submit(id, threading.Lock())"
+
+
+def test_a_broken_pool_blames_no_job_as_certain():
+    with ProcessPoolExecutor(1, SPAWN) as pool:
+        killer = pool.submit(os._exit, 1)
+        bystander = pool.submit(int, "1")
+        errors = [killer.exception(), bystander.exception()]
+    for error in errors:
+        report = tracer.explain(error)
+        assert isinstance(error, BrokenExecutor) and not report.certain
+        assert "killer = pool.submit(os._exit, 1)" in [lines_of(origin)[-1] for origin in report.origins]
+
+
+def test_a_plain_future_and_a_cancelled_job_get_no_note():
+    future, go = Future(), threading.Event()
+    future.set_exception(ValueError())
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(go.wait)
+        cancelled = pool.submit(fail)
+        cancelled.cancel()
+        go.set()
+    assert tracer.explain(future.exception()) is None
+    assert tracer.explain(caught(cancelled.result)) is None
+
+
+def test_a_job_that_waits_for_a_failed_job_leaves_its_note():
+    with ThreadPoolExecutor(2) as pool:
+        inner = pool.submit(fail)
+        outer = pool.submit(inner.result)
+    assert blamed_line(outer.exception()) == "inner = pool.submit(fail)"
+
+
+def test_threads_and_timers(thread_errors):
+    thread = threading.Thread(target=fail)
+    timer = threading.Timer(0, fail)
+    finish(thread)
+    finish(timer)
+    finish(threading.Thread(target=int))
+    assert "thread = threading.Thread(target=fail)" in thread_errors[0]
+    assert "a Timer, was built here" in thread_errors[1] and "Timer(0, fail)" in thread_errors[1]
+    assert len(thread_errors) == 2
+
+
+def test_hand_offs_chain():
+    futures = []
+
+    def job():
+        futures.append(second.submit(fail))
+
+    def in_thread():
+        for _ in range(1):
+            first.submit(job)
+
+    with ThreadPoolExecutor(1) as second, ThreadPoolExecutor(1) as first:
+        first.submit(int).result()  # another caller starts the pool's thread
+        finish(threading.Thread(target=in_thread))
+    origin = tracer.explain(futures[0].exception()).origin
+    assert lines_of(origin) == [
+        "finish(threading.Thread(target=in_thread))",
+        "first.submit(job)",
+        "futures.append(second.submit(fail))",
+    ]
+    remarks = [line for line in origin.format().splitlines() if line.startswith("  [")]
+    assert remarks == ["  [in a thread started here]", "  [in a pool job submitted here]"]
+
+
+def serve_with_while(jobs):
+    while job := jobs.get():
+        job()
+
+
+def serve_with_for(jobs):
+    for job in iter(jobs.get, None):
+        job()
+
+
+@pytest.mark.parametrize("serve", [serve_with_while, serve_with_for])
+def test_a_reused_thread_does_not_name_its_first_user(serve):
+    jobs, origins = queue.SimpleQueue(), []
+    jobs.put(lambda: origins.append(tracer.capture()))
+    jobs.put(None)
+    finish(threading.Thread(target=lambda: serve(jobs)))
+    assert [frame.name for frame in origins[0].frames()] == ["<lambda>", serve.__name__, "<lambda>"]
+
+
+@pytest.mark.parametrize("method", ["map", "imap", "imap_unordered", "map_async", "starmap", "apply_async"])
+def test_every_kind_of_job_of_a_multiprocessing_pool(method):
+    def submit():
+        return getattr(pool, method)(int, [("x",)] if method == "starmap" else ["x"])
+
+    with multiprocessing.pool.ThreadPool(1) as pool:
+        error = caught(lambda: submit().get() if "async" in method else list(submit()))
+    assert blamed_line(error).startswith("return getattr(pool, method)")
+
+
+def test_a_multiprocessing_pool_of_processes():
+    seen = []
+    with SPAWN.Pool(1) as pool:
+        pool.apply_async(int, ["1"])
+        pool.apply_async(int, ["two"], error_callback=lambda error: seen.append(blamed_line(error))).wait()
+    assert seen[0].startswith('pool.apply_async(int, ["two"]')
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forked_processes(tmp_path):
+    source = """
+        import multiprocessing, tracer
+        from concurrent.futures import ProcessPoolExecutor
+        fork = multiprocessing.get_context("fork")
+        def where():
+            return [frame.name for frame in tracer.capture().frames()]
+        def first_user(pool):
+            pool.submit(int).result()
+        process = fork.Process(target=int, args=["x"])
+        process.start()
+        process.join()
+        with ProcessPoolExecutor(1, fork) as pool:
+            first_user(pool)
+            print(pool.submit(where).result())
+    """
+    done = run_python("-m", "tracer", "run", write_source(tmp_path / "forks.py", source))
+    assert done.stdout == "['where']\n"
+    assert "process = fork.Process(" in done.stderr.partition("a Process, was built here:")[2]
+
+
+@pytest.mark.parametrize("options", [{"n_jobs": 1}, {"n_jobs": 2, "backend": "threading"}, {"n_jobs": 2}])
+def test_joblib(options):
+    joblib = pytest.importorskip("joblib")
+    calls = [joblib.delayed(int)("1")]
+    calls.append(joblib.delayed(int)("two"))
+    calls.append(joblib.delayed(int)("3"))
+    for _ in range(2):
+        error = caught(joblib.Parallel(batch_size=1, **options), calls)
+        assert blamed_line(error) == 'calls.append(joblib.delayed(int)("two"))'
+        assert note_of(error)
+
+
+def test_joblib_batches_and_failing_iterables():
+    joblib = pytest.importorskip("joblib")
+    calls = [joblib.delayed(int)("1")]
+    calls += [joblib.delayed(int)("two")]
+    assert not tracer.explain(caught(joblib.Parallel(2, "threading", batch_size=4), calls * 8)).certain
+    lazy = (joblib.delayed(int)(1 / number) for number in (1, 0))
+    assert tracer.explain(caught(joblib.Parallel(1), lazy)) is None

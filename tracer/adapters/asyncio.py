@@ -1,0 +1,54 @@
+"""Tasks and callbacks. The op is a task's coroutine: an eager task runs before its Task is returned."""
+
+from __future__ import annotations
+
+from asyncio import Handle
+from types import FrameType
+
+from tracer import Adapter, Probe, Resumes, Spawns
+
+from ._ownership import blame, name_of
+
+
+def _task_failed(coroutine: object, error: BaseException) -> None:
+    blame(error, coroutine, f"the task {name_of(coroutine)}")
+
+
+def _callback_failed(frame: FrameType, _: None) -> None:
+    context = frame.f_locals["context"]
+    if type(context) is dict and isinstance(handle := context.get("handle"), Handle):
+        blame(context.get("exception"), handle, f"the callback {name_of(handle._callback)}")  # type: ignore[attr-defined]
+
+
+def _task_in(argument: str) -> Spawns:
+    return Spawns(argument, "in a task started here", _task_failed)
+
+
+_LOOP = "asyncio.base_events:BaseEventLoop"
+
+ADAPTER = Adapter(
+    "asyncio",
+    [
+        Probe(f"{_LOOP}.create_task", builds=True, handoff=_task_in("coro")),
+        Probe("asyncio.tasks:run_coroutine_threadsafe", handoff=_task_in("coro")),
+        # The ordinary traceback already shows who runs the main task.
+        Probe("asyncio.runners:Runner.run", handoff=Spawns("coro", None)),
+        Probe(f"{_LOOP}.run_until_complete", handoff=Spawns("future", None)),
+        # Each step of a task is a callback too, but one with a context.
+        Probe(f"{_LOOP}.call_soon", builds=True, unless="context"),
+        Probe(f"{_LOOP}.call_soon_threadsafe", builds=True),
+        Probe(f"{_LOOP}.call_at", builds=True),
+        Probe("asyncio.events:Handle._run", handoff=Resumes("self", "in a callback scheduled here")),
+        Probe(f"{_LOOP}.call_exception_handler", on_start=_callback_failed),
+    ],
+)
+
+# uvloop's own create_task is compiled, so its callers are probed. Other programs do not pay for that.
+UVLOOP = Adapter(
+    "uvloop",
+    [
+        Probe("asyncio.tasks:create_task", builds=True, handoff=_task_in("coro")),
+        Probe("asyncio.tasks:ensure_future", handoff=_task_in("coro_or_future")),
+        Probe("asyncio.taskgroups:TaskGroup.create_task", builds=True, handoff=_task_in("coro")),
+    ],
+)

@@ -1,0 +1,49 @@
+"""The thread and process pools of `concurrent.futures`."""
+
+from __future__ import annotations
+
+from concurrent.futures import BrokenExecutor
+from types import FrameType
+
+from tracer import Adapter, Probe, Resumes, attach
+
+from ._ownership import name_of, programs_origin
+
+
+def _future_failed(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    future, error = variables["self"], variables["exception"]
+    origin = programs_origin(future)
+    # A future that no pool made is no job, and its exception may be set on many more.
+    if not (origin and isinstance(error, BaseException) and "submit" in [n for _, n in origin.calls()[:2]]):
+        return
+    caller = frame.f_back.f_locals if frame.f_back else {}
+    if isinstance(error, BrokenExecutor):
+        items = list(getattr(caller.get("self"), "pending_work_items", {}).values())
+        jobs = sorted([item.future for item in items] or [future], key=lambda job: not job.running())
+        attach(error, list(map(programs_origin, jobs)), label="a job of a broken pool", certain=False)
+        return
+    item = caller.get("work_item", caller.get("self"))
+    task = getattr(item, "task", None)  # where a thread pool keeps the call from 3.14 on
+    function = task[0] if type(task) is tuple else getattr(item, "fn", None)
+    attach(error, origin, label=_label(function))
+
+
+def _label(function: object) -> str:
+    name = "" if function is None else name_of(function)
+    # map() and to_thread() wrap the program's function in one of these.
+    return "a pool job" if name in ("", "_process_chunk", "Context.run") else f"the pool job {name}"
+
+
+ADAPTER = Adapter(
+    "futures",
+    [
+        # Not the return of submit(), which races with the worker.
+        Probe("concurrent.futures._base:Future.__init__", builds=True),
+        Probe("concurrent.futures._base:Future.set_exception", on_start=_future_failed),
+        Probe(
+            "concurrent.futures.thread:_WorkItem.run",
+            handoff=Resumes("self.future", "in a pool job submitted here"),
+        ),
+    ],
+)

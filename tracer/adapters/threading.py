@@ -1,0 +1,28 @@
+"""Threads and timers."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+
+from tracer import Adapter, Probe, Resumes
+
+from ._ownership import blame
+
+
+def _thread_failed(frame: FrameType, _: None) -> None:
+    thread = frame.f_locals["thread"]
+    blame(sys.exception(), thread, f"a {type(thread).__name__}")
+
+
+ADAPTER = Adapter(
+    "threading",
+    [
+        Probe("threading:Thread.__init__", builds=True),
+        Probe(
+            "threading:Thread._bootstrap_inner",
+            handoff=Resumes("self", "in a thread started here", pooled=True),
+        ),
+        Probe("threading:_make_invoke_excepthook.<locals>.invoke_excepthook", on_start=_thread_failed),
+    ],
+)
