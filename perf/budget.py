@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import tracer
+
 type Side = Callable[[], float]  # takes one sample
 
 
@@ -37,5 +39,15 @@ def timed(work: Callable[[], object], count: int = 1) -> Side:
         elapsed = time.perf_counter() - start
         del result
         return elapsed / count
+
+    return sample
+
+
+def traced(side: Side) -> Side:
+    """The same under a trace with all adapters. Starting and stopping it are not timed."""
+
+    def sample() -> float:
+        with tracer.trace():
+            return side()
 
     return sample

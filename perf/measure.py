@@ -11,7 +11,7 @@ from importlib import import_module
 
 from .budget import Budget
 
-_MODULES = ("capture", "deferred_numpy")
+_MODULES = ("capture", "deferred_numpy", "pytorch")
 
 type Samples = dict[str, list[float]]
 

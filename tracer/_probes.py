@@ -82,11 +82,23 @@ class Probe:
 
 
 class Adapter:
-    """The probes for one engine, and the packages whose frames its reports hide."""
+    """The probes for one engine, and the packages whose frames its reports hide.
 
-    def __init__(self, name: str, probes: Iterable[Probe], *, hide: Iterable[str] = ()) -> None:
+    `start` and `stop` are for an engine's own hooks: they are called as the adapter turns on and off.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        probes: Iterable[Probe],
+        *,
+        hide: Iterable[str] = (),
+        start: Callable[[], None] | None = None,
+        stop: Callable[[], None] | None = None,
+    ) -> None:
         self.name = name
         self.probes = tuple(probes)
+        self._start, self._stop = start, stop
         self.hide = (hide,) if isinstance(hide, str) else tuple(hide)
 
     def __repr__(self) -> str:
@@ -99,12 +111,14 @@ class Armed:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self._active = True
+        self._call(adapter._start)
         for probe in adapter.probes:
             self._await(probe)
 
     def disarm(self) -> None:
         with _monitor.lock:
-            self._active = False
+            was_active, self._active = self._active, False
+            self._call(self.adapter._stop if was_active else None)
             for probe in self.adapter.probes:
                 _imports.cancel((self, probe))
                 for part in range(3):
@@ -112,6 +126,10 @@ class Armed:
 
     def missing_modules(self) -> list[str]:
         return [probe._module for probe in self.adapter.probes if _imports.is_awaited((self, probe))]
+
+    def _call(self, hook: Callable[[], None] | None) -> None:
+        if hook is not None:
+            self._guarded(lambda *_: hook())(None, None)
 
     def _await(self, probe: Probe) -> None:
         if self._active:

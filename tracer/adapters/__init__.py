@@ -68,6 +68,7 @@ BUILT_IN = {
         BuiltIn("uvloop", "uvloop", module="asyncio"),
         BuiltIn("joblib", "joblib", "1.4"),
         BuiltIn("dask", "dask", "2025.5"),
+        BuiltIn("torch", "torch", "2.14"),
         BuiltIn("polars", "polars", "1.34"),
     )
 }

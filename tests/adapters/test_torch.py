@@ -1,0 +1,235 @@
+import copy
+import gc
+import pickle
+import sys
+import threading
+
+import pytest
+
+import tracer
+from tests.support import blamed_line, caught, fail, lines_of
+
+torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+def leaf():
+    return torch.ones(3, requires_grad=True)
+
+
+def spoiled(x):
+    gate = torch.sigmoid(x)
+    gate += 1
+    return gate
+
+
+GATE = "gate = torch.sigmoid(x)"
+
+
+class Refusing(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, backward):
+        ctx.work = backward
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        ctx.work()
+        return gradient * 2, None
+
+
+@pytest.mark.parametrize("how", ["backward", "grad"])
+def test_a_tensor_changed_in_place_through_modules(traced, how):
+    class Gate(torch.nn.Module):
+        def forward(self, x):
+            return spoiled(x)
+
+    x = leaf()
+    loss = torch.nn.Sequential(torch.nn.Linear(3, 3), Gate(), torch.nn.Linear(3, 3))(x).sum()
+    report = tracer.explain(
+        caught(loss.backward) if how == "backward" else caught(torch.autograd.grad, loss, x)
+    )
+    assert report.label == "SigmoidBackward0"
+    assert lines_of(report.origin)[1:] == ["return spoiled(x)", GATE]
+
+
+def test_a_graph_used_twice(traced):
+    state = leaf().exp()
+    (state + 1).sum().backward()
+    assert blamed_line(caught((state + 2).sum().backward)) == "state = leaf().exp()"
+
+
+def test_a_custom_function(traced):
+    first = Refusing.apply(leaf(), int)
+    second = Refusing.apply(first, fail)
+    assert blamed_line(caught(Refusing.apply(second, int).sum().backward)).startswith("second =")
+
+
+def test_a_thread_started_later(traced):
+    errors = []
+    thread = threading.Thread(target=lambda: errors.append(caught(spoiled(leaf()).sum().backward)))
+    thread.start()
+    thread.join()
+    assert blamed_line(errors[0]) == GATE
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_checkpointing(traced, reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    def block(x):
+        return Refusing.apply(x.sin(), fail).cos()
+
+    hidden = checkpoint(block, leaf() * 2, use_reentrant=reentrant)
+    origin = tracer.explain(caught(hidden.sum().backward)).origin
+    assert [frame.name for frame in origin.frames()] == ["test_checkpointing", "block"]
+    assert lines_of(origin)[0].startswith("hidden =")
+
+
+def test_nested_backward(traced):
+    def inner(build):
+        with torch.enable_grad():
+            build(leaf()).sum().backward()
+
+    outer = Refusing.apply(leaf(), lambda: (inner(torch.sin), fail()))
+    assert blamed_line(caught(outer.sum().backward)).startswith("outer =")
+    assert blamed_line(caught(Refusing.apply(leaf(), lambda: inner(spoiled)).sum().backward)) == GATE
+
+
+def test_double_backward_shows_the_forward_line(traced):
+    x, scale = leaf(), torch.ones(3)
+    product = x.sin() * scale
+    (gradient,) = torch.autograd.grad((product * product).sum(), x, create_graph=True)
+    scale.zero_()
+    assert blamed_line(caught(gradient.sum().backward)) == "product = x.sin() * scale"
+
+
+def test_a_tensor_hook_that_raises(traced):
+    hooked = leaf().sin()
+    hooked.register_hook(lambda gradient: fail())
+    assert blamed_line(caught(hooked.cos().sum().backward)) == "hooked = leaf().sin()"
+
+
+@pytest.mark.parametrize("register", ["register_hook", "register_post_accumulate_grad_hook"])
+def test_a_leafs_hook_blames_no_op(traced, register):
+    x = leaf()
+    getattr(x, register)(lambda _: fail())
+    assert tracer.explain(caught(x.sin().sum().backward)) is None
+
+
+def test_errors_before_and_after_the_nodes_blame_none(traced):
+    x = leaf()
+    assert tracer.explain(caught(x.sin().backward)) is None
+    assert tracer.explain(caught(torch.autograd.grad, x.sin().sum(), [x, leaf()])) is None
+    queue = torch.autograd.Variable._execution_engine.queue_callback
+    assert tracer.explain(caught(Refusing.apply(x, lambda: queue(fail)).sum().backward)) is None
+
+
+def test_a_node_built_without_tracing_leaves_no_certain_blame():
+    early = spoiled(leaf())
+    with tracer.trace():
+        assert not tracer.explain(caught(early.cos().sum().backward)).certain
+
+
+def test_a_failure_to_accumulate_is_not_certain(traced):
+    x = leaf()
+    x.grad = torch.zeros(1).expand(3)
+    assert not tracer.explain(caught(x.sin().sum().backward)).certain
+
+
+def test_a_cuda_error_is_never_certain(traced):
+    loss = Refusing.apply(
+        leaf(), lambda: fail(RuntimeError("CUDA error: device-side assert triggered"))
+    ).sum()
+    assert not tracer.explain(caught(loss.backward)).certain
+
+
+def test_the_nan_check_stops_at_the_first_node():
+    with tracer.trace(check_nan_inf=True):
+        leaf().sqrt().sum().backward()
+        length = torch.zeros(3, requires_grad=True).square().sum().sqrt()
+        error = caught((length + 1).backward)
+    assert type(error) is FloatingPointError and "SqrtBackward0 made 0 NaN and 1 infinite" in str(error)
+    assert blamed_line(error).startswith("length =")
+
+
+def test_nothing_is_recorded_after_the_trace():
+    with tracer.trace():
+        assert leaf().sin().grad_fn.metadata
+    assert not leaf().sin().grad_fn.metadata
+
+
+def gradients():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LayerNorm(8), torch.nn.LSTM(8, 8))
+    out, _ = model(torch.randn(4, 8))
+    out = out + 1
+    out[1:] *= 2
+    out.split(2)[1].square().sum().backward()
+    return [parameter.grad for parameter in model.parameters()]
+
+
+def test_gradients_are_bit_equal():
+    with tracer.trace():
+        when_traced = gradients()
+    assert all(map(torch.equal, when_traced, gradients()))
+
+
+def test_memory_is_flat_over_10_000_steps(traced):
+    x, counts = leaf(), []
+    for step in range(10_000):
+        (x.sin() * 2).sum().backward()
+        if step in (1000, 9999):
+            gc.collect()
+            counts.append(sys.getallocatedblocks())
+    assert counts[1] - counts[0] < 500
+
+
+def test_compilation_is_not_disturbed(traced):
+    compiled = torch.compile(lambda x: (x.sin() * x).sum(), backend="aot_eager", fullgraph=True)
+    x = leaf()
+    compiled(x).backward()
+    assert torch.equal(x.grad, (x.sin() + x.cos()).detach())
+    loss = compiled(x)
+    loss.backward()
+    assert tracer.explain(caught(loss.backward)) is None
+
+
+def test_torch_func(traced):
+    assert torch.equal(torch.vmap(torch.func.grad(torch.sin))(torch.zeros(3)), torch.ones(3))
+
+
+def project(x, w):
+    return x @ w
+
+
+class Net(torch.nn.Module):
+    def forward(self, x, w):
+        return project(torch.relu(x), w).sum()
+
+
+@pytest.mark.parametrize("interpreted", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda module: module,
+        copy.deepcopy,
+        lambda m: torch.fx.Transformer(m).transform(),
+        torch.fx.symbolic_trace,
+    ],
+)
+def test_an_fx_node_shows_the_line_that_was_traced(traced, change, interpreted, capsys):
+    module = change(torch.fx.symbolic_trace(Net()))
+    error = caught(
+        torch.fx.Interpreter(module).run if interpreted else module, torch.ones(2, 3), torch.ones(4)
+    )
+    assert lines_of(tracer.explain(error).origin)[1:] == [
+        "return project(torch.relu(x), w).sum()",
+        "return x @ w",
+    ]
+    assert "built here" not in capsys.readouterr().err
+
+
+def test_an_unpickled_graph_has_no_origins(traced):
+    module = pickle.loads(pickle.dumps(torch.fx.symbolic_trace(Net())))
+    assert tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4))) is None
