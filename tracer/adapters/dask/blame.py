@@ -42,7 +42,7 @@ def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) ->
 def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
     """For a failure on a worker that could not say which task it was."""
     ops = [op for index in indexes for op in reversed(index.values())]
-    _suspect(error, ops, "a Dask task", {"why": "its worker did not say which task; try scheduler='sync'"})
+    _suspect(error, ops, "a Dask task", {"why": "no worker said which task; try scheduler='sync'"})
 
 
 def _suspect(error: BaseException, ops: list[Op], label: str, details: dict[str, str] | None = None) -> None:

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from types import FrameType, TracebackType
+from types import FrameType
 from typing import Any
 
 import tracer
@@ -136,9 +136,5 @@ def task_failed(frame: FrameType, _: None) -> None:
     elif is_instance(error, "KilledWorker"):
         key = error.task
         blame(error, Evidence(keys=[key], may_be_fused=isinstance(key, tuple), functions=[]), indexes)
-    elif not _scheduler_refused_graph(state.traceback):
+    else:
         blame_any(error, indexes)
-
-
-def _scheduler_refused_graph(traceback: object) -> bool:
-    return isinstance(traceback, TracebackType) and traceback.tb_frame.f_code.co_name == "update_graph"

@@ -1,0 +1,441 @@
+"""Failing Dask programs of many kinds. Each marks the line that builds its failing op."""
+
+import itertools
+import tempfile
+
+import dask
+import dask.array as da
+import dask.bag as db
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import tracer
+from tests.adapters.dask.steps import boom, same
+
+CERTAIN, UNSURE = [], []
+_fresh = itertools.count()  # equal data would give the ops of all programs the same tokens
+
+
+def certain(program):
+    CERTAIN.append(program)
+    return program
+
+
+def unsure(program):
+    UNSURE.append(program)
+    return program
+
+
+def verdict(error):
+    """How well the report on an exception names the marked line."""
+    report = tracer.explain(error)
+    if report is None or not report.origins:
+        return "missing"
+    marked = [origin.frames()[-1].line.endswith("# fails") for origin in report.origins]
+    if report.certain:
+        return "certain" if all(marked) else "wrong"
+    return "candidate" if any(marked) else "missing"
+
+
+def array():
+    return da.arange(16, chunks=4) + next(_fresh)
+
+
+def bad_array():
+    return array().map_blocks(boom, meta=np.array([0]))  # fails
+
+
+def frame():
+    table = pd.DataFrame({"k": [1, 2, 1, 2], "v": [4, 3, 2, 1], "text": ["1", "2", "?", "4"]})
+    return dd.from_pandas(table.assign(serial=next(_fresh)), npartitions=2)
+
+
+def bad_frame():
+    table = frame()
+    numbers = table.text.astype("int64")  # fails
+    return table.assign(n=numbers + 1)
+
+
+def bad_call():
+    return dask.delayed(boom)(dask.delayed(same)(1))  # fails
+
+
+@certain
+def fused_array():
+    ((bad_array() * 2).T + 1).sum().compute()
+
+
+@certain
+def store():
+    da.store(bad_array() * 2, np.empty(16), lock=False)
+
+
+@certain
+def store_that_fails():
+    saved = da.store(array() * 2, np.empty(3), lock=False, compute=False)  # fails
+    dask.compute(saved)
+
+
+@certain
+def numpy_conversion():
+    np.asarray(bad_array() * 2)
+
+
+@certain
+def persisted_array():
+    kept = (bad_array() * 2).persist()
+    (kept + 1).sum().compute()
+
+
+@certain
+def after_persisted_array():
+    kept = array().persist()
+    bad = kept.map_blocks(boom, meta=np.array([0]))  # fails
+    (bad + 1).compute()
+
+
+@certain
+def rechunked():
+    (bad_array().rechunk(3)[2:11] + 1).compute()
+
+
+@certain
+def overlap():
+    bad = array().map_overlap(boom, depth=1, boundary="reflect", meta=np.array([0]))  # fails
+    (bad + 1).compute()
+
+
+@certain
+def reduction():
+    total = da.reduction(array(), np.sum, boom, dtype=int, meta=np.array(0))  # fails
+    (total + 1).compute()
+
+
+@certain
+def contraction():
+    left = da.ones((4, 4), chunks=2).map_blocks(boom, meta=np.empty((0, 0)))  # fails
+    (left @ da.ones((4, 4), chunks=2)).compute()
+
+
+@certain
+def assigned_array():
+    x = bad_array()
+    x[2:5] = 0
+    x.compute()
+
+
+@certain
+def linear_algebra():
+    factor = da.linalg.cholesky(-da.eye(4, chunks=2))  # fails
+    (factor + 1).compute()
+
+
+@certain
+def array_to_delayed():
+    pieces = (bad_array() * 2).to_delayed()
+    dask.compute([dask.delayed(same)(piece) for piece in pieces])
+
+
+@certain
+def array_from_delayed():
+    (da.from_delayed(bad_call(), (2,), dtype=int) + 1).sum().compute()
+
+
+@certain
+def optimised_array():
+    (better,) = dask.optimize(bad_array() * 2)
+    (better + 1).compute()
+
+
+@certain
+def optimised_call():
+    (better,) = dask.optimize(bad_call() + 1)
+    better.compute()
+
+
+@certain
+def unoptimised():
+    (bad_array() * 2).compute(optimize_graph=False)
+
+
+@certain
+def mixed_array():
+    dask.compute(frame().v.sum(), {"a": bad_array() * 2}, db.range(4, 2).sum(), dask.delayed(same)(1))
+
+
+@certain
+def mixed_frame():
+    dask.compute(array(), dask.delayed(same)(1), bad_frame().n.sum())
+
+
+@certain
+def array_in_call():
+    dask.delayed(same)(bad_array() * 2).compute()
+
+
+@certain
+def frame_in_call():
+    dask.delayed(same)(bad_frame()).compute()
+
+
+@certain
+def call_on_array():
+    bad = dask.delayed(boom)(array(), frame())  # fails
+    bad.compute()
+
+
+@certain
+def delayed_attribute():
+    missing = dask.delayed(same)(1).missing  # fails
+    (missing + 1).compute()
+
+
+@certain
+def delayed_attribute_alone():
+    missing = dask.delayed(same)(1).missing  # fails
+    missing.compute()
+
+
+@certain
+def delayed_method():
+    found = dask.delayed(same)([1]).index(5)  # fails
+    (found + 1).compute()
+
+
+@certain
+def delayed_item():
+    first, second = dask.delayed(same, nout=2)([1])  # fails
+    dask.compute(first, second)
+
+
+@certain
+def named_calls():
+    first = dask.delayed(same)(1, dask_key_name="load")
+    second = dask.delayed(boom)(first, dask_key_name=("load", 1))  # fails
+    dask.delayed(same)(second, dask_key_name=7).compute()
+
+
+@certain
+def names_that_look_alike():
+    first = dask.delayed(same)(1, dask_key_name="1")
+    second = dask.delayed(boom)(first, dask_key_name="step_A")  # fails
+    dask.delayed(same)(second, dask_key_name="step").compute()
+
+
+@certain
+def handwritten_graph():
+    x = da.Array({("mine", 0): (boom, 1)}, "mine", ((2,),), dtype=int)  # fails
+    (x + 1).compute()
+
+
+@certain
+def pure_call_built_twice():
+    unused = dask.delayed(boom, pure=True)(1)
+    used = dask.delayed(boom, pure=True)(1)  # fails
+    assert used.key == unused.key
+    used.compute()
+
+
+@certain
+def frame_to_parquet():
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        bad_frame().to_parquet(folder)
+
+
+@certain
+def frame_values():
+    (bad_frame().n.values + 1).compute()
+
+
+@certain
+def frame_from_array():
+    (dd.from_dask_array(bad_array() * 2, columns="a") + 1).compute()
+
+
+@certain
+def persisted_frame():
+    bad_frame().persist().n.sum().compute()
+
+
+@certain
+def after_persisted_frame():
+    numbers = frame().persist().text.astype("int64")  # fails
+    numbers.sum().compute()
+
+
+@certain
+def frame_to_delayed():
+    dask.compute(bad_frame().to_delayed())
+
+
+@certain
+def frame_from_delayed():
+    dd.from_delayed([bad_call()], meta={"a": int}).a.sum().compute()
+
+
+@certain
+def optimised_frame():
+    bad_frame().optimize().n.sum().compute()
+
+
+@certain
+def frame_through_dask_optimize():
+    (better,) = dask.optimize(bad_frame())
+    better.compute()
+
+
+@certain
+def set_index():
+    bad_frame().set_index("n").compute()
+
+
+@certain
+def after_set_index():
+    numbers = frame().set_index("v").text.astype("int64")  # fails
+    numbers.sum().compute()
+
+
+@certain
+def assigned_column():
+    table = frame()
+    table["w"] = table.v + 1
+    table["n"] = table.text.astype("int64")  # fails
+    table["z"] = table.n * 2
+    table.compute()
+
+
+@certain
+def head():
+    bad = frame().map_partitions(boom, meta={"a": int})  # fails
+    bad.head(1)
+
+
+@certain
+def length():
+    bad = frame().map_partitions(boom, meta={"a": int})  # fails
+    len(bad[bad.a > 0])
+
+
+@certain
+def grouped():
+    bad = frame().groupby("k").v.apply(boom, meta=("v", int))  # fails
+    (bad + 1).compute()
+
+
+@certain
+def frame_overlap():
+    bad = frame().v.map_overlap(boom, 1, 0, meta=("v", int))  # fails
+    (bad + 1).compute()
+
+
+@certain
+def from_map():
+    table = dd.from_map(boom, [1, 2], meta={"a": int, "b": int})  # fails
+    table.a.sum().compute()
+
+
+@certain
+def xarray_dataset():
+    xr = pytest.importorskip("xarray")
+    data = xr.DataArray(np.ones((4, 4)), dims=("t", "x")).chunk(t=2)
+    bad = xr.apply_ufunc(boom, data + 1, dask="parallelized", output_dtypes=[float])  # fails
+    xr.Dataset({"good": data, "bad": bad * 2}).mean("t").load()
+
+
+@certain
+def xarray_blocks():
+    xr = pytest.importorskip("xarray")
+    data = xr.DataArray(np.ones((4, 4)), dims=("t", "x")).chunk(t=2)
+    bad = data.map_blocks(boom, template=data)  # fails
+    dask.compute((bad + 1).sum())
+
+
+@certain
+def calls_in_containers():
+    inner = dask.delayed(sum)([bad_call(), 1])
+    dask.delayed(dict)(a={"b": (inner, array())}).compute()
+
+
+@certain
+def collections_in_a_list():
+    dask.delayed(len)([array(), bad_array() * 2]).compute()
+
+
+@certain
+def equal_arrays_turned_into_delayed():
+    x = array()
+    used = x.map_blocks(boom, meta=np.array([0]))  # fails
+    unused = x.map_blocks(boom, meta=np.array([0]))
+    pieces, _ = used.to_delayed(), unused.to_delayed()
+    pieces[0].compute()
+
+
+@certain
+def equal_columns_assigned_in_place():
+    table = frame()
+    other = table.copy()
+    other["n"] = table.text.astype("int64")
+    table["n"] = table.text.astype("int64")  # fails
+    table.compute()
+
+
+@certain
+def error_with_an_attribute_named_exception():
+    def refuse():
+        error = ValueError("boom")
+        error.exception = "text"
+        raise error
+
+    bad = dask.delayed(refuse)()  # fails
+    bad.compute()
+
+
+@certain
+def after_a_misused_constructor():
+    dd.DataFrame({"a": [1]})
+    bad_call().compute()
+
+
+@unsure
+def bag_that_is_lazy_to_the_end():
+    bad = db.range(4, 2).repartition(npartitions=1).map(boom)  # fails
+    bad.map(abs).compute()
+
+
+@unsure
+def bag_chain():
+    bad = db.range(4, 2).map(same).map(boom)  # fails
+    bad.filter(bool).sum().compute()
+
+
+@unsure
+def bag_to_frame():
+    bad = db.range(4, 2).map(boom)  # fails
+    bad.map(same).to_dataframe(meta={"a": int}).a.sum().compute()
+
+
+@unsure
+def bag_to_delayed():
+    bad = db.range(4, 2).map(boom)  # fails
+    dask.compute(bad.map(same).to_delayed())
+
+
+@unsure
+def bag_grouped():
+    bad = db.range(4, 2).map(boom)  # fails
+    bad.groupby(bool, shuffle="tasks").compute()
+
+
+@unsure
+def frame_to_bag():
+    bad_frame().to_bag().map(same).compute()
+
+
+@unsure
+def equal_arrays_from_two_lines():
+    x = array()
+    first = dask.delayed(same)(x.map_blocks(boom, meta=np.array([0])))  # fails
+    dask.delayed(same)(x.map_blocks(boom, meta=np.array([0])))
+    first.compute()

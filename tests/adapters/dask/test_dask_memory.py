@@ -1,0 +1,54 @@
+"""What the adapter keeps goes with the collections and futures."""
+
+import gc
+from collections import Counter
+
+import pytest
+
+pytest.importorskip("distributed", reason="needs dask[array,dataframe,distributed]")
+pytest.importorskip("pyarrow", reason="needs dask[array,dataframe,distributed]")
+
+import dask
+import dask.bag as db
+
+import tracer
+from tests.adapters.dask.programs import array, frame
+from tests.adapters.dask.steps import same
+from tracer.adapters.dask import cluster, expressions, layers, ops
+
+
+def kept():
+    gc.collect()
+    kinds = (ops.Op, ops.Lineage, cluster._Job)
+    counts = Counter(type(each).__name__ for each in gc.get_objects() if type(each) in kinds)
+    tables = (layers._true_origins, layers._repacked, layers._lazy, expressions._lineages)
+    return counts.total() + sum(len(table._entries) for table in tables)
+
+
+def test_graphs_that_are_dropped_leave_nothing(traced):
+    def serve(requests):
+        for _ in range(requests):
+            for graph in (array() + 1, frame().v + 1, db.range(4, 2).map(same), dask.delayed(same)(1).real):
+                graph.compute(scheduler="sync")
+
+    serve(2)
+    before = kept()
+    serve(20)
+    assert kept() <= before
+
+
+def test_futures_that_are_dropped_leave_nothing(client, traced):
+    before = kept()
+    for number in range(30):
+        client.submit(same, client.submit(same, number)).result()
+    client.sync(client.scheduler.identity)  # futures are released on the client's loop
+    assert kept() <= before + 2
+
+
+def test_the_cache_of_flattened_graphs_has_a_limit():
+    origin = tracer.capture()
+    for number in range(2 * ops.MOST_RECENT):
+        name = f"step-{number:032x}"
+        ops.remember({name: ops.Op(name, [origin])})
+    assert 0 < len(ops.recent) <= ops.MOST_RECENT
+    ops.recent.clear()

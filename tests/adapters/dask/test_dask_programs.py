@@ -1,0 +1,93 @@
+"""Programs of every kind get their origin, and tracing changes nothing in them."""
+
+import pytest
+
+pytest.importorskip("distributed", reason="needs dask[array,dataframe,distributed]")
+pytest.importorskip("pyarrow", reason="needs dask[array,dataframe,distributed]")
+
+import dask
+import dask.array as da
+import dask.bag as db
+import dask.dataframe as dd
+import pandas as pd
+from dask.base import collections_to_expr
+
+import tracer
+from tests.adapters.dask import programs
+from tests.adapters.dask.programs import verdict
+from tests.adapters.dask.steps import boom
+from tests.support import caught, note_of
+from tracer.adapters.dask import ops
+
+pytestmark = pytest.mark.filterwarnings("ignore:Computing mixed collections")
+
+
+def runs(listed, also_on):
+    """Every program on one local scheduler and on the cluster, and the first on others too."""
+    chosen = [(program, "sync") for program in listed]
+    chosen += [(program, "distributed") for program in listed]
+    chosen += [(listed[0], scheduler) for scheduler in also_on]
+    return pytest.mark.parametrize(("program", "scheduler"), chosen, indirect=["scheduler"])
+
+
+@runs(programs.CERTAIN, also_on=["threads", "processes"])
+def test_the_failing_op_is_certain(program, scheduler, traced):
+    error = caught(program)
+    if isinstance(error, pytest.skip.Exception):
+        raise error
+    assert verdict(error) == "certain"
+    assert note_of(error) == str(tracer.explain(error))
+
+
+@runs(programs.UNSURE, also_on=["threads"])
+def test_the_failing_op_is_a_candidate(program, scheduler, traced):
+    assert verdict(caught(program)) in ("certain", "candidate")
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "distributed"], indirect=True)
+def test_the_report_names_the_op_and_the_piece(scheduler, traced):
+    powers = da.arange(8, chunks=2) ** (5 - da.arange(8, chunks=2))
+    report = tracer.explain(caught((powers + 1).sum().compute))
+    assert (report.label, report.details) == ("pow", {"chunk": "(3,)"})
+    report = tracer.explain(caught(programs.bad_frame().n.sum().compute))
+    assert (report.label, report.details) == ("astype", {"partition": 1})
+
+
+@pytest.mark.parametrize("scheduler", ["sync", "distributed"], indirect=True)
+def test_keys_tokens_and_results_are_unchanged(scheduler):
+    def observe():
+        table = dd.from_pandas(pd.DataFrame({"a": range(6)}), npartitions=2)
+        table["b"] = table.a * 2
+        collections = [
+            (da.arange(8, chunks=2) + 1).rechunk(4).sum(),
+            table[table.a > 1].b.sum(),
+            db.range(6, 2).map(abs).sum(),
+            dask.delayed(abs, pure=True)(-3),
+        ]
+        return [
+            (
+                dask.base.tokenize(each),
+                sorted(map(str, collections_to_expr(each).optimize().__dask_graph__())),
+                each.compute(),
+            )
+            for each in collections
+        ]
+
+    untraced = observe()
+    with tracer.trace():
+        assert observe() == untraced
+
+
+def test_a_call_in_a_list_needs_no_cache(traced):
+    total = dask.delayed(sum)([programs.bad_call(), 1])
+    ops.recent.clear()
+    assert verdict(caught(total.compute)) == "certain"
+
+
+def test_a_name_from_another_graph_is_not_blamed(traced):
+    dask.delayed(len)([dask.delayed(abs)(1, dask_key_name="load")])
+    assert tracer.explain(caught(dask.get, {"load": (boom,)}, "load")) is None
+
+
+def test_an_error_while_building_gets_no_note(traced):
+    assert tracer.explain(caught(lambda: da.ones(3) + da.ones(4))) is None
