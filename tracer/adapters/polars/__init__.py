@@ -5,6 +5,7 @@ finds its steps, and `blame` asks the traceback, then `trials`, and last `eviden
 """
 
 from importlib.util import find_spec
+from inspect import unwrap
 
 import polars as pl
 from polars.lazyframe.group_by import LazyGroupBy
@@ -74,6 +75,12 @@ else:
     _PROBES += [
         Probe(f"{_FRAME}.collect", on_raise=failures.query_failed),
         Probe(f"{_LAZY}:collect_all", on_raise=failures.query_failed),
+    ]
+if "CollectBatches" in unwrap(pl.LazyFrame.collect_batches).__code__.co_varnames:
+    _BATCHES = f"{_FRAME}.collect_batches.<locals>.CollectBatches.<locals>"
+    _PROBES += [
+        Probe(f"{_BATCHES}.__init__", on_return=failures.query_started),
+        Probe(f"{_BATCHES}.__next__", on_raise=failures.fetch_failed),
     ]
 
 ADAPTER = Adapter("polars", _PROBES)

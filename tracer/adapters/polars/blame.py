@@ -90,6 +90,11 @@ def _blame_step(
                 known = known or weigh(error, trials.ordered, trials.resolved)
                 if rerun and query.runs_data:
                     verdict = trials.by_running(known[0])
+                    # A filter that is pushed down can make an earlier step fail, which alone would not.
+                    if known[1] and not {each.step for each in verdict[0]} <= {
+                        each.step for each in known[0]
+                    }:
+                        verdict = None
     except OutOfTime:
         advice = {"search": "stopped at its time limit", **advice}
     if verdict is None or not verdict[0]:
@@ -108,7 +113,7 @@ def _report(
         return  # the ordinary traceback shows that line
     first, origins = suspects[0], [suspect.origin for suspect in suspects]
     names = {suspect.step.name for suspect in suspects}
-    label = first.step.name if len(names) == 1 else "a step of the query"
+    label = first.step.name.lstrip("_") if len(names) == 1 else "a step of the query"
     details: dict[str, str] = {}
     if all(suspect.step is first.step for suspect in suspects):
         if first.index is not None:

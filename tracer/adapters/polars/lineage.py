@@ -28,6 +28,8 @@ _ARGUMENTS = {
     "agg": ("aggs", "named_aggs"),
     "_filter": ("predicates", "constraints"),
 }
+# These wrap the program's function, in the variable named, before it becomes a source.
+_SOURCE_FUNCTIONS = {"register_io_source": "io_source", "_defer": "function"}
 
 
 def public_name(frame: FrameType) -> str | None:
@@ -67,8 +69,10 @@ def table_built(frame: FrameType, _: None) -> None:
 def python_source_built(frame: FrameType, built: Any) -> None:
     variables = frame.f_locals
     given = [code_of(variables[name]) for name in ("scan_fn", "schema") if callable(variables[name])]
-    if frame.f_back is not None and frame.f_back.f_code.co_name == "register_io_source":
-        given.append(code_of(frame.f_back.f_locals["io_source"]))
+    caller = frame.f_back
+    while caller is not None and (name := _SOURCE_FUNCTIONS.get(caller.f_code.co_name)):
+        given.append(code_of(caller.f_locals.get(name)))
+        caller = caller.f_back
     kind = "python_source" if callable(variables["schema"]) else "python_source_with_schema"
     steps[built] = Step(public_name(frame) or kind, kind, capture(), built._ldf, functions=given)
 

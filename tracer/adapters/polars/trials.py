@@ -50,7 +50,8 @@ class Trials:
         untried = [step for step in self.ordered if step not in barred]
         failed = {}
         while untried:
-            step = untried[len(untried) // 2]
+            # The last step first: after a data error, that one trial settles them all.
+            step = untried[len(untried) // 2 if failed else -1]
             if failure := self._schema_error(_plan_of(step)):
                 failed[step], settled = failure, downstream([step], untried)
             else:
@@ -149,7 +150,7 @@ class Trials:
         try:
             action()
         except (Exception, pl.exceptions.PanicException) as failure:
-            return failure.with_traceback(None)  # type: ignore[no-any-return]
+            return failure.with_traceback(None)
         return None
 
 

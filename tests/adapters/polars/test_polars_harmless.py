@@ -1,0 +1,140 @@
+"""Recording and diagnosis leave the program as it was."""
+
+import gc
+import pickle
+import warnings
+import weakref
+
+import pytest
+
+import tracer
+from tests.support import blamed_line, caught, note_of
+
+pl = pytest.importorskip("polars", reason="Polars is not installed")
+np = pytest.importorskip("numpy")
+
+
+def table():
+    return pl.LazyFrame({"n": [1, 2], "text": ["1", "x"]})
+
+
+USES = {
+    "untyped": lambda lf, spy: lf.with_columns(pl.col("n").map_batches(spy)),
+    "typed": lambda lf, spy: lf.with_columns(pl.col("n").map_batches(spy, return_dtype=pl.Int64)),
+    "sort key": lambda lf, spy: lf.sort(pl.col("n").map_batches(spy)),
+    "group key": lambda lf, spy: lf.group_by(pl.col("n").map_batches(spy)).first(),
+    "names": lambda lf, spy: lf.rename(spy),
+    "fields": lambda lf, spy: lf.with_columns(s=pl.struct("n").name.map_fields(spy)),
+    "frame": lambda lf, spy: lf.map_batches(spy),
+    "schema": lambda lf, spy: lf.pipe_with_schema(lambda frame, schema: spy(frame)),
+}
+
+
+@pytest.mark.parametrize("fault", [pl.col("absent"), pl.col("text").cast(pl.Int64)], ids=["schema", "data"])
+@pytest.mark.parametrize("use", USES)
+def test_no_function_is_called_again(use, fault):
+    def calls():
+        seen = []
+        lf = USES[use](table(), lambda given: seen.append(1) or given)
+        error = caught(lf.with_columns(fault).collect, engine="in-memory")
+        return len(seen), tracer.explain(error) is not None
+
+    untraced, _ = calls()
+    with tracer.trace():
+        assert calls() == (untraced, True)
+
+
+def test_nor_one_that_was_given_before_the_trace():
+    seen = []
+    mapped = pl.col("n").map_batches(lambda series: seen.append(1) or series)
+    with tracer.trace():
+        # Polars stops at the first input, so only diagnosis could reach the function.
+        broken = table().select("absent")
+        error = caught(broken.join(table().with_columns(mapped + 1).head().head(), on="n").collect)
+    assert "absent" in blamed_line(error)
+    assert not seen
+
+
+def test_a_rerun_never_runs_a_sink(tmp_path):
+    path, written = tmp_path / "out.csv", []
+
+    def refuse(batch):
+        written.append(batch)
+        raise OSError("full")
+
+    with tracer.trace(rerun=True):
+        sinks = [pl.LazyFrame({"n": [1]}).sink_batches(refuse, lazy=True)]
+        sinks += [table().head(0).map_batches(lambda frame: frame).sink_batches(refuse, lazy=True)]
+        assert tracer.explain(caught(pl.collect_all, sinks))
+        assert sum(batch.height for batch in written) == 1
+
+        # The schema error comes before anything is written, so only a second run could make the file.
+        queries = [table().sink_csv(path, lazy=True), table().select("absent").sink_csv(path, lazy=True)]
+        assert tracer.explain(caught(pl.collect_all, queries)).certain
+        assert not path.exists()
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_diagnosis_neither_warns_nor_prints(rerun, capfd):
+    def warnings_given():
+        with warnings.catch_warnings(record=True) as seen:
+            warnings.simplefilter("always")
+            before = list(warnings.filters)
+            lf = table().join(table(), on="n", how="left", coalesce=True, suffix="2")
+            lf = lf.join(table(), on=pl.col("n") + 1, coalesce=True, suffix="3")  # Polars warns of this
+            caught(lf.select("absent").collect)
+            assert warnings.filters == before
+        return len(seen)
+
+    untraced = warnings_given()
+    with tracer.trace(rerun=rerun):
+        assert warnings_given() == untraced > 0
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_search_stops_at_its_time_limit(traced, monkeypatch):
+    from tracer.adapters.polars import trials
+
+    monkeypatch.setattr(trials, "SECONDS", 0)
+    error = caught(table().select("absent").with_columns(pl.col("n") + 1).collect)
+    assert "time limit" in note_of(error)
+
+
+def test_pickles_are_unchanged():
+    def pickles():
+        expression = pl.col("n") + 1
+        lf = table().select(expression)
+        return pickle.dumps(expression), pickle.dumps(lf), list(vars(expression)), list(vars(lf))
+
+    untraced = pickles()
+    with tracer.trace():
+        assert pickles() == untraced
+
+
+@pytest.mark.parametrize(
+    ("build", "is_kept"),
+    [
+        (lambda lf: lf.filter(pl.col("n") > 0).group_by("n").len(), True),
+        (lambda lf: lf.filter(pl.col("n") > 0).clear(1), False),
+        (lambda lf: lf.select(pl.col("n").sum()).collect().lazy(), False),
+        (lambda lf: pl.SQLContext(n=lf, small=table()).execute("SELECT text, n FROM small"), False),
+    ],
+)
+def test_data_lives_as_long_as_the_query_needs_it(traced, build, is_kept):
+    data = np.arange(1000)  # Polars shares this memory
+    alive = weakref.ref(data)
+    query = build(pl.LazyFrame({"n": data}))
+    del data
+    gc.collect()
+    assert (alive() is not None) == is_kept
+    del query
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_failed_query_can_be_mended_and_run(traced, tmp_path):
+    path = tmp_path / "rows.csv"
+    lf = pl.scan_csv(path)  # culprit
+    assert blamed_line(caught(lf.head().collect)).endswith("# culprit")
+    path.write_text("n\n1\n")
+    assert lf.collect()["n"].to_list() == [1]
