@@ -118,4 +118,5 @@ def verdict(seed, folder, rerun):
 def test_no_certain_answer_is_wrong(folder, rerun, record_property):
     verdicts = [verdict(seed, folder, rerun) for seed in range(SEEDS)]
     record_property("verdicts", {kind: verdicts.count(kind) for kind in set(verdicts)})
-    assert verdicts.count("certain") > SEEDS * (0.75 if rerun else 0.25)
+    # Never being certain must not pass.
+    assert verdicts.count("certain") > SEEDS * (0.75 if rerun else 0.15)

@@ -70,8 +70,9 @@ def python_source_built(frame: FrameType, built: Any) -> None:
     variables = frame.f_locals
     given = [code_of(variables[name]) for name in ("scan_fn", "schema") if callable(variables[name])]
     caller = frame.f_back
-    while caller is not None and (name := _SOURCE_FUNCTIONS.get(caller.f_code.co_name)):
-        given.append(code_of(caller.f_locals.get(name)))
+    while caller is not None and caller.f_code.co_filename.startswith(_POLARS):
+        if name := _SOURCE_FUNCTIONS.get(caller.f_code.co_name):
+            given.append(code_of(caller.f_locals[name]))
         caller = caller.f_back
     kind = "python_source" if callable(variables["schema"]) else "python_source_with_schema"
     steps[built] = Step(public_name(frame) or kind, kind, capture(), built._ldf, functions=given)
@@ -91,6 +92,8 @@ def groups_filtered(frame: FrameType, groups: Any) -> None:
 
 
 def _read_step(name: str, builder: FrameType, plan: Any) -> Step:
+    if builder.f_code.co_name == "_finish_sink" and builder.f_back:  # Polars 1.44; its caller has the input
+        builder = builder.f_back
     code = builder.f_code
     kind = code.co_name
     step = Step(name, kind, capture(), plan)

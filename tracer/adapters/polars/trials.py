@@ -48,7 +48,7 @@ class Trials:
         if not self.rerun:
             barred |= downstream((each.step for each in calling_for_schema(self.ordered)), self.ordered)
         untried = [step for step in self.ordered if step not in barred]
-        failed = {}
+        failed: dict[Step, BaseException] = {}
         while untried:
             # The last step first: after a data error, that one trial settles them all.
             step = untried[len(untried) // 2 if failed else -1]
