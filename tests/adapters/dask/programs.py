@@ -276,6 +276,17 @@ def frame_from_delayed():
 
 
 @certain
+def call_as_argument_of_a_frame():
+    table = frame()
+    table.map_partitions(lambda part, _: part, bad_call(), meta=table._meta).compute()
+
+
+@certain
+def call_through_a_frame_to_an_array():
+    dd.from_delayed([bad_call()], meta={"a": int}).a.values.compute()
+
+
+@certain
 def optimised_frame():
     bad_frame().optimize().n.sum().compute()
 

@@ -27,7 +27,7 @@ ADAPTER = Adapter(
         ),
         Probe("dask.dataframe.io.io:from_dask_array", on_return=layers.array_became_frame),
         Probe("dask._expr:SingletonExpr.__new__", on_return=expressions.expression_built),
-        Probe("dask._expr:Expr.__dask_graph__", on_return=expressions.materialised),
+        Probe("dask._expr:Expr.__dask_graph__", on_return=graphs.materialised),
         *(
             Probe(f"dask.dataframe.dask_expr._collection:{method}", on_return=expressions.frame_built)
             for method in ("FrameBase.__init__", "DataFrame.__setitem__")

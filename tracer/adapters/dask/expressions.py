@@ -14,7 +14,7 @@ import tracer
 from tracer import Origin
 
 from .._weak import WeakTable
-from .ops import Index, Lineage, Op, dask_callers, is_about_to_run, is_instance, remember
+from .ops import Index, Lineage, Op, dask_callers, is_instance
 
 _MOST_ORIGINS = 32
 
@@ -121,6 +121,10 @@ def _contents(value: Any) -> Iterable[Any]:
     return getattr(value, "__dict__", {}).values() if is_helper else ()
 
 
+def collections_around(frame: FrameType) -> list[Any]:
+    return [value for caller in dask_callers(frame) for value in _arguments(caller)]
+
+
 def expressions_in(roots: Iterable[Any]) -> list[Any]:
     return list(_walk(roots))
 
@@ -129,26 +133,25 @@ def index_of(expressions: list[Any], collections: Iterable[Any] = ()) -> Index:
     """`collections` are those being computed."""
     index: Index = {}
     computed = tuple(filter(None, map(_lineages.get, collections)))
+    expressions = list(filter(_is_op, expressions))
     for expression in expressions:
-        if not is_instance(expression, "SingletonExpr"):
-            continue
         known = [_origins.get(e) or {0: None} for e in _walk_members(expression)]
         origins = [origin for each in known for origin in each.values()]
         index[expression._name] = op = Op(expression._name, origins, is_frame=True)
         if any(len(each) > 1 for each in known):
             op.computed = computed
     for expression in expressions:
-        if is_instance(expression, "SingletonExpr"):
-            needs = (index.get(need._name) for need in expression.dependencies())
-            index[expression._name].upstream = list(filter(None, needs))
+        needs = (index.get(need._name) for need in expression.dependencies())
+        index[expression._name].upstream = list(filter(None, needs))
     return index
+
+
+def _is_op(expression: Any) -> bool:
+    """The expression that wraps a delayed argument takes that call's name, but is not that call."""
+    return is_instance(expression, "SingletonExpr") and not any(
+        is_instance(operand, "Delayed") and operand.key == expression._name for operand in expression.operands
+    )
 
 
 def _walk_members(expression: Any) -> list[Any]:
     return [inner for member in _members(expression) for inner in _walk_members(member)] or [expression]
-
-
-def materialised(frame: FrameType, _: object) -> None:
-    if not is_about_to_run(frame):
-        collections = [value for caller in dask_callers(frame) for value in _arguments(caller)]
-        remember(index_of(expressions_in([frame.f_locals["self"]]), collections))

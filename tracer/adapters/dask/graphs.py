@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from . import expressions, layers
-from .ops import Index, dask_callers, is_instance
+from .ops import Index, dask_callers, is_about_to_run, is_instance, remember
 
 
 @dataclass
@@ -25,7 +25,15 @@ def graph_run_by(frame: FrameType) -> Graph:
         if type(variables.get("collections")) in (list, tuple):
             collections += variables["collections"]
             break
+    return _graph_of(roots, collections)
 
+
+def materialised(frame: FrameType, _: object) -> None:
+    if not is_about_to_run(frame):
+        remember(_graph_of([frame.f_locals["self"]], expressions.collections_around(frame)).index)
+
+
+def _graph_of(roots: list[Any], collections: list[Any]) -> Graph:
     graph = Graph()
     found = expressions.expressions_in(root for root in roots if is_instance(root, "Expr"))
     # Outermost last: a caller holds the graph as it was built, and its callees may hold it optimised.
