@@ -23,6 +23,10 @@ def _reads_files(suspect: Suspect) -> bool:
     return step.kind == "sql" or bool(step.functions) or not (step.parents or step.kind == TABLE)
 
 
+def _is_python_source(suspect: Suspect) -> bool:
+    return suspect.step.kind.startswith("python_source")
+
+
 def _prints(pattern: str) -> Callable[[Suspect], bool]:
     return lambda suspect: any(re.search(pattern, text) for text in [suspect.step.name, *suspect.texts])
 
@@ -31,6 +35,7 @@ def _prints(pattern: str) -> Callable[[Suspect], bool]:
 _SIGNS: list[tuple[str, Callable[[Suspect], bool], bool]] = [
     (r"join keys did not fulfill", lambda suspect: suspect.step.validates, True),
     (r"UDF called without return type", _prints(f"{MAPPED}|pipe_with_dtype"), True),
+    (r"caught exception during execution of a Python source", _is_python_source, True),  # Polars 1
     (r"could not parse .* as dtype .* at column", _reads_files, True),
     (r"conversion from|casting from", _prints(r"cast|strptime|\.to_|replace|sql"), False),
     (r"gather indices|get index", _prints(r"gather|get|sql"), False),
