@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 import statistics
 import sys
+from pathlib import Path
 
 import pyperf
 
 from tracer._core import CORE_NAME
 
-from .measure import Result, all_budgets, measure
+from .chart import draw
+from .measure import Result, all_budgets, count_instructions, measure
 
 
 def main() -> int:
@@ -18,20 +20,28 @@ def main() -> int:
     parser.add_argument("words", nargs="*", help="run only the budgets whose names hold one of these")
     parser.add_argument("--quick", action="store_true", help="take a third of the samples")
     parser.add_argument("--json", metavar="FILE", help="write all samples in pyperf's format")
+    parser.add_argument("--chart", metavar="FILE", help="draw the results as SVG")
+    parser.add_argument("--instructions", action="store_true", help="count with valgrind, in place of timing")
     options = parser.parse_args()
     budgets = [b for b in all_budgets() if any(word in b.name for word in options.words or [""])]
+    budgets = [budget for budget in budgets if budget.countable or not options.instructions]
     if not budgets:
-        parser.error(f"no budget has {' or '.join(map(repr, options.words))} in its name")
+        parser.error(
+            f"no budget that can be measured so has {' or '.join(map(repr, options.words))} in its name"
+        )
 
     print(f"Python {sys.version.split()[0]}, {CORE_NAME} core; each figure is a median, with its quartiles")
     results = []
     for number, budget in enumerate(budgets, 1):
         print(f"[{number}/{len(budgets)}] {budget.name}: ", end="", flush=True)
-        results.append(measure(budget, max(1, budget.rounds // 3) if options.quick else budget.rounds))
+        rounds = max(1, budget.rounds // 3) if options.quick else budget.rounds
+        results.append(count_instructions(budget) if options.instructions else measure(budget, rounds))
         print(_verdict(results[-1]))
     if options.json:
         _suite(results).dump(options.json, replace=True)
     measured = [result for result in results if result.figures]
+    if options.chart:
+        Path(options.chart).write_text(draw(measured), encoding="utf-8")
     broken = sum(not result.holds for result in measured)
     print(f"{len(measured) - broken} hold, {broken} broken, {len(results) - len(measured)} not measured")
     return 1 if broken else 0
@@ -65,8 +75,9 @@ def _amount(values: list[float], unit: str) -> str:
 def _suite(results: list[Result]) -> pyperf.BenchmarkSuite:
     benchmarks = []
     for result in results:
+        unit = "integer" if result.budget.unit == "instruction" else result.budget.unit
         for side, values in result.samples.items():
-            metadata = {"name": f"{result.budget.name}: {side}", "unit": result.budget.unit}
+            metadata = {"name": f"{result.budget.name}: {side}", "unit": unit}
             positive = [max(value, sys.float_info.min) for value in values]  # pyperf refuses 0
             benchmarks.append(pyperf.Benchmark([pyperf.Run(positive, metadata=metadata)]))
     return pyperf.BenchmarkSuite(benchmarks)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import tracer
 
@@ -27,6 +29,7 @@ class Budget:
     times_as_fast: float | None = None  # rival / first side
     unit: str = "second"
     rounds: int = 15
+    countable: bool = False  # each side is one `timed` call, so its instructions can be counted
 
 
 def timed(work: Callable[[], object], count: int = 1) -> Side:
@@ -34,9 +37,11 @@ def timed(work: Callable[[], object], count: int = 1) -> Side:
 
     def sample() -> float:
         gc.collect()
+        os.getppid()  # marks the place for callgrind
         start = time.perf_counter()
         result = work()
         elapsed = time.perf_counter() - start
+        os.getppid()
         del result
         return elapsed / count
 
@@ -51,3 +56,15 @@ def traced(side: Side) -> Side:
             return side()
 
     return sample
+
+
+def overhead(name: str, limit: float, prepare: Callable[[], Callable[[], object]], *needs: str) -> Budget:
+    """Traced against untraced, for the work that `prepare` returns. It `needs` these packages."""
+
+    def sides() -> dict[str, Side]:
+        if not all(map(find_spec, needs)):
+            return {}
+        work = timed(prepare())
+        return {"traced": traced(work), "untraced": work}
+
+    return Budget(name, sides, ("untraced",), at_most=limit, rounds=41, countable=True)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import _thread
 import gc
+import struct
 import traceback
+import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -12,9 +14,10 @@ from itertools import repeat
 from queue import SimpleQueue
 from time import perf_counter
 
+import executor
 import tracer
 
-from .budget import Budget, Side
+from .budget import Budget, Side, traced
 
 PEERS = ("JAX", "PyTorch")
 
@@ -66,7 +69,38 @@ def _sides(depth: int) -> dict[str, Side]:
     }
 
 
+@tracer.builds
+class _Op:
+    __slots__ = ("__tracer_origin__",)
+
+    def __init__(self) -> None:
+        pass
+
+
+def _probe_sides() -> dict[str, Side]:
+    building = at_depth(30, _Op, 10_000)
+    return {"probe": lambda: traced(building)() - building(), **peers(30)}
+
+
+def _memory_sides() -> dict[str, Side]:
+    def allocated() -> float:
+        tracemalloc.start()
+        x = executor.placeholder("x")
+        for _ in range(1_000_000):
+            x = -x
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return size / 1_000_000
+
+    slot = struct.calcsize("P")  # an op has it whether it is traced or not
+    return {"origin": lambda: traced(allocated)() - allocated() + slot}
+
+
 BUDGETS = [
-    Budget(f"capture, depth {depth}", partial(_sides, depth), PEERS, times_as_fast=times, rounds=41)
-    for depth, times in [(10, 10), (30, 10), (100, 6)]
+    *(
+        Budget(f"capture, depth {depth}", partial(_sides, depth), PEERS, times_as_fast=times, rounds=41)
+        for depth, times in [(10, 10), (30, 10), (100, 6)]
+    ),
+    Budget("a whole probe, depth 30", _probe_sides, ("JAX",), at_most=0.25, rounds=41),
+    Budget("memory for each of a million ops", _memory_sides, (), at_most=16, unit="byte", rounds=1),
 ]

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
+import os
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from importlib import import_module
+from pathlib import Path
 
 from .budget import Budget
 
-_MODULES = ("capture", "deferred_numpy", "pytorch")
+_MODULES = ("capture", "idle", "workloads", "pytorch", "deferred_numpy")
 
 type Samples = dict[str, list[float]]
 
@@ -60,6 +63,27 @@ def measure(budget: Budget, rounds: int) -> Result:
     command = [sys.executable, "-m", __name__, budget.name, str(rounds)]
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     return Result(budget, json.loads(output))
+
+
+def count_instructions(budget: Budget) -> Result:
+    """One round under callgrind, which settles differences that are smaller than the machine's noise."""
+    with tempfile.TemporaryDirectory() as folder:
+        callgrind = [
+            "valgrind",
+            "-q",
+            "--tool=callgrind",
+            f"--callgrind-out-file={folder}/part",
+            "--dump-before=getppid",
+        ]
+        command = [*callgrind, sys.executable, "-m", __name__, budget.name, "1"]
+        steady = os.environ | {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+        sides = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, env=steady).stdout)
+        parts = sorted(Path(folder).glob("part.*"), key=lambda path: int(path.suffix[1:]))
+        # `timed` ends a part before its work and after it.
+        work = [part.read_text(errors="replace") for part in parts[1 - 2 * len(sides) :: 2]]
+    counts = [float(text.rpartition("totals:")[2].split()[0]) for text in work]
+    samples = {name: [count] for name, count in zip(sides, counts, strict=True)}
+    return Result(replace(budget, unit="instruction"), samples)
 
 
 def _sample(budget: Budget, rounds: int) -> Samples:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` would load enum and more
-import faulthandler
 import os
 import sys
 
@@ -12,6 +11,11 @@ from ._core import core
 from ._hiding import hidden_packages, hiding
 from ._options import is_tracing, options
 
+try:
+    import faulthandler
+except ImportError:  # in a subinterpreter, which leaves signals to the main one
+    faulthandler = None  # type: ignore[assignment]
+
 _FATAL = [getattr(_signal, f"SIG{name}", _signal.SIGSEGV) for name in ("SEGV", "BUS", "FPE", "ILL", "ABRT")]
 _report_crashes = getattr(core, "report_crashes", None)
 _awaited: set[str] = set()
@@ -19,6 +23,8 @@ _handlers_at_fallback: list[object] | None = None
 
 
 def update() -> None:
+    if faulthandler is None:
+        return
     with _monitor.lock:
         wanted = is_tracing() and options().signals
         if _report_crashes is None:
@@ -51,7 +57,7 @@ def _fall_back(wanted: bool) -> None:
         try:
             faulthandler.enable(2)
         except (RuntimeError, ValueError):
-            return  # as in a subinterpreter
+            return  # standard error is closed
         _handlers_at_fallback = handlers
     elif not wanted and _handlers_at_fallback is not None:
         if handlers == _handlers_at_fallback:  # or disabling would remove the program's own
