@@ -1,10 +1,18 @@
-"""The C core. It is optional: without a compiler the package runs on its Python twin."""
+"""The start-up hook, and the C core, which is optional: without a compiler its Python twin runs."""
 
 from glob import glob
 
-from setuptools import Extension, setup
+from setuptools import Distribution, Extension, setup
+
+
+class WithEditableData(Distribution):
+    has_data = Distribution.has_data_files  # the name that an editable install asks for
+
 
 setup(
+    distclass=WithEditableData,
+    # From a wheel's data folder this leads to site-packages, also in an editable install.
+    data_files=[("../purelib", ["tracer/op-tracer.pth"])],
     ext_modules=[
         Extension(
             "tracer._core.native",
@@ -12,5 +20,5 @@ setup(
             depends=sorted(glob("tracer/_core/c/*.h")),
             optional=True,
         )
-    ]
+    ],
 )

@@ -1,7 +1,11 @@
-"""Deferred NumPy: build a graph with ordinary NumPy code, run it later, and see which line failed."""
+"""Deferred NumPy: build a graph with ordinary NumPy code, run it later, and see which line failed.
+
+PYTEST_DONT_REWRITE
+"""
 
 from ._array import Array
 from ._control_flow import cond, while_loop
+from ._draw import draw
 from ._functions import function, interface
 from ._inputs import apply, asarray, placeholder
 from ._nan_check import unchecked
@@ -15,6 +19,7 @@ __all__ = [
     "apply",
     "asarray",
     "cond",
+    "draw",
     "function",
     "interface",
     "load",

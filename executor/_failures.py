@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from ._program import Invoke, Step
 type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
 
 _MOST_ITEMS = 6
+_recent: deque[tuple[int, str, int]] = deque(
+    maxlen=64
+)  # one line can build many ops, so an origin is not enough
 
 
 def report(
@@ -27,9 +31,18 @@ def report(
     if getattr(type(error), "__tracer_control_flow__", False):
         return
     details = {"inside": ", then ".join(map(_place, trail))} if trail else None
-    tracer.attach(
+    before = tracer.explain(error)
+    made = tracer.attach(
         error, step.origin and step.origin.continuing(site), label=_label(step, args), details=details
     )
+    if made is not None and str(made) != str(before):
+        _recent.append((id(error), str(made), step.order))
+
+
+def failed_order(error: BaseException) -> int | None:
+    """The `order` of the node that raised this, if it is one of the last failures."""
+    key = id(error), str(tracer.explain(error))
+    return next((order for *known, order in reversed(list(_recent)) if tuple(known) == key), None)
 
 
 def _place(mark: bool | int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,3 +119,20 @@ class Node:
     def owner(self) -> Body | None:
         """The body that it is part of. A placeholder belongs to the whole run."""
         return None if type(self.op) is Placeholder else self.scope.body
+
+
+def reachable(outputs: list[Node]) -> list[Node]:
+    """In the order in which they were built, so each follows its arguments and its bodies."""
+    found: set[Node] = set()
+    bodies: set[Body] = set()
+    pending: list[Any] = list(outputs)
+    while pending:
+        node = pending.pop()
+        if type(node) is Node and node not in found:
+            found.add(node)
+            pending += node.args
+            for body in node.op.bodies if type(node.op) is Control else ():
+                if body not in bodies:
+                    bodies.add(body)
+                    pending += [*body.parameters, *body.results]
+    return sorted(found, key=attrgetter("order"))

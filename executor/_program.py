@@ -14,16 +14,19 @@ from ._graph import Kernel, Op
 class Step:
     """An argument is an earlier step, or else a literal. Inside a body, `origin` starts at the body."""
 
-    __slots__ = ("args", "checked", "op", "origin")
+    __slots__ = ("args", "checked", "op", "order", "origin")
 
-    def __init__(self, op: Op, args: tuple[Any, ...], origin: tracer.Origin | None, checked: bool) -> None:
+    def __init__(
+        self, op: Op, args: tuple[Any, ...], origin: tracer.Origin | None, checked: bool, order: int = -1
+    ) -> None:
         self.op = op
         self.args = args
         self.origin = origin
         self.checked = checked
+        self.order = order  # of the node that it came from
 
     def with_args(self, args: tuple[Any, ...]) -> Step:
-        return Step(self.op, args, self.origin, self.checked)
+        return Step(self.op, args, self.origin, self.checked, self.order)
 
 
 @dataclass(eq=False)
@@ -77,7 +80,7 @@ def everywhere(transform: Callable[[Program], Program], program: Program) -> Pro
     def descend(step: Step, steps: list[Step]) -> Step:
         if type(step.op) is Invoke:
             op = Invoke(step.op.name, tuple([visit(inner) for inner in step.op.programs]))
-            step = Step(op, step.args, step.origin, step.checked)
+            step = Step(op, step.args, step.origin, step.checked, step.order)
         steps.append(step)
         return step
 

@@ -26,7 +26,7 @@ def draw(results: list[Result]) -> str:
         colour = "#2b7bba" if row.holds else "#d1603d"
         shapes += [
             f'<text x="{_LEFT - 56}" y="{y + 4}" text-anchor="end">{escape(row.budget.name)}</text>',
-            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end" fill="{colour}">{row.figure - 1:+.1%}</text>',
+            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{row.figure - 1:+.1%}</text>',
             f'<path d="M{_LEFT} {y}H{x(row.figure)}" stroke="{colour}" stroke-width="14"/>',
             f'<path d="M{x(low)} {y}H{x(high)}" stroke="#222"/>',
             f'<path d="M{x(row.budget.at_most or 1)} {y - 10}v20" stroke="#222" stroke-width="2"/>',

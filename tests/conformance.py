@@ -35,7 +35,8 @@ SUITES = {
     "dask": (
         DASK,
         "--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded",
-        """--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded dask.tests.test_base
+        """--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded
+        dask.tests.test_base
         dask.tests.test_multiprocessing dask.tests.test_highgraph dask.tests.test_graph_manipulation
         dask.tests.test_traceback dask.tests.test_tokenize dask.tests.test_task_spec
         dask.array.tests.test_array_core dask.array.tests.test_optimization dask.array.tests.test_atop

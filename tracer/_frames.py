@@ -52,7 +52,8 @@ def resolve(steps: Sequence[Step], rules: Hiding) -> Iterator[Entry]:
     start = max((index for index, name in enumerate(names) if rules.starts_program(name)), default=-1)
     for index, (step, filename) in enumerate(zip(steps, names, strict=True)):
         if isinstance(step, str):
-            yield step
+            if index > start:
+                yield step
             continue
         hidden = index <= start or rules.hides(filename)
         if len(step) != 2:

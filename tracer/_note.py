@@ -9,6 +9,7 @@ from traceback import FrameSummary, StackSummary
 from typing import Any
 
 from ._frames import Entry, Frame, summary_of
+from ._notebook import cell_name
 from ._options import is_tracing
 from ._origin import Origin
 
@@ -68,6 +69,8 @@ class _Stack(StackSummary):
     def format_frame_summary(self, frame_summary: FrameSummary, **options: Any) -> str:
         frame = self._frames[id(frame_summary)]
         text = super().format_frame_summary(frame_summary, **options)
+        if cell := cell_name(frame.filename):
+            text = text.replace(f'File "{frame.filename}"', cell, 1)
         return _with_context(text, frame) if frame.source and (frame.before or frame.after) else text
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 
 from . import _crashes, _faults, _fetcher, _hiding, _monitor
@@ -31,6 +32,8 @@ class trace:
         self._adapters = [*choose(self._options.adapters), *self._marks]
 
     def start(self) -> Self:
+        if os.environ.get("TRACER") == "0":
+            return self
         with _monitor.lock:
             if not _active:
                 _monitor.open_tool()

@@ -59,7 +59,7 @@ def _narrow(step: Step, op: Invoke, wanted: frozenset[int], done: _Done) -> Step
     elif op.name == "while_loop":
         used |= wanted  # a loop that never runs gives its first state
     narrow = Invoke(op.name, tuple([program for program, _ in pruned]))
-    return Step(narrow, _only(step.args, used), step.origin, step.checked)
+    return Step(narrow, _only(step.args, used), step.origin, step.checked, step.order)
 
 
 def _prune_loop(

@@ -34,6 +34,8 @@ def _copy_body(call: Step, body: Program, steps: list[Step]) -> _Inlined:
         if id(step.origin) not in origins:
             origins[id(step.origin)] = step.origin and step.origin.continuing(call.origin)
         args = substitute(step.args, copies)
-        copies[step] = Step(step.op, args, origins[id(step.origin)], step.checked and call.checked)
+        copies[step] = Step(
+            step.op, args, origins[id(step.origin)], step.checked and call.checked, step.order
+        )
         steps.append(copies[step])
     return _Inlined(substitute(body.results, copies))

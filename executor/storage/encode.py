@@ -5,13 +5,24 @@ from __future__ import annotations
 import json
 import os
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 import tracer
 
 from .._array import Array, is_deferred
-from .._graph import Body, Control, Data, Interface, Kernel, Node, Op, Parameter, Placeholder, Result
+from .._graph import (
+    Body,
+    Control,
+    Data,
+    Interface,
+    Kernel,
+    Node,
+    Op,
+    Parameter,
+    Placeholder,
+    Result,
+    reachable,
+)
 from .._trees import flatten, unflatten
 from .literals import Hole, Writer
 
@@ -37,23 +48,6 @@ def encode(
         "arrays": encoder.writer.table,
     }
     return graph | {name: table.rows for name, table in encoder.tables.items()}, encoder.writer.arrays
-
-
-def reachable(outputs: list[Node]) -> list[Node]:
-    """In the order in which they were built, so each follows its arguments and its bodies."""
-    found: set[Node] = set()
-    bodies: set[Body] = set()
-    pending: list[Any] = list(outputs)
-    while pending:
-        node = pending.pop()
-        if type(node) is Node and node not in found:
-            found.add(node)
-            pending += node.args
-            for body in node.op.bodies if type(node.op) is Control else ():
-                if body not in bodies:
-                    bodies.add(body)
-                    pending += [*body.parameters, *body.results]
-    return sorted(found, key=attrgetter("order"))
 
 
 class _Table:

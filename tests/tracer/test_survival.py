@@ -37,7 +37,8 @@ TOOLS = {
     "coverage": (
         "import coverage; tool = coverage.Coverage(data_file=None, include=[__file__])",
         "tool.start()",
-        "tool.stop(); assert check.__code__.co_firstlineno + 1 in tool.get_data().lines(os.path.realpath(__file__))",
+        "tool.stop()\n"
+        "assert check.__code__.co_firstlineno + 1 in tool.get_data().lines(os.path.realpath(__file__))",
     ),
     "cProfile": (
         "import cProfile; tool = cProfile.Profile()",
@@ -45,7 +46,8 @@ TOOLS = {
         "tool.disable(); assert check.__code__ in [entry.code for entry in tool.getstats()]",
     ),
     "pdb": (
-        "import io, pdb; out = io.StringIO(); commands = io.StringIO('tbreak check\\ncontinue\\ncontinue\\n')\n"
+        "import io, pdb; out = io.StringIO()\n"
+        "commands = io.StringIO('tbreak check\\ncontinue\\ncontinue\\n')\n"
         "tool = pdb.Pdb(stdin=commands, stdout=out, nosigint=True, readrc=False)",
         "tool.set_trace()",
         "assert '-> node = Node(fail)' in out.getvalue(), out.getvalue()",
@@ -187,7 +189,7 @@ def test_the_core_leaves_the_gil_off(run):
 
 
 def test_a_soak_keeps_memory_flat(run):
-    """Also the check for leaked references. SOAK_OPS=10000000 is the long form."""
+    """SOAK_OPS=10000000 is the long form."""
     run(f"""
         def either(bits, left):
             if not left:

@@ -1,0 +1,151 @@
+"""draw(): a graph as a Graphviz picture."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+import tracer
+
+from ._array import Array, is_deferred
+from ._failures import describe, failed_order
+from ._graph import Body, Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
+from ._trees import flatten
+
+_MOST_OPS = 60
+_FAILED = {"fillcolor": "#f4a6a0", "color": "#b3261e", "penwidth": "2"}
+_INPUT = {"fillcolor": "#ffe3a3", "color": "#b26a00"}
+
+type _Edges = dict[Node, list[Node]]  # to each node from those that it reads
+
+
+def draw(outputs: Any, error: BaseException | None = None) -> Any:
+    """A `graphviz.Digraph`, which shows itself in a notebook and has `render()`.
+
+    Given the exception of a run, it marks the failing op and its inputs. A large graph is folded to
+    the ops nearest that one, or else nearest the outputs.
+    """
+    graphviz = _graphviz()
+    arrays: list[Array] = []
+    flatten(outputs, is_deferred, arrays)
+    if not arrays:
+        raise TypeError(
+            f"draw takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}"
+        )
+    nodes = [node for node in reachable([array._node for array in arrays]) if type(node.op) is not Result]
+    edges = {node: list(dict.fromkeys(_sources(node))) for node in nodes}
+    failed = None if error is None else _failed_node(nodes, error)
+    shown = _nearest([failed] if failed else [_producer(array._node) for array in arrays], edges)
+
+    picture = graphviz.Digraph(
+        graph_attr={"fontname": "sans-serif", "fontsize": "11", "labeljust": "l"},
+        node_attr={"shape": "box", "style": "rounded,filled", "fillcolor": "white", "fontname": "sans-serif"},
+    )
+    picture.attr("node", fontsize="11")
+    names = {node: f"op{number}" for number, node in enumerate(shown)}
+    for body in dict.fromkeys(node.owner for node in shown):
+        part = graphviz.Digraph(body and f"cluster_{len(picture.body)}")
+        if body is not None:
+            part.attr(label=_label([body.name]), style="rounded,filled", fillcolor="#eef3f8", color="#8aa4bd")
+        for node in (node for node in shown if node.owner is body):
+            style = _FAILED if node is failed else _INPUT if failed and node in edges[failed] else {}
+            title = (
+                str(getattr(tracer.explain(error), "label", "")) if error and node is failed else _title(node)
+            )
+            part.node(names[node], _label([title, *_place(node)]), **style)
+        picture.subgraph(part)
+    _connect(picture, names, edges)
+    return picture
+
+
+def _graphviz() -> Any:
+    try:
+        import graphviz
+    except ImportError:
+        raise ImportError("executor.draw needs the `draw` extra: pip install graphviz") from None
+    if shutil.which("dot") is None:
+        raise RuntimeError(
+            "executor.draw needs Graphviz's `dot` on PATH: install graphviz with your system's tools"
+        )
+    return graphviz
+
+
+def _failed_node(nodes: list[Node], error: BaseException) -> Node:
+    order = failed_order(error)
+    for node in nodes:
+        if node.order == order:
+            return node
+    raise ValueError(f"this {type(error).__name__} is not the recent failure of an op of these outputs")
+
+
+def _producer(node: Node) -> Node:
+    return node.args[0] if type(node.op) is Result else node
+
+
+def _sources(node: Node) -> Iterator[Node]:
+    """Its arguments, and the results of the bodies that it runs."""
+    bodies: tuple[Body, ...] = node.op.bodies if isinstance(node.op, Control) else ()
+    for source in (*node.args, *(result for body in bodies for result in body.results)):
+        if type(source) is Node:
+            yield _producer(source)
+
+
+def _nearest(centres: list[Node], edges: _Edges) -> list[Node]:
+    if len(edges) <= _MOST_OPS:
+        return list(edges)
+    neighbours = {node: list(sources) for node, sources in edges.items()}
+    for node, sources in edges.items():
+        for source in sources:
+            neighbours[source].append(node)
+    found = list(dict.fromkeys(centres))[: _MOST_OPS // 3]
+    for node in found:
+        # A few for each, so that one much-used input does not fill the picture.
+        near = sorted(
+            set(neighbours[node]).difference(found), key=lambda other: abs(other.order - node.order)
+        )
+        found += near[: min(8 if node in centres else 2, _MOST_OPS // 3 - len(found))]
+    return sorted(found, key=lambda node: node.order)
+
+
+def _connect(picture: Any, names: dict[Node, str], edges: _Edges) -> None:
+    arrows: dict[tuple[str, str], bool] = {}
+    for node, sources in edges.items():
+        for source in sources:
+            if node in names or source in names:
+                ends = names.get(source, "before"), names.get(node, "after")
+                is_result = source.owner is not None and source.owner is not node.owner
+                arrows[ends] = is_result or not (node in names and source in names)
+    for (tail, head), dashed in arrows.items():
+        picture.edge(tail, head, style="dashed" if dashed else "solid")
+    for side in {end for ends in arrows for end in ends} & {"before", "after"}:
+        picture.node(side, f"ops {side} these", shape="plaintext", style="", fontcolor="#666666")
+    if len(names) < len(edges):
+        picture.attr(label=f"{len(edges) - len(names):,} of {len(edges):,} ops are folded away")
+
+
+def _title(node: Node) -> str:
+    match node.op:
+        case Placeholder() | Interface():
+            return f"{type(node.op).__name__.lower()} {node.op.name}"
+        case Data():
+            return describe(node.op.value)
+        case Parameter():
+            return f"argument {node.owner.parameters.index(node) + 1}" if node.owner else "argument"
+        case Control(name="call"):
+            return f"{node.op.bodies[0].name}(...)"
+    return node.op.name
+
+
+def _place(node: Node) -> list[str]:
+    origin = None if isinstance(node.op, Parameter) else tracer.origin_of(node)
+    location = origin and origin.location()
+    return [f"{os.path.basename(location[0])}:{location[1]}"] if location else []
+
+
+def _label(lines: list[str]) -> str:
+    """Graphviz reads escapes and entities in a label, and takes one in angle brackets for HTML."""
+    printable = ("".join(c if c.isprintable() else " " for c in line[:80]) for line in lines)
+    escapes = {ord("\\"): "\\\\", ord("&"): "&amp;", ord("<"): "&lt;", ord(">"): "&gt;"}
+    return "\\n".join(line.translate(escapes) for line in printable)

@@ -1,0 +1,121 @@
+"""Console scripts, workers and the environment. These need the package to be installed."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from tests.support import run_python, write_source
+
+FAILS = """
+    import executor
+    def failure():
+        total = executor.asarray([1, 2]) + executor.asarray([1, 2, 3])
+        total.compute()
+"""
+LINE = "total = executor.asarray([1, 2]) +"
+
+
+def was_explained(text):
+    return LINE in text.partition("was built here:")[2]
+
+
+@pytest.fixture
+def script(tmp_path):
+    return write_source(tmp_path / "main.py", FAILS + "    failure()\n")
+
+
+def test_tracer_1_traces_any_process(script, tmp_path):
+    report = tmp_path / "my réports.jsonl"
+    done = run_python(script, TRACER="1", TRACER_OPTIONS=f"--context 1 --report '{report}'")
+    assert was_explained(done.stderr) and "def failure():" in done.stderr
+    assert json.loads(report.read_text())["certain"]
+
+
+def test_without_it_nothing_is_imported():
+    assert run_python("-c", "import sys; print('tracer' in sys.modules)", TRACER="").stdout == "False\n"
+
+
+def test_tracer_0_turns_all_tracing_off(script):
+    assert "has no recorded origin" in run_python("-m", "tracer", "run", script, TRACER="0").stderr
+
+
+@pytest.mark.parametrize("options", ["--contxt 1", "stray", "'open"])
+def test_a_mistake_in_the_options_is_one_warning(options):
+    done = run_python("-c", "print('ran')", TRACER="1", TRACER_OPTIONS=options)
+    assert (done.returncode, done.stdout) == (0, "ran\n")
+    assert len(done.stderr.splitlines()) == 1 and "TRACER_OPTIONS" in done.stderr
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
+def test_subprocesses_are_traced_with_the_same_options(tmp_path, method):
+    pool = f"""
+    if __name__ == "__main__":
+        import multiprocessing, os
+        os.chdir("..")
+        with multiprocessing.get_context({method!r}).Pool(1) as pool:
+            pool.apply(failure)
+    """
+    script = write_source(tmp_path / "main.py", FAILS + pool)
+    done = run_python("-m", "tracer", "run", "--subprocesses", "--report", "it's.jsonl", script, cwd=tmp_path)
+    assert was_explained(done.stderr)
+    assert LINE in (tmp_path / "it's.jsonl").read_text()
+
+
+def test_the_console_script(script):
+    command = [Path(sys.executable).with_name("op-tracer"), "run", script]
+    stderr = subprocess.run(command, capture_output=True, text=True).stderr
+    assert stderr == run_python("-m", "tracer", "run", script).stderr and was_explained(stderr)
+
+
+def test_a_command_that_is_not_python_is_refused():
+    done = run_python("-m", "tracer", "run", "ls")
+    assert done.returncode == 2 and "is no Python script" in done.stderr
+
+
+def test_uvicorn_workers(tmp_path):
+    pytest.importorskip("uvicorn")
+    write_source(tmp_path / "app.py", FAILS + "    async def api(scope, receive, send):\n        failure()\n")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    words = (
+        f"-m tracer run --subprocesses --report log uvicorn app:api --workers 2 --lifespan off --port {port}"
+    )
+    server = subprocess.Popen(
+        [sys.executable, *words.split()], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    )
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        for _ in range(300):
+            try:
+                direct.open(f"http://127.0.0.1:{port}", timeout=30)
+            except urllib.error.HTTPError as response:
+                response.close()
+                break
+            except OSError:
+                time.sleep(0.1)
+    finally:
+        server.terminate()
+        stderr = server.communicate(timeout=60)[1]
+    assert was_explained(stderr)
+    assert json.loads((tmp_path / "log").read_text())["pid"] not in (server.pid, os.getpid())
+
+
+def test_the_list_of_adapters(tmp_path):
+    done = run_python("-m", "tracer", "adapters", "asyncio", "threading")
+    assert done.returncode == 0
+    assert [line.split()[::3] for line in done.stdout.splitlines()[1:]] == [
+        ["asyncio", "fit"],
+        ["threading", "fit"],
+    ]
+    source = "import tracer\nA = tracer.Adapter('mine', [tracer.Probe('json:gone', builds=True)])"
+    write_source(tmp_path / "mine.py", source)
+    done = run_python("-m", "tracer", "adapters", "mine", cwd=tmp_path)
+    assert done.returncode == 1 and "do not fit" in done.stdout and "json:gone" in done.stdout

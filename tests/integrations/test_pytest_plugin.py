@@ -1,0 +1,46 @@
+import pytest
+
+from tests.support import run_python, write_source
+
+TESTS = """
+    import pytest
+    import executor
+
+    @pytest.fixture
+    def total():
+        return executor.asarray([1, 2]) + executor.asarray([1, 2, 3])
+
+    def test_fails(total):
+        try:
+            total.compute()
+        except ValueError as error:
+            raise RuntimeError("wrapped") from error
+
+    def test_matches(total):
+        with pytest.raises(ValueError, match=r"^operands [^\\n]* $"):
+            total.compute()
+"""
+
+
+@pytest.mark.parametrize("flags", [["--tracer"], ["-o", "tracer=true"], ["--tracer", "-n", "1"]])
+def test_the_origin_is_a_section_and_no_note(tmp_path, flags):
+    write_source(tmp_path / "test_it.py", TESTS)
+    stdout = run_python("-m", "pytest", "-q", *flags, cwd=tmp_path).stdout
+    section = stdout.partition("origin of the ValueError")[2]
+    assert "1 failed, 1 passed" in stdout and stdout.count("was built here") == 1
+    assert section.count('File "') == 1 and "return executor.asarray([1, 2]) +" in section
+
+
+def test_it_imports_nothing_unless_asked(tmp_path):
+    source = """
+        import sys
+        def test_it():
+            assert "_op_tracer_pytest" in sys.modules and "tracer" not in sys.modules
+    """
+    write_source(tmp_path / "test_it.py", source)
+    assert "1 passed" in run_python("-m", "pytest", "-q", cwd=tmp_path).stdout
+
+
+def test_pytest_under_the_launcher_has_no_warning(tmp_path):
+    write_source(tmp_path / "test_it.py", "def test_it():\n    assert True\n")
+    assert run_python("-m", "tracer", "run", "pytest", "-W", "error", cwd=tmp_path).returncode == 0
