@@ -81,6 +81,6 @@ def test_no_reference_is_leaked(traced, name):
         ours = [each for each in objects if type(each) in (tracer.Origin, Node, Slotted)]
         return len(objects), sum(map(sys.getrefcount, ours)), sys.getrefcount(evaluate.__code__)
 
-    # The first round fills the cache of the 256 newest origins.
-    before, after = [totals_after(300) for _ in range(2)]
+    # The first rounds fill the cache of the 256 newest origins.
+    *_, before, after = [totals_after(300) for _ in range(3)]
     assert all(late - early < 100 for early, late in zip(before, after, strict=True)), (before, after)
