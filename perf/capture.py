@@ -36,6 +36,7 @@ def at_depth(depth: int, function: Callable[[], object], calls: int) -> Side:
         kept.append([(f, f, f, f, f, f, f, f, f, f) for _ in repeat(None, turns)])
         results.put((2 * middle - start - perf_counter()) / calls)
 
+    innermost.__code__ = innermost.__code__.replace()  # so that its calls specialise for this function alone
     outermost = innermost
     for _ in range(depth - 1):
         outermost = eval("lambda: inner()", {"inner": outermost})

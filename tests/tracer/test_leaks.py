@@ -84,3 +84,13 @@ def test_no_reference_is_leaked(traced, name):
     # The first rounds fill the cache of the 256 newest origins.
     *_, before, after = [totals_after(300) for _ in range(3)]
     assert all(late - early < 100 for early, late in zip(before, after, strict=True)), (before, after)
+
+
+def test_an_op_in_a_cycle_is_collected_with_its_origin(traced):
+    node = Node(int)
+    node.work = node
+    origin = tracer.origin_of(node)
+    held = sys.getrefcount(origin)
+    del node
+    gc.collect()
+    assert sys.getrefcount(origin) == held - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from _weakref import ref
 from itertools import count
-from types import CodeType, CoroutineType, FrameType, MemberDescriptorType
+from types import CodeType, CoroutineType, FrameType, MemberDescriptorType, MethodDescriptorType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -176,6 +176,8 @@ def origin_of(op: object, /) -> Origin | None:
     if isinstance(held, _origin_type):
         return held
     entry = _weak_table.get(id(op))
+    if entry is None and type(getter := getattr(type(op), "get_coro", None)) is MethodDescriptorType:
+        entry = _weak_table.get(id(getter(op)))  # an asyncio task has the origin of its coroutine
     return entry[0] if entry else None
 
 

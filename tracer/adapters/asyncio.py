@@ -29,7 +29,7 @@ _LOOP = "asyncio.base_events:BaseEventLoop"
 ADAPTER = Adapter(
     "asyncio",
     [
-        Probe(f"{_LOOP}.create_task", builds=True, handoff=_task_in("coro")),
+        Probe(f"{_LOOP}.create_task", handoff=_task_in("coro")),
         Probe("asyncio.tasks:run_coroutine_threadsafe", handoff=_task_in("coro")),
         # The ordinary traceback already shows who runs the main task.
         Probe("asyncio.runners:Runner.run", handoff=Spawns("coro", None)),
@@ -47,8 +47,8 @@ ADAPTER = Adapter(
 UVLOOP = Adapter(
     "uvloop",
     [
-        Probe("asyncio.tasks:create_task", builds=True, handoff=_task_in("coro")),
+        Probe("asyncio.tasks:create_task", handoff=_task_in("coro")),
         Probe("asyncio.tasks:ensure_future", handoff=_task_in("coro_or_future")),
-        Probe("asyncio.taskgroups:TaskGroup.create_task", builds=True, handoff=_task_in("coro")),
+        Probe("asyncio.taskgroups:TaskGroup.create_task", handoff=_task_in("coro")),
     ],
 )

@@ -1,7 +1,7 @@
 /* Where an op's origin is kept: in its slot, or else in a weak reference to it. */
 #include "core.h"
 
-static PyObject *slot_name;
+static PyObject *slot_name, *getter_name;
 static PyObject *on_death;
 
 static void
@@ -136,6 +136,20 @@ record_origin(PyObject *op, Frame *top, int rebuilt)
     return rebuilt && !origin ? -1 : 0;
 }
 
+/* An asyncio task has the origin of its coroutine. A record of its own would cost a third more. */
+static PyObject *
+origin_of_task(PyObject *op)
+{
+    PyObject *getter = type_lookup(Py_TYPE(op), getter_name);
+    PyObject *coroutine = getter && Py_IS_TYPE(getter, &PyMethodDescr_Type) ? PyObject_CallOneArg(getter, op) : NULL;
+    Record *record = coroutine ? record_of(coroutine) : NULL;
+    PyObject *origin = Py_NewRef(record && record->origin ? record->origin : Py_None);
+    PyErr_Clear(); /* a task that was never initialised */
+    Py_XDECREF(coroutine);
+    Py_XDECREF(getter);
+    return origin;
+}
+
 PyObject *
 origin_of(PyObject *Py_UNUSED(module), PyObject *op)
 {
@@ -154,7 +168,7 @@ origin_of(PyObject *Py_UNUSED(module), PyObject *op)
         Py_XDECREF(held);
     }
     Record *record = record_of(op);
-    return Py_NewRef(record && record->origin ? record->origin : Py_None);
+    return record && record->origin ? Py_NewRef(record->origin) : origin_of_task(op);
 }
 
 static PyMethodDef functions[] = {
@@ -168,7 +182,8 @@ store_init(PyObject *module)
     if (on_death == NULL) {
         RecordType.tp_base = &_PyWeakref_RefType;
         slot_name = PyType_Ready(&RecordType) < 0 ? NULL : PyUnicode_InternFromString("__tracer_origin__");
-        on_death = slot_name ? PyCFunction_New(&release_record_def, NULL) : NULL;
+        getter_name = slot_name ? PyUnicode_InternFromString("get_coro") : NULL;
+        on_death = getter_name ? PyCFunction_New(&release_record_def, NULL) : NULL;
     }
     return on_death ? PyModule_AddFunctions(module, functions) : -1;
 }
