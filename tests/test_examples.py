@@ -19,6 +19,14 @@ def test_the_readme_shows_what_the_example_prints():
     assert printed.endswith(shown)
 
 
+def test_the_readme_shows_what_it_prints_untraced():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = re.search(r"(?s)\$ python examples/mlp.py\n(.*?)```", readme)[1]
+    printed = run_python("examples/mlp.py", cwd=ROOT).stderr.replace(f"{ROOT}/", "")
+    assert all(line.removesuffix("...") in printed for line in shown.splitlines())
+    assert "dense" not in printed
+
+
 def test_the_yaml_pipeline_points_at_its_line():
     printed = run_python(ROOT / "examples" / "yaml_pipeline.py").stderr
     assert printed.endswith(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from _weakref import ref
 from types import CodeType
 
-from . import _faults, _monitor
+from . import _faults, _imports, _monitor
 from ._probes import builds_hooks, runs_hook
 from ._targets import Misfit, argument_index, code_of
 
@@ -58,9 +59,25 @@ def _mark(target: object, argument: str | None) -> None:
 
 def arm_marks() -> None:
     _say_misfits()
+    _imports.when_imported(__name__, "dataclasses", _watch_dataclasses)
     for (_, argument), reference in list(_marks.items()):
         if (subject := reference()) is not None:
             _arm(subject, argument)
+
+
+def forget_marks() -> None:
+    _imports.cancel(__name__)
+
+
+def _watch_dataclasses() -> None:
+    """The constructor of a dataclass does not call its base's, so a later one needs its own probe."""
+    if make_dataclass := getattr(sys.modules["dataclasses"], "_process_class", None):
+        _monitor.arm(__name__, code_of(make_dataclass), _monitor.Hook(on_return=_dataclass_defined))
+
+
+def _dataclass_defined(frame: object, cls: type) -> None:
+    if any((id(base), None) in _marks for base in cls.__mro__) and "__init__" in vars(cls):
+        _arm(cls, None)
 
 
 def _say_misfits() -> None:

@@ -7,7 +7,7 @@ import os
 import sys
 
 from . import _crashes, _faults, _fetcher, _hiding, _monitor
-from ._marks import arm_marks
+from ._marks import arm_marks, forget_marks
 from ._options import Options, put_in_force
 from ._probes import Adapter, Armed, Probe
 from .adapters import BuiltIn, choose
@@ -51,6 +51,7 @@ class trace:
             del _active[len(_active) - 1 - _active[::-1].index(self)]
             _update()
             if not _active:
+                forget_marks()
                 _monitor.close_tool()
 
     def __enter__(self) -> Self:

@@ -402,3 +402,17 @@ def test_a_failure_near_the_recursion_limit_is_not_blamed_on_an_outer_op(traced)
     error = caught(evaluate, Node(near_the_limit))
     assert type(error) is ValueError
     assert tracer.explain(error) is None or blamed_line(error) == "bad = Node(fail)"
+
+
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_dataclass_that_extends_a_marked_class_while_tracing(traced, slots):
+    @tracer.builds
+    @dataclass(frozen=True)
+    class Base:
+        pass
+
+    @dataclass(frozen=True, slots=slots)
+    class Add(Base):
+        left: int
+
+    assert lines_of(tracer.origin_of(Add(1)))[-1].startswith("assert lines_of(")
