@@ -29,4 +29,13 @@ def _loops(code: CodeType) -> list[range]:
     # Exception handlers are compiled last, and their way back is no loop.
     handlers = min((entry.target for entry in vars(bytecode)["exception_entries"]), default=len(code.co_code))
     jumps = (i for i in instructions if i.opname == "JUMP_BACKWARD" and i.argval not in heads)
-    return loops + [range(jump.argval, jump.offset) for jump in jumps if jump.offset < handlers]
+    loops += [range(jump.argval, jump.offset) for jump in jumps if jump.offset < handlers]
+    # A jump from a handler to before every `try` does close a loop. And any handler may be inside one.
+    back = (i for i in instructions if i.offset >= handlers and i.opname.startswith("JUMP_BACKWARD"))
+    guarded = min((entry.start for entry in vars(bytecode)["exception_entries"]), default=0)
+    retries = [
+        range(jump.argval, jump.offset)
+        for jump in back
+        if jump.argval <= guarded and jump.argval not in heads
+    ]
+    return loops + retries + ([range(handlers, len(code.co_code))] if loops else [])

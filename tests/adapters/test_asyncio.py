@@ -199,3 +199,32 @@ def test_anyios_pool_does_not_name_its_first_user():
 
     names = [frame.name for frame in anyio.run(main).frames()]
     assert names[-1] == "<lambda>" and "first_request" not in names and "main" not in names
+
+
+def test_a_callback_that_runs_before_call_soon_threadsafe_returns():
+    class Prompt(asyncio.SelectorEventLoop):
+        def _write_to_self(self):  # as if the loop's thread woke at once
+            self.stop()
+            self.run_forever()
+
+    loop, errors = Prompt(), []
+    loop.set_exception_handler(lambda _, context: errors.append(context["exception"]))
+    loop.call_soon_threadsafe(fail)
+    loop.close()
+    assert blamed_line(errors[0]) == "loop.call_soon_threadsafe(fail)"
+
+
+def test_the_task_for_a_new_connection_gets_no_note():
+    async def handle(reader, writer):
+        writer.close()
+        fail()
+
+    async def main():
+        errors = asyncio.Queue()
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.put_nowait(context))
+        async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
+            _, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            writer.close()
+            return (await errors.get())["exception"]
+
+    assert tracer.explain(asyncio.run(main())) is None

@@ -1,9 +1,11 @@
 """Threads, concurrent.futures, multiprocessing and joblib."""
 
+import gc
 import multiprocessing.pool
 import os
 import queue
 import threading
+import weakref
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -133,7 +135,24 @@ def serve_with_for(jobs):
         job()
 
 
-@pytest.mark.parametrize("serve", [serve_with_while, serve_with_for])
+def serve_in_a_handler(jobs):
+    while job := jobs.get():
+        try:
+            fail()
+        except Exception:
+            job()
+
+
+def serve_by_retrying(jobs):
+    while True:
+        try:
+            return jobs.get()() + 1
+        except TypeError:
+            if jobs.empty():
+                return None
+
+
+@pytest.mark.parametrize("serve", [serve_with_while, serve_with_for, serve_in_a_handler, serve_by_retrying])
 def test_a_reused_thread_does_not_name_its_first_user(serve):
     jobs, origins = queue.SimpleQueue(), []
     jobs.put(lambda: origins.append(tracer.capture()))
@@ -173,13 +192,20 @@ def test_forked_processes(tmp_path):
         process = fork.Process(target=int, args=["x"])
         process.start()
         process.join()
+        class Worker(fork.Process):
+            def run(self):
+                int("y")
+        worker = Worker()
+        worker.start()
+        worker.join()
         with ProcessPoolExecutor(1, fork) as pool:
             first_user(pool)
             print(pool.submit(where).result())
     """
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "forks.py", source))
     assert done.stdout == "['where']\n"
-    assert "process = fork.Process(" in done.stderr.partition("a Process, was built here:")[2]
+    _, first, second = done.stderr.split("a Process, was built here:")
+    assert "process = fork.Process(" in first and "worker = Worker()" in second
 
 
 @pytest.mark.parametrize("options", [{"n_jobs": 1}, {"n_jobs": 2, "backend": "threading"}, {"n_jobs": 2}])
@@ -201,3 +227,46 @@ def test_joblib_batches_and_failing_iterables():
     assert not tracer.explain(caught(joblib.Parallel(2, "threading", batch_size=4), calls * 8)).certain
     lazy = (joblib.delayed(int)(1 / number) for number in (1, 0))
     assert tracer.explain(caught(joblib.Parallel(1), lazy)) is None
+
+
+def test_joblib_calls_that_delayed_did_not_make():
+    joblib = pytest.importorskip("joblib")
+    parallel = joblib.Parallel(1)
+    for text in "abcdefgh":
+        parallel([joblib.delayed(int)(str(number)) for number in range(50)])
+        assert tracer.explain(caught(parallel, [(int, (text,), {})])) is None
+    assert type(caught(joblib.Parallel(2, "threading"), [1, 2])) is TypeError
+
+
+def test_one_error_for_many_futures_of_the_programs_own_blames_none():
+    def submit():
+        return Future()
+
+    futures, error = [submit(), submit()], OSError()
+    for future in futures:
+        future.set_exception(error)
+    assert tracer.explain(error) is None
+
+
+def test_naming_a_job_runs_none_of_its_code():
+    class Settings(dict):
+        __getattr__ = dict.__getitem__
+
+        def __call__(self):
+            fail()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert tracer.explain(pool.submit(Settings()).exception()).label == "the pool job Settings"
+
+
+def test_a_failed_job_frees_its_arguments_without_the_collector():
+    argument = threading.Event()
+    alive = weakref.ref(argument)
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(int, argument)
+        del argument
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -117,6 +117,30 @@ def test_a_leafs_hook_blames_no_op(traced, register):
     assert tracer.explain(caught(x.sin().sum().backward)) is None
 
 
+@pytest.mark.parametrize("register", ["register_hook", "register_prehook"])
+def test_a_hook_on_a_leafs_node_blames_no_op(traced, register):
+    x = leaf()
+    node = torch.autograd.graph.get_gradient_edge(x).node
+    getattr(node, register)(lambda *_: fail())
+    assert tracer.explain(caught(x.sin().sum().backward)) is None
+
+
+@pytest.mark.parametrize("hook", [lambda gradient: gradient[:1], lambda gradient: 3])
+def test_an_unfit_result_of_a_leafs_hook_leaves_no_certain_blame(traced, hook):
+    x = leaf()
+    x.register_hook(hook)
+    assert not tracer.explain(caught(x.sin().sum().backward)).certain
+
+
+def test_odd_errors_and_tensors(traced):
+    class Unprintable(Exception):
+        __str__ = None
+
+    loss = Refusing.apply(leaf(), lambda: fail(Unprintable()))
+    loss.node = "the program's own"
+    assert blamed_line(caught(loss.backward, torch.ones(3))).startswith("loss =")
+
+
 def test_errors_before_and_after_the_nodes_blame_none(traced):
     x = leaf()
     assert tracer.explain(caught(x.sin().backward)) is None
@@ -151,6 +175,18 @@ def test_the_nan_check_stops_at_the_first_node():
         error = caught((length + 1).backward)
     assert type(error) is FloatingPointError and "SqrtBackward0 made 0 NaN and 1 infinite" in str(error)
     assert blamed_line(error).startswith("length =")
+
+
+def test_the_nan_check_passes_over_a_gradient_that_is_dropped():
+    class First(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, scale, x, y: x * scale)
+        backward = staticmethod(lambda ctx, gradient: (None, gradient, gradient / 0))
+
+    x = leaf()
+    with tracer.trace(check_nan_inf=True):
+        First.apply(1, x, torch.ones(3)).sum().backward()
+        assert type(caught(First.apply(1, torch.ones(3), x).sum().backward)) is FloatingPointError
+    assert torch.equal(x.grad, torch.ones(3))
 
 
 def test_nothing_is_recorded_after_the_trace():
@@ -232,4 +268,11 @@ def test_an_fx_node_shows_the_line_that_was_traced(traced, change, interpreted, 
 
 def test_an_unpickled_graph_has_no_origins(traced):
     module = pickle.loads(pickle.dumps(torch.fx.symbolic_trace(Net())))
+    assert tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4))) is None
+
+
+def test_splitting_a_graph_is_not_the_origin_of_its_nodes(traced):
+    from torch.fx.passes.split_module import split_module
+
+    module = split_module(torch.fx.symbolic_trace(Net()), Net(), lambda node: 0)
     assert tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4))) is None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
+from types import MethodType
 
 from tracer import Origin, attach, origin_of
 
@@ -18,7 +20,7 @@ def programs_origin(op: object) -> Origin | None:
     origin = origin_of(op)
     for filename, function in origin.calls() if origin else ():
         if filename.startswith(_STANDARD_LIBRARY) and not filename.startswith(_INSTALLED):
-            if function == "_run_once":
+            if function in ("_run_once", "connection_made"):
                 return None  # the event loop made it, as for a new connection
         elif not filename.startswith(_folders(_GO_BETWEENS)):
             return None if filename.startswith(_folders(_ENGINES)) else origin
@@ -31,10 +33,16 @@ def blame(error: object, op: object, label: str) -> None:
 
 
 def name_of(function: object) -> str:
-    """Never a repr, which may hold the program's data."""
-    while type(function).__name__ == "partial":
-        function = getattr(function, "func", None)
-    name = getattr(function, "__qualname__", None)
+    """Never a repr, which may hold the program's data, nor a proxy's `__getattr__`, which may do anything."""
+    while issubclass(type(function), partial):
+        function = object.__getattribute__(function, "func")
+    while type(function) is MethodType:
+        function = function.__func__
+    owner = type if issubclass(type(function), type) else object
+    try:
+        name = owner.__getattribute__(function, "__qualname__")
+    except AttributeError:
+        name = None
     return name.rpartition("<locals>.")[2] if isinstance(name, str) else type(function).__name__
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from asyncio import Handle
 from types import FrameType
 
@@ -25,6 +26,11 @@ def _task_in(argument: str) -> Spawns:
 
 
 _LOOP = "asyncio.base_events:BaseEventLoop"
+# By the return of call_soon_threadsafe() the callback may have run. Up to 3.13, _call_soon() is in time.
+if sys.version_info >= (3, 14):
+    _FROM_A_THREAD = "asyncio.events:_ThreadSafeHandle.__init__"
+else:
+    _FROM_A_THREAD = f"{_LOOP}.call_soon_threadsafe"
 
 ADAPTER = Adapter(
     "asyncio",
@@ -35,8 +41,8 @@ ADAPTER = Adapter(
         Probe("asyncio.runners:Runner.run", handoff=Spawns("coro", None)),
         Probe(f"{_LOOP}.run_until_complete", handoff=Spawns("future", None)),
         # Each step of a task is a callback too, but one with a context.
-        Probe(f"{_LOOP}.call_soon", builds=True, unless="context"),
-        Probe(f"{_LOOP}.call_soon_threadsafe", builds=True),
+        Probe(f"{_LOOP}._call_soon", builds=True, unless="context"),
+        Probe(_FROM_A_THREAD, builds=True),
         Probe(f"{_LOOP}.call_at", builds=True),
         Probe("asyncio.events:Handle._run", handoff=Resumes("self", "in a callback scheduled here")),
         Probe(f"{_LOOP}.call_exception_handler", on_start=_callback_failed),

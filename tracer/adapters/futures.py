@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from concurrent.futures import BrokenExecutor
 from types import FrameType
 
@@ -11,13 +12,18 @@ from ._ownership import name_of, programs_origin
 
 
 def _future_failed(frame: FrameType, _: None) -> None:
+    setter = frame.f_back
+    # A future that no pool fails is no job, and its exception may be set on many more.
+    if setter is None or setter.f_globals.get("__package__") != "concurrent.futures":
+        return
     variables = frame.f_locals
     future, error = variables["self"], variables["exception"]
     origin = programs_origin(future)
-    # A future that no pool made is no job, and its exception may be set on many more.
-    if not (origin and isinstance(error, BaseException) and "submit" in [n for _, n in origin.calls()[:2]]):
+    if not (origin and isinstance(error, BaseException)):
         return
-    caller = frame.f_back.f_locals if frame.f_back else {}
+    caller = dict(setter.f_locals)
+    if sys.version_info < (3, 13):
+        setter.f_locals.clear()  # a copy that the traceback would keep, in a cycle with the job's arguments
     if isinstance(error, BrokenExecutor):
         items = list(getattr(caller.get("self"), "pending_work_items", {}).values())
         jobs = sorted([item.future for item in items] or [future], key=lambda job: not job.running())

@@ -1,4 +1,4 @@
-"""`joblib.Parallel`. A delayed call is a plain tuple, so it is known by the ids of its three items."""
+"""`joblib.Parallel`. A delayed call is a plain tuple, so it is known by the ids of what it holds."""
 
 from __future__ import annotations
 
@@ -14,14 +14,26 @@ from ._weak import WeakTable
 
 _MOST_CALLS = 1 << 16  # nothing says when a tuple dies, and holding it would keep its arguments alive
 
-_origins: OrderedDict[tuple[int, ...], Origin] = OrderedDict()
+_origins: OrderedDict[tuple[int, ...], tuple[Origin, object]] = OrderedDict()
 _batches: WeakTable[tuple[list[Origin | None], set[str]]] = WeakTable()
 
 
+def _key(function: object, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[int, ...]:
+    """Freed tuples and dicts soon give their addresses to others, so their contents count too."""
+    return id(function), id(args), id(keywords), hash(tuple(map(id, (*args, *keywords, *keywords.values()))))
+
+
+def _origin_of_call(call: Any) -> Origin | None:
+    if type(call) is not tuple or [*map(type, call[1:])] != [tuple, dict]:
+        return None  # as when the program forgot `delayed`
+    return _origins.get(_key(*call), (None,))[0]
+
+
 def _call_delayed(frame: FrameType, call: tuple[Any, ...]) -> None:
-    key = tuple(map(id, call))
+    key = _key(*call)
     _origins.pop(key, None)
-    _origins[key] = capture()
+    # An empty dict keeps no argument alive, and while it is held no other call can have this key.
+    _origins[key] = capture(), None if call[2] else call[2]
     if len(_origins) > _MOST_CALLS:
         _origins.popitem(last=False)
 
@@ -29,9 +41,10 @@ def _call_delayed(frame: FrameType, call: tuple[Any, ...]) -> None:
 def _batch_dispatched(frame: FrameType, _: None) -> None:
     if frame.f_back is not None and frame.f_back.f_code.co_name == "_dispatch":
         calls = frame.f_back.f_locals["batch"].items
-        origins = [_origins.get(tuple(map(id, call))) for call in calls]
+        origins = [_origin_of_call(call) for call in calls]
         if any(origins):
-            _batches[frame.f_locals["self"]] = origins, {name_of(call[0]) for call in calls}
+            names = {name_of(call[0]) if origin else "" for call, origin in zip(calls, origins, strict=True)}
+            _batches[frame.f_locals["self"]] = origins, names
 
 
 def _batch_ended(frame: FrameType, _: None) -> None:
@@ -47,8 +60,8 @@ def _sequential_run_failed(frame: FrameType, error: BaseException) -> None:
     variables = frame.f_locals
     parallel = variables["self"]
     if parallel.n_dispatched_tasks > parallel.n_completed_tasks:  # or it was the iterable that failed
-        call = [variables[name] for name in ("func", "args", "kwargs")]
-        if origin := _origins.get(tuple(map(id, call))):
+        call = tuple(variables[name] for name in ("func", "args", "kwargs"))
+        if origin := _origin_of_call(call):
             attach(error, origin, label=f"the delayed call {name_of(call[0])}")
 
 

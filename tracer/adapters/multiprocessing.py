@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from types import FrameType
 
 from tracer import Adapter, Probe, Resumes
@@ -20,6 +21,12 @@ def _process_failed(frame: FrameType, error: BaseException) -> None:
     blame(error, frame.f_locals["self"], "a Process")
 
 
+def _error_printed(frame: FrameType, _: None) -> None:
+    """The only place to see the failure of a subclass that has its own `run`."""
+    if frame.f_back is not None and frame.f_back.f_code.co_qualname == "BaseProcess._bootstrap":
+        blame(sys.exception(), frame.f_back.f_locals["self"], "a Process")
+
+
 _RESULTS = ("ApplyResult", "MapResult", "IMapIterator", "IMapUnorderedIterator")
 
 ADAPTER = Adapter(
@@ -30,6 +37,7 @@ ADAPTER = Adapter(
         *(Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived) for name in _RESULTS),
         Probe("multiprocessing.process:BaseProcess.__init__", builds=True),
         Probe("multiprocessing.process:BaseProcess.run", on_raise=_process_failed),
+        Probe("traceback:print_exc", on_start=_error_printed),
         # A forked worker still has the stack of whoever made the pool start it.
         Probe(
             "multiprocessing.process:BaseProcess._bootstrap",

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import torch
+
 ORIGIN = "op-tracer"  # the key in a node's metadata
 
 _SAVED_TENSOR_ERRORS = ("modified by an inplace operation", "through the graph a second time")
@@ -14,9 +16,9 @@ def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> lis
     """The reasons for doubt, or None if the failure is not this node's or it has no line to show."""
     if node.name().startswith("CompiledFunction"):
         return None  # it stands for many lines
-    message = str(error)
+    message = " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's code
     called = error.__traceback__ and error.__traceback__.tb_next  # the hook or the Function that raised
-    leaves = [following.variable for following, _ in node.next_functions if _is_leaf(following)]
+    leaves = [following for following, _ in node.next_functions if _is_leaf(following)]
     hooks = [getattr(hook, "__code__", None) for leaf in leaves for hook in _hooks_of(leaf)]
     if called and called.tb_frame.f_code in hooks:
         return None  # a leaf has no forward op
@@ -27,7 +29,9 @@ def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> lis
     if called and None in hooks:
         doubts.append("a hook of one of its leaves may have raised")
     if not called and not any(text in message for text in (*_SAVED_TENSOR_ERRORS, node.name())):
-        if any(leaf.grad is not None for leaf in leaves):
+        if hooks:
+            doubts.append("a hook of one of its leaves may have returned something unfit")
+        if any(leaf.variable.grad is not None for leaf in leaves):
             doubts.append("adding its result to the .grad of a leaf may have failed")
     if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in _graph_of(outputs)):
         doubts.append("a part of this graph was built without tracing")
@@ -39,11 +43,18 @@ def _is_leaf(node: object) -> bool:
 
 
 def _hooks_of(leaf: Any) -> list[object]:
-    return [*(leaf._backward_hooks or {}).values(), *(leaf._post_accumulate_grad_hooks or {}).values()]
+    """Those of the tensor, and those of its node, whose tables only a handle leads to."""
+    tensor = leaf.variable
+    hooks = [*(tensor._backward_hooks or {}).values(), *(tensor._post_accumulate_grad_hooks or {}).values()]
+    for register in (leaf.register_prehook, leaf.register_hook):
+        with register(lambda *_: None) as handle:
+            table = handle.hooks_dict_ref()
+        hooks += table.values()
+    return hooks
 
 
 def _graph_of(outputs: Iterable[Any]) -> Iterator[Any]:
-    pending = [output.node if hasattr(output, "node") else output.grad_fn for output in outputs]
+    pending = [output.grad_fn if isinstance(output, torch.Tensor) else output.node for output in outputs]
     seen = set()
     while pending:
         if (node := pending.pop()) is not None and node not in seen:

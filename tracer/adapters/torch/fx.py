@@ -14,7 +14,14 @@ from tracer import Origin, attach, capture
 from .._weak import WeakTable
 
 # These make nodes from something else than the running program, so its stack is not their origin.
-_REBUILDERS = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._export", "torch.export")
+_REBUILDERS = (
+    "torch._dynamo",
+    "torch._inductor",
+    "torch._functorch",
+    "torch._export",
+    "torch.export",
+    "torch.fx.passes.split_module",
+)
 _PASSES_ON = "torch._dynamo.eval_frame"  # once imported, it wraps ordinary symbolic tracing too
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*[:=]")
 

@@ -17,6 +17,8 @@ def check_gradients(node: Any, origin: Origin) -> None:
         for index, gradient in enumerate(made):
             if not any(found := _count(gradient)):
                 continue
+            if torch._C._current_autograd_node().next_functions[index][0] is None:
+                continue  # that input needs no gradient, so this one is dropped
             had = [_count(other) for other in given]
             nan = 0 if any(nan for nan, _ in had) else found[0]
             infinite = 0 if any(map(any, had)) else found[1]
