@@ -157,6 +157,19 @@ def test_the_programs_earlier_handler_runs(crash):
     assert (done.returncode, done.stdout, done.stderr) == (0, "handled\n", "")
 
 
+@in_c
+def test_a_signal_that_the_program_survives_does_not_hide_a_later_crash(crash):
+    body = """
+        signal.signal(signal.SIGFPE, lambda *_: None)
+        with tracer.trace():
+            perform(Job(lambda: signal.raise_signal(signal.SIGFPE)))
+            perform(Job(segfault))  # in <module>
+    """
+    done = crash(body, python=())
+    assert done.returncode == -signal.SIGSEGV
+    assert done.stderr.endswith(f"SIGSEGV.\n{HEADING}{done.frames[0]}\n")
+
+
 def test_the_handler_is_removed_unless_the_program_replaced_it(crash):
     body = """
         before = handler_of(signal.SIGSEGV)

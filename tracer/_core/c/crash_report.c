@@ -288,6 +288,7 @@ report_crash(PyObject *crash_settings, const char *signal_name, const char *desc
         return 0;
     }
     settings = crash_settings;
+    entry_count = at_start = 0;
     if (is_origin(activity->origin)) {
         add_origin(activity->origin);
         add_origin(activity->within);

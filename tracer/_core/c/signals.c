@@ -30,18 +30,21 @@ static atomic_int state;
 enum { READY, REPORTING, REPORTED };
 static pthread_key_t stack_key;
 
-static void
+/* Returns whether it was this call that reported. */
+static int
 report_once(struct Fatal *signal)
 {
-    int expected = READY;
+    int expected = READY, reported = 0;
     if (atomic_compare_exchange_strong(&state, &expected, REPORTING)) {
         PyObject *current = settings;
-        state = current && report_crash(current, signal->name, signal->description) ? REPORTED : READY;
+        reported = current && report_crash(current, signal->name, signal->description);
+        state = reported ? REPORTED : READY;
     }
     /* A second thread that faults must not end the process in the middle of the first one's report. */
     for (int waited = 0; state == REPORTING && waited < 1000; waited++) {
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
+    return reported;
 }
 
 static void
@@ -52,7 +55,7 @@ handle(int number, siginfo_t *info, void *context)
     while (signal->number != number) {
         signal++;
     }
-    report_once(signal);
+    int reported = report_once(signal);
     errno = saved_errno;
 
     struct sigaction previous = signal->previous, by_default = {.sa_handler = SIG_DFL};
@@ -71,6 +74,10 @@ handle(int number, siginfo_t *info, void *context)
         previous.sa_handler(number);
     }
     signal->passing_on = 0;
+    /* The program has survived a signal that was sent. A fault, though, may now come again for ever. */
+    if (reported && !dies && info && (info->si_code <= 0 || info->si_code == SI_USER)) {
+        state = READY;
+    }
 }
 
 static void
