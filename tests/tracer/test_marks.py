@@ -416,3 +416,14 @@ def test_a_dataclass_that_extends_a_marked_class_while_tracing(traced, slots):
         left: int
 
     assert lines_of(tracer.origin_of(Add(1)))[-1].startswith("assert lines_of(")
+
+
+def test_a_subclasss_constructor_is_no_part_of_the_origin(traced):
+    class Wrapper(Node):
+        def __init__(self):
+            self.inner = Node(int)
+            super().__init__(int)
+
+    wrapper = Wrapper()
+    assert lines_of(tracer.origin_of(wrapper)) == ["wrapper = Wrapper()"]
+    assert lines_of(tracer.origin_of(wrapper.inner)) == ["wrapper = Wrapper()", "self.inner = Node(int)"]

@@ -222,6 +222,16 @@ def _argument(frame: FrameType, index: int, starting: bool) -> object:
     return argument
 
 
+def _caller_of_constructor(frame: FrameType, op: object) -> FrameType | None:
+    """An op is built where its class is called, so the __init__ of each subclass is left out."""
+    outer = frame.f_back
+    while outer and outer.f_code.co_name == frame.f_code.co_name and outer.f_code.co_argcount:
+        if _argument(outer, 0, starting=False) is not op:
+            break
+        outer = outer.f_back
+    return outer
+
+
 def _callback(event: int) -> Callable[..., None]:
     def dispatch(code: CodeType, offset: int, value: Any = None) -> None:
         if id(code) not in sites and not (event == unwind and code.co_flags & 0x80):  # CO_COROUTINE
@@ -259,7 +269,8 @@ def _act(event: int, site: Site, frame: FrameType, value: object) -> None:
     ):
         op = value if builds == RESULT else _argument(frame, builds, starting=False)
         if only is None or only(op):
-            _record_origin(op, frame.f_back, rebuilt=builds != RESULT)
+            top = frame.f_back if builds == RESULT else _caller_of_constructor(frame, op)
+            _record_origin(op, top, rebuilt=builds != RESULT)
     try:
         if handler := site[6:][event]:
             handler(frame, value)

@@ -42,6 +42,26 @@ watch(PyObject *Py_UNUSED(module), PyObject *args)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+/* An op is built where its class is called, so the __init__ of each subclass is left out. */
+static Frame *
+caller_of_constructor(Frame *frame, PyObject *op)
+{
+    PyObject *name = frame_code(frame)->co_name;
+    for (Frame *outer = frame->previous; outer; outer = outer->previous) {
+        if (frame_is_shim(outer)) {
+            continue;
+        }
+        PyCodeObject *code = frame_code(outer);
+        PyObject *self = code->co_name == name && code->co_argcount ? frame_argument(outer, 0) : NULL;
+        Py_XDECREF(self);
+        if (self != op) {
+            break;
+        }
+        frame = outer;
+    }
+    return frame->previous;
+}
+
 static int
 build(PyObject *site, Frame *frame, PyObject *result)
 {
@@ -65,7 +85,8 @@ build(PyObject *site, Frame *frame, PyObject *result)
         wanted = answer ? answer == Py_True : -1;
         Py_XDECREF(answer);
     }
-    int status = wanted > 0 ? record_origin(op, frame->previous, index != RESULT) : wanted;
+    Frame *top = index == RESULT ? frame->previous : caller_of_constructor(frame, op);
+    int status = wanted > 0 ? record_origin(op, top, index != RESULT) : wanted;
     Py_DECREF(op);
     return status;
 }
