@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import json
 import os
-import pickle
 import traceback
 import weakref
 from dataclasses import dataclass
@@ -12,7 +11,16 @@ from dataclasses import dataclass
 import pytest
 
 import tracer
-from tests.support import Node, blamed_line, caught, evaluate, fail, note_of, run_python, warns_once
+from tests.support import (
+    Node,
+    caught,
+    evaluate,
+    fail,
+    note_of,
+    run_python,
+    warns_once,
+    write_source,
+)
 
 
 def at(line, text="x = a + b"):
@@ -126,12 +134,19 @@ def test_a_frozen_exception_gets_its_note(traced):
     assert "was built here:" in "".join(traceback.format_exception(error))
 
 
-def test_an_explained_exception_unpickles_without_the_tracer(traced, tmp_path):
-    error = caught(evaluate, Node(fail))
-    (tmp_path / "error").write_bytes(pickle.dumps(error))
+def test_an_explained_exception_unpickles_without_the_tracer(tmp_path):
+    # In a process of its own, since `distributed` changes how exceptions pickle.
+    source = """
+        import pickle, tracer
+        from tests.support import Node, caught, evaluate, fail, note_of
+        with tracer.trace(), open("error", "wb") as file:
+            pickle.dump(error := caught(evaluate, Node(fail)), file)
+        print(note_of(error))
+    """
+    note = run_python(write_source(tmp_path / "main.py", source), cwd=tmp_path).stdout
     program = "import pickle; print(*pickle.load(open('error', 'rb')).__notes__)"
-    assert run_python("-I", "-S", "-c", program, cwd=tmp_path).stdout == note_of(error) + "\n"
-    assert blamed_line(pickle.loads(pickle.dumps(error))) == blamed_line(error)
+    assert "was built here" in note
+    assert run_python("-I", "-S", "-c", program, cwd=tmp_path).stdout == note
 
 
 def test_five_candidates_are_shown_and_the_rest_counted():
