@@ -2,7 +2,7 @@
 
     python -m tests.conformance [--quick] [cpython] [dask]
 
-Without notes no outcome may differ. With notes, only those of the tests in READS_THE_NOTE may.
+No outcome may differ, and the tracer may report no fault.
 """
 
 import argparse
@@ -47,8 +47,6 @@ SUITES = {
 }
 MODES = {"untraced": [], "no notes": ["-m", "tracer", "run", "--no-notes"], "notes": ["-m", "tracer", "run"]}
 
-READS_THE_NOTE = ()
-
 
 def outcomes(prefix, command, tests):
     with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +66,7 @@ def main():
     parser.add_argument("suites", nargs="*", default=list(SUITES))
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    unexplained = 0
+    differences = 0
     for suite in options.suites:
         command, quick, whole = SUITES[suite]
         with ThreadPoolExecutor(len(MODES)) as pool:
@@ -77,17 +75,15 @@ def main():
         expected = runs.pop("untraced").result()
         passing = sum(outcome == "passed" for outcome in expected.values())
         print(f"{suite}: {len(expected)} tests, of which {passing} pass untraced")
-        unexplained += not passing
+        differences += not passing
         for mode, run in runs.items():
             found = run.result()
             for test in sorted(expected | found):
                 if expected.get(test) != found.get(test):
-                    excused = mode == "notes" and any(name in test for name in READS_THE_NOTE)
-                    unexplained += not excused
-                    why = " (it reads the note)" if excused else ""
-                    print(f"  {mode}: {test}: {expected.get(test)} -> {found.get(test)}{why}", flush=True)
-    print(f"{unexplained} unexplained differences")
-    return 1 if unexplained else 0
+                    differences += 1
+                    print(f"  {mode}: {test}: {expected.get(test)} -> {found.get(test)}", flush=True)
+    print(f"{differences} differences")
+    return 1 if differences else 0
 
 
 if __name__ == "__main__":
