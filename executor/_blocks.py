@@ -54,6 +54,12 @@ class Group:
     def may_be_large(arg: object) -> bool:
         return type(arg) is Step or (type(arg) is np.ndarray and arg.size >= SMALLEST)
 
+    @staticmethod
+    def vouches_for(steps: list[Step], inputs: list[Step]) -> bool:
+        """Would a NaN or an infinity in any of these inputs make a checked group of these steps give up?"""
+        betrayed = {id(arg) for step in steps if step.checked for arg in _operands_kept_by(step)}
+        return all(id(step) in betrayed for step in inputs)
+
     def run(self, slots: list[Any], now: tracer.running) -> bool:
         values = {key: slots[slot] for key, slot in self.inputs.items()}
         if not all(map(_is_plain, values.values())):

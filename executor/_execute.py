@@ -14,8 +14,8 @@ import tracer
 from ._blocks import SMALLEST
 from ._callers import GENERAL, drop_caller_frames
 from ._failures import Trail, report
-from ._feed import data_value, is_lazy
-from ._graph import Data, Kernel, Result
+from ._feed import data_value, fed_value, is_lazy
+from ._graph import Data, Kernel, Placeholder, Result
 from ._nan_check import check_result, held_before_writing
 from ._plan import ANY, FUSED, ONE, TWO, Plan
 from ._program import Step
@@ -73,6 +73,8 @@ def _perform(
     if type(op) is not Kernel:
         if type(op) is Data:
             return data_value(op, check and step.checked)
+        if type(op) is Placeholder:
+            return fed_value(op, args[0], check)
         assert type(op) is Result
         # Handed over, not shared, so that the list keeps no result alive.
         result, args[0][op.index] = args[0][op.index], None

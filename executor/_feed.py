@@ -41,12 +41,11 @@ def input_values(plan: Plan, feed: Mapping[str, Any]) -> list[Any]:
     # Converting a value can run the program's code, as an op does.
     with tracer.running(None, "input") as now:
         for step in plan.inputs:
-            op, now.origin, check = step.op, step.origin, plan.check and step.checked
+            op, now.origin = step.op, step.origin
+            check = plan.check and step.checked and not plan.checks_inputs
             try:
                 if isinstance(op, Placeholder):
-                    values.append(_fed(op, feed))
-                    if check:
-                        check_input(f"the input {op.name!r}", values[-1])
+                    values.append(fed_value(op, _fed(op, feed), check))
                 else:
                     assert isinstance(op, Data)
                     values.append(data_value(op, check))
@@ -54,6 +53,12 @@ def input_values(plan: Plan, feed: Mapping[str, Any]) -> list[Any]:
                 report(error, step, [])
                 raise
     return values
+
+
+def fed_value(placeholder: Placeholder, value: Any, check: bool) -> Any:
+    if check:
+        check_input(f"the input {placeholder.name!r}", value)
+    return value
 
 
 def data_value(data: Data, check: bool) -> Any:

@@ -28,6 +28,7 @@ class Plan:
     instructions: list[Instruction]
     results: list[int]
     check: bool
+    checks_inputs: bool  # among its instructions, so that nothing else need
 
 
 def make_plan(program: Program, check: bool, plans: dict[tuple[Program, bool], Plan]) -> Plan:
@@ -52,13 +53,36 @@ class _Planner:
     def plan(self) -> Plan:
         program, start = self._program, 0
         instructions: list[Instruction] = []
+        checks = self._input_checks()
         for group in program.groups:
             instructions += map(self._instruction, program.steps[start : group.start])
-            instructions += self._fused(program.steps[group.start : group.stop])
+            instructions += self._fused(
+                program.steps[group.start : group.stop], [] if group.start else checks
+            )
             start = group.stop
         instructions += map(self._instruction, program.steps[start:])
         results = [self._slot(result) for result in program.results]
-        return Plan(program.inputs, self._slots[len(program.inputs) :], instructions, results, self._check)
+        return Plan(
+            program.inputs,
+            self._slots[len(program.inputs) :],
+            instructions,
+            results,
+            self._check,
+            bool(checks),
+        )
+
+    def _input_checks(self) -> list[Instruction]:
+        """If the first group reads all inputs anyway, they need a pass of their own only when it gives up."""
+        program = self._program
+        checked = [step for step in program.inputs if self._check and step.checked]
+        first = program.groups[0] if program.groups else None
+        if not first or first.start or not Group.vouches_for(program.steps[: first.stop], checked):
+            return []
+        slots = [self._slot_of[step] for step in checked]
+        return [
+            (step.origin, step.op.name, ANY, None, None, (slot,), None, slot, (), step)
+            for step, slot in zip(checked, slots, strict=True)
+        ]
 
     def _instruction(self, step: Step) -> Instruction:
         operands = [self._slot(arg) for arg in step.args]
@@ -82,7 +106,7 @@ class _Planner:
         call = self._caller(step, GENERAL)
         return origin, op.name, ANY, call, None, tuple(operands), None, out, tuple(freed), step
 
-    def _fused(self, steps: list[Step]) -> list[Instruction]:
+    def _fused(self, steps: list[Step], checks: list[Instruction]) -> list[Instruction]:
         """The group, and then its steps one by one, for when it declines or fails."""
         members = set(steps)
         outside = {
@@ -98,7 +122,19 @@ class _Planner:
         group = Group(steps, inputs, outputs, freed, self._check)
         first = steps[0]
         return [
-            (first.origin, first.op.name, FUSED, None, group, watched, len(steps), 0, (), first),
+            (
+                first.origin,
+                first.op.name,
+                FUSED,
+                None,
+                group,
+                watched,
+                len(checks) + len(steps),
+                0,
+                (),
+                first,
+            ),
+            *checks,
             *instructions,
         ]
 

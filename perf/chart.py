@@ -6,7 +6,7 @@ from html import escape
 
 from .measure import Result
 
-_LEFT, _WIDTH, _ROW, _TOP = 290, 400, 24, 56
+_LEFT, _WIDTH, _ROW, _TOP = 330, 400, 24, 56
 
 
 def draw(results: list[Result]) -> str:
@@ -25,7 +25,7 @@ def draw(results: list[Result]) -> str:
         y, (low, high) = _TOP + number * _ROW + 12, row.quartiles
         colour = "#2b7bba" if row.holds else "#d1603d"
         shapes += [
-            f'<text x="{_LEFT - 56}" y="{y + 4}" text-anchor="end">{escape(row.budget.name)}</text>',
+            f'<text x="{_LEFT - 68}" y="{y + 4}" text-anchor="end">{escape(row.budget.name)}</text>',
             f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{row.figure - 1:+.1%}</text>',
             f'<path d="M{_LEFT} {y}H{x(row.figure)}" stroke="{colour}" stroke-width="14"/>',
             f'<path d="M{x(low)} {y}H{x(high)}" stroke="#222"/>',

@@ -301,3 +301,16 @@ def test_a_kernel_that_writes_a_nan_into_its_argument_is_blamed():
     graph = executor.apply(lambda a: np.log(a, out=a), executor.asarray([-1.0]))
     with pytest.raises(FloatingPointError, match="<lambda> made 1 NaN"):
         graph.compute(check_nan_inf=True)
+
+
+@pytest.mark.parametrize("size", [3, 1 << 17])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("formula", ["x * y + 1", "x / y + 1", "np.exp(-y) + x", "(y + x) * 0"])
+def test_a_bad_input_of_a_first_fused_group_is_reported_as_that_input(traced, formula, bad, size):
+    graph = eval(formula, {"np": np, "x": executor.placeholder("x"), "y": executor.placeholder("y")})
+    feed = {"x": np.ones(size), "y": np.ones(size)}
+    assert np.array_equal(graph.compute(feed, check_nan_inf=True), eval(formula, {"np": np, **feed}))
+    feed["y"][-1] = bad
+    with pytest.raises(FloatingPointError, match="the input 'y' already holds") as failure:
+        graph.compute(feed, check_nan_inf=True)
+    assert "placeholder 'y', was built here" in failure.value.__notes__[0]
