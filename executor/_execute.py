@@ -14,8 +14,8 @@ import tracer
 from ._blocks import SMALLEST
 from ._callers import GENERAL, drop_caller_frames
 from ._failures import Trail, report
-from ._feed import data_value, fed_value, is_lazy
-from ._graph import Data, Kernel, Placeholder, Result
+from ._feed import data_value, fed_value
+from ._graph import Data, Kernel, Placeholder, Result, is_lazy
 from ._nan_check import check_result, held_before_writing
 from ._plan import ANY, FUSED, ONE, TWO, Plan
 from ._program import Step

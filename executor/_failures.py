@@ -16,9 +16,8 @@ from ._program import Invoke, Step
 type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
 
 _MOST_ITEMS = 6
-_recent: deque[tuple[int, str, int]] = deque(
-    maxlen=64
-)  # one line can build many ops, so an origin is not enough
+# One line can build many ops, so an origin is not enough.
+_recent: deque[tuple[int, str, int]] = deque(maxlen=64)
 
 
 def report(

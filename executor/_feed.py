@@ -31,11 +31,6 @@ def _name(key: object) -> str:
     raise TypeError(f"a key of the feed is a name or a placeholder, not {key!r}")
 
 
-def is_lazy(value: object) -> bool:
-    """A Dask array, on which an op only builds more work."""
-    return hasattr(type(value), "__dask_graph__")
-
-
 def input_values(plan: Plan, feed: Mapping[str, Any]) -> list[Any]:
     values = []
     # Converting a value can run the program's code, as an op does.

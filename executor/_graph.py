@@ -121,6 +121,11 @@ class Node:
         return None if type(self.op) is Placeholder else self.scope.body
 
 
+def is_lazy(value: object) -> bool:
+    """A Dask array, on which an op only builds more work."""
+    return hasattr(type(value), "__dask_graph__")
+
+
 def reachable(outputs: list[Node]) -> list[Node]:
     """In the order in which they were built, so each follows its arguments and its bodies."""
     found: set[Node] = set()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._failures import describe
-from ._graph import Kernel, Scope, current_scope
+from ._graph import Kernel, Scope, current_scope, is_lazy
 
 type _Held = tuple[Any, Any]
 
@@ -122,7 +122,7 @@ def _input_at(arg: Any, index: tuple[int, ...], shape: tuple[int, ...]) -> str:
 
 def _floats_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Each array of floats in a value, with the indexes that lead to it."""
-    if hasattr(type(value), "__dask_graph__"):
+    if is_lazy(value):
         raise TypeError("check_nan_inf needs values at once, so it cannot run on Dask arrays; turn it off")
     if isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "fc":
         yield path, value.filled(0)

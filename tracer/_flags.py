@@ -104,7 +104,7 @@ def _is_flag(word: str) -> bool:
 
 
 def unknown(kind: str, word: str, known: Iterable[str]) -> UsageError:
-    from difflib import get_close_matches  # no program will run, so this import hides nothing
+    from difflib import get_close_matches  # only a mistake pays for this import
 
     nearest = get_close_matches(word, [*known, "--help", "--version"], n=1)
     advice = f"did you mean {nearest[0]}?" if nearest else "see --help"

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
     type Handler = Callable[[FrameType, Any], None] | None
     # Arguments are given by their index.
-    type Spawns = tuple[
-        int, str | None, Callable[[Any, BaseException], None] | None
-    ]  # argument, remark, on failure
+    type OnFailure = Callable[[Any, BaseException], None] | None
+    type Spawns = tuple[int, str | None, OnFailure]  # argument, remark, handler
     type Resumes = tuple[int, str | None, str | None, bool]  # argument, remark, its attribute, pooled
     # What to do for one code object: the argument that it builds (or RESULT), a test that this op must
     # pass, an argument that must be None, the argument that it runs, its hand-offs, and three handlers.
