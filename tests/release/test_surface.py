@@ -1,0 +1,149 @@
+"""The public names, arguments and flags. A program written against a release keeps working."""
+
+import inspect
+from operator import attrgetter
+from types import SimpleNamespace
+
+import pytest
+
+import executor
+import tracer
+from tests.support import run_python, write_source
+
+PACKAGES = SimpleNamespace(tracer=tracer, executor=executor)
+OPTIONS = (
+    "adapters=None, builds=(), runs=(), check_nan_inf=False, context=0, full=False, hide=(), notes=True, "
+    "report=None, on_report=None, signals=True, rerun=False, stack_fetcher=None"
+)
+# Each may gain optional arguments, and nothing else. None stands for a name that is not called.
+SURFACE = {
+    "tracer.Adapter": "name, probes, *, hide=(), start=None, stop=None",
+    "tracer.Options": f"*, {OPTIONS}",
+    "tracer.Origin": None,
+    "tracer.Origin.calls": "self",
+    "tracer.Origin.continuing": "self, parent",
+    "tracer.Origin.format": "self",
+    "tracer.Origin.frames": "self",
+    "tracer.Origin.from_frames": "frames",
+    "tracer.Origin.location": "self",
+    "tracer.Origin.relative_to": "self, base",
+    "tracer.Origin.to_dicts": "self",
+    "tracer.Probe": (
+        "target, *, builds=False, unless=None, runs=None, handoff=None, "
+        "on_start=None, on_return=None, on_raise=None"
+    ),
+    "tracer.Report": None,
+    "tracer.Report.certain": None,
+    "tracer.Report.details": None,
+    "tracer.Report.label": None,
+    "tracer.Report.origin": None,
+    "tracer.Report.origins": None,
+    "tracer.Report.to_dict": "self",
+    "tracer.Resumes": "job, remark, *, pooled=False",
+    "tracer.Spawns": "argument, remark, on_failure=None",
+    "tracer.attach": "exception, origins, *, label, details=None, certain=True",
+    "tracer.builds": "target",
+    "tracer.capture": "",
+    "tracer.explain": "exception",
+    "tracer.options": "",
+    "tracer.origin_of": "op, /",
+    "tracer.running": "origin, label, *, within=None",
+    "tracer.runs": "argument",
+    "tracer.trace": "",
+    "tracer.trace.start": "self",
+    "tracer.trace.stop": "self",
+    "executor.Array": None,
+    "executor.Array.compute": "self, feed=None, *, inline=True, optimize=True, check_nan_inf=None",
+    "executor.EndOfData": None,
+    "executor.apply": "fn, /, *args, **kwargs",
+    "executor.asarray": "x",
+    "executor.cond": "test, if_true, if_false, *args",
+    "executor.draw": "outputs, error=None",
+    "executor.function": "python_function",
+    "executor.interface": "name",
+    "executor.load": "path",
+    "executor.placeholder": "name, dtype=None, shape=None",
+    "executor.reader": "iterable",
+    "executor.run": "outputs, feed=None, *, inline=True, optimize=True, check_nan_inf=None",
+    "executor.save": "path, outputs, *, origins=True, relative_to=None",
+    "executor.unchecked": "",
+    "executor.while_loop": "test, body, state",
+}
+FLAGS = {
+    "--adapters=asyncio,futures": ("adapters", ("asyncio", "futures")),
+    "--builds=json:JSONDecoder": ("builds", ("json:JSONDecoder",)),
+    "--runs=json:loads:s": ("runs", ("json:loads:s",)),
+    "--check-nan-inf": ("check_nan_inf", True),
+    "--context=2": ("context", 2),
+    "--full": ("full", True),
+    "--hide=json": ("hide", ("json",)),
+    "--no-notes": ("notes", False),
+    "--report=/reports": ("report", "/reports"),
+    "--rerun": ("rerun", True),
+    "--no-signals": ("signals", False),
+}
+
+
+def test_every_public_name_is_pinned():
+    public = {f"{name}.{member}" for name, package in vars(PACKAGES).items() for member in package.__all__}
+    assert public == {name for name in SURFACE if name.count(".") == 1}
+
+
+@pytest.mark.parametrize("name", SURFACE)
+def test_arguments_keep_their_names_places_and_defaults(name):
+    found = attrgetter(name)(PACKAGES)
+    if SURFACE[name] is None:
+        return
+    pinned = inspect.signature(eval(f"lambda {SURFACE[name]}: None")).parameters
+    present = {
+        key: each.replace(annotation=each.empty) for key, each in inspect.signature(found).parameters.items()
+    }
+    assert [each for key, each in present.items() if key in pinned] == list(pinned.values())
+    for added in (each for key, each in present.items() if key not in pinned):
+        assert added.kind is added.VAR_KEYWORD or (
+            added.kind is added.KEYWORD_ONLY and added.default is not added.empty
+        )
+
+
+def test_trace_takes_every_option():
+    defaults = eval(f"dict({OPTIONS})")
+    with tracer.trace(**defaults):
+        assert {name: getattr(tracer.options(), name) for name in defaults} == defaults
+
+
+def test_the_attributes_of_an_adapter_and_its_parts():
+    spawns, resumes = tracer.Spawns("coro", "here", print), tracer.Resumes("job", "there", pooled=True)
+    adapter = tracer.Adapter("jobs", [tracer.Probe("jobs:run", handoff=spawns)], hide="jobs")
+    assert (adapter.name, adapter.hide, adapter.probes[0].target) == ("jobs", ("jobs",), "jobs:run")
+    assert (spawns.argument, spawns.remark, spawns.on_failure) == ("coro", "here", print)
+    assert (resumes.job, resumes.remark, resumes.pooled) == ("job", "there", True)
+
+
+def test_flags(tmp_path):
+    script = write_source(tmp_path / "main.py", "import tracer; print(vars(tracer.options()))")
+    found = eval(run_python("-m", "tracer", "run", "--subprocesses", *FLAGS, script).stdout)
+    assert {name: found[name] for name, _ in FLAGS.values()} == dict(FLAGS.values())
+
+
+def test_naming_adapters_turns_the_others_off(tmp_path):
+    program = """
+        import threading, tracer
+        from concurrent.futures import Future
+        print([tracer.origin_of(op) is not None for op in (threading.Thread(), Future())])
+    """
+    script = write_source(tmp_path / "main.py", program)
+    assert (
+        run_python("-m", "tracer", "run", "--adapters", "asyncio,futures", script).stdout == "[False, True]\n"
+    )
+
+
+# An editable install keeps these two from the day it was made, while the checkout moves on.
+def test_the_console_script_of_the_first_release():
+    assert "op-tracer" in run_python("-c", "from tracer._cli import main; main()", "--version").stdout
+
+
+def test_the_pth_file_of_the_first_release():
+    program = (
+        "__import__('tracer._environment')._environment.start(); import tracer; print(tracer.options().full)"
+    )
+    assert run_python("-c", program, TRACER_OPTIONS="--full").stdout == "True\n"
