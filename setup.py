@@ -15,9 +15,9 @@ setup(
     data_files=[("../purelib", ["tracer/op-tracer.pth"])],
     ext_modules=[
         Extension(
-            "tracer._core.native",
-            sources=sorted(glob("tracer/_core/c/*.c")),
-            depends=sorted(glob("tracer/_core/c/*.h")),
+            "tracer._capture.native",
+            sources=sorted(glob("tracer/_capture/c/*.c")),
+            depends=sorted(glob("tracer/_capture/c/*.h")),
             optional=True,
         )
     ],

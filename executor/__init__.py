@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE
 """
 
+import tracer
+
 from ._array import Array
 from ._control_flow import cond, while_loop
 from ._draw import draw
@@ -30,3 +32,5 @@ __all__ = [
     "unchecked",
     "while_loop",
 ]
+
+tracer.register(tracer.Adapter("executor", [], packages=__name__, own_work=()))

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pyperf
-
 from tracer._core import CORE_NAME
 
 from .chart import draw

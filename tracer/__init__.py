@@ -6,40 +6,46 @@ start, and would hide a file of the same name in the traced program.
 PYTEST_DONT_REWRITE, or pytest warns when the tracer was imported before it.
 """
 
-from time import time as _now
+from ._capture.core import core as _core
+from ._capture.origin import Origin
+from ._capture.running import running
+from ._capture.tables import BoundedTable, WeakTable
+from ._engines.adapter import Adapter, Probe, Resumes, Spawns
+from ._engines.marks import builds, runs
+from ._engines.roster import origin_of
+from ._faults import TracerWarning
+from ._reports.report import Report, attach, explain
+from ._reports.settings import options, owner_of
+from ._start.notebook import load_ipython_extension as load_ipython_extension
+from ._start.notebook import unload_ipython_extension as unload_ipython_extension
+from ._start.options import Options
+from ._start.trace import register, trace
 
-from . import _core, _faults
-from ._marks import builds, runs
-from ._notebook import load_ipython_extension as load_ipython_extension
-from ._notebook import unload_ipython_extension as unload_ipython_extension
-from ._options import Options, options
-from ._origin import Origin
-from ._probes import Adapter, Probe, Resumes, Spawns
-from ._report import Report, attach, explain
-from ._running import running
-from ._trace import trace
-
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Adapter",
+    "BoundedTable",
     "Options",
     "Origin",
     "Probe",
     "Report",
     "Resumes",
     "Spawns",
+    "TracerWarning",
+    "WeakTable",
     "attach",
     "builds",
     "capture",
     "explain",
     "options",
     "origin_of",
+    "owner_of",
+    "register",
     "running",
     "runs",
+    "set_origin",
     "trace",
 ]
 
-_IMPORTED_AT = _now()
-_core.core.configure(Origin, _faults.probe_broke, _faults.op_is_homeless)
-capture = _core.core.capture
-origin_of = _core.core.origin_of
+capture = _core.capture
+set_origin = _core.set_origin

@@ -10,6 +10,8 @@ said: set[str] = set()
 class TracerWarning(RuntimeWarning):
     """Something keeps the tracer from explaining failures."""
 
+    __module__ = "tracer"
+
 
 def warn_once(message: str) -> None:
     if message in said:
@@ -41,7 +43,7 @@ def probe_broke(error: Exception) -> None:
     broke("a probe", error)
 
 
-def op_is_homeless(op: object) -> None:
+def op_is_unfit(op: object) -> None:
     warn_once(
         f"{type(op).__qualname__} objects cannot carry an origin: add '__weakref__' to the __slots__ "
         "of the class, or keep tracer.capture() beside the op and call tracer.attach()"

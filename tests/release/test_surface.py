@@ -1,6 +1,8 @@
 """The public names, arguments and flags. A program written against a release keeps working."""
 
+import ast
 import inspect
+import sys
 from operator import attrgetter
 from types import SimpleNamespace
 
@@ -17,7 +19,14 @@ OPTIONS = (
 )
 # Each may gain optional arguments, and nothing else. None stands for a name that is not called.
 SURFACE = {
-    "tracer.Adapter": "name, probes, *, hide=(), start=None, stop=None",
+    "tracer.Adapter": (
+        "name, probes, *, hide=(), start=None, stop=None, packages=(), oldest=None, control_flow=(), "
+        "own_work=None, relies_on=(), find_origin=None"
+    ),
+    "tracer.BoundedTable": "limit",
+    "tracer.BoundedTable.get": "self, key",
+    "tracer.BoundedTable.pop": "self, key",
+    "tracer.BoundedTable.values": "self",
     "tracer.Options": f"*, {OPTIONS}",
     "tracer.Origin": None,
     "tracer.Origin.calls": "self",
@@ -30,7 +39,7 @@ SURFACE = {
     "tracer.Origin.to_dicts": "self",
     "tracer.Probe": (
         "target, *, builds=False, unless=None, runs=None, handoff=None, "
-        "on_start=None, on_return=None, on_raise=None"
+        "on_start=None, on_return=None, on_raise=None, reads=(), optional=False"
     ),
     "tracer.Report": None,
     "tracer.Report.certain": None,
@@ -41,14 +50,20 @@ SURFACE = {
     "tracer.Report.to_dict": "self",
     "tracer.Resumes": "job, remark, *, pooled=False",
     "tracer.Spawns": "argument, remark, on_failure=None",
+    "tracer.TracerWarning": None,
+    "tracer.WeakTable": "",
+    "tracer.WeakTable.get": "self, key",
     "tracer.attach": "exception, origins, *, label, details=None, certain=True",
     "tracer.builds": "target",
     "tracer.capture": "",
     "tracer.explain": "exception",
     "tracer.options": "",
     "tracer.origin_of": "op, /",
+    "tracer.owner_of": "subject, /",
+    "tracer.register": "adapter",
     "tracer.running": "origin, label, *, within=None",
     "tracer.runs": "argument",
+    "tracer.set_origin": "op, origin, /",
     "tracer.trace": "",
     "tracer.trace.start": "self",
     "tracer.trace.stop": "self",
@@ -109,6 +124,15 @@ def test_trace_takes_every_option():
     defaults = eval(f"dict({OPTIONS})")
     with tracer.trace(**defaults):
         assert {name: getattr(tracer.options(), name) for name in defaults} == defaults
+
+
+def test_the_typed_keywords_of_trace_are_the_options():
+    source = ast.parse(inspect.getsource(sys.modules["tracer._start.options"]))
+    (keywords,) = [node for node in ast.walk(source) if getattr(node, "name", None) == "Keywords"]
+    typed = {field.target.id: ast.unparse(field.annotation.slice) for field in keywords.body[1:]}
+    assert typed == {
+        name: each.annotation for name, each in inspect.signature(tracer.Options).parameters.items()
+    }
 
 
 def test_the_attributes_of_an_adapter_and_its_parts():

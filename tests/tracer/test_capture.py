@@ -162,7 +162,7 @@ def test_threads_that_make_and_free_origins_at_once_each_get_their_own():
 
     def work(_):
         barrier.wait()
-        return [len(descend(depth)._own_steps()) - depth for _ in range(2) for depth in range(300)]
+        return [len(descend(depth)._own_entries()) - depth for _ in range(2) for depth in range(300)]
 
     barrier = threading.Barrier(4)
     with ThreadPoolExecutor(4) as pool:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import tracer
-from tracer._core import CORE_NAME
+from tracer._capture.core import CORE_NAME
 
 ENGINE = """\
 class Node:

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from tests.support import run_python, write_source
-from tracer._core import CORE_NAME
+from tracer._capture.core import CORE_NAME
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 in_c = pytest.mark.skipif(CORE_NAME != "c", reason="the handler is C")

@@ -145,8 +145,8 @@ def test_nothing_is_read_or_formatted_before_a_failure(tmp_path):
             def __init__(self): pass
 
         seen = []
-        sys.addaudithook(lambda event, args: event in ("open", "import") and seen.append(args[0]))
         with tracer.trace():
+            sys.addaudithook(lambda event, args: event in ("open", "import") and seen.append(args[0]))
             origin = tracer.origin_of(tracer.runs("node")(lambda node: node)(Node()))
         print(origin.location()[1], seen)
     """

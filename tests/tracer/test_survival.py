@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from tests.support import run_python, write_source
-from tracer._core import CORE_NAME
+from tracer._capture.core import CORE_NAME
 
 PRELUDE = """
 import gc, os, sys, threading
@@ -103,7 +103,7 @@ def test_a_subinterpreter_runs_on_the_twin(run, monkeypatch):
                 from tests.support import Node, caught, evaluate, fail
                 with tracer.trace():
                     assert tracer.explain(caught(evaluate, Node(fail))).certain
-                assert tracer._core.CORE_NAME == "python"
+                assert tracer._capture.core.CORE_NAME == "python"
             """)
             other.close()
             check()

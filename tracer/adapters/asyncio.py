@@ -6,23 +6,14 @@ import sys
 from asyncio import Handle
 from types import FrameType
 
-from tracer import Adapter, Probe, Resumes, Spawns
-
-from ._ownership import blame, name_of
-
-
-def _task_failed(coroutine: object, error: BaseException) -> None:
-    blame(error, coroutine, f"the task {name_of(coroutine)}")
+from .. import Adapter, Probe, Resumes, Spawns
+from ._jobs import blame, name_of, task_in
 
 
 def _callback_failed(frame: FrameType, _: None) -> None:
     context = frame.f_locals["context"]
     if type(context) is dict and isinstance(handle := context.get("handle"), Handle):
         blame(context.get("exception"), handle, f"the callback {name_of(handle._callback)}")  # type: ignore[attr-defined]
-
-
-def _task_in(argument: str) -> Spawns:
-    return Spawns(argument, "in a task started here", _task_failed)
 
 
 _LOOP = "asyncio.base_events:BaseEventLoop"
@@ -35,8 +26,8 @@ else:
 ADAPTER = Adapter(
     "asyncio",
     [
-        Probe(f"{_LOOP}.create_task", handoff=_task_in("coro")),
-        Probe("asyncio.tasks:run_coroutine_threadsafe", handoff=_task_in("coro")),
+        Probe(f"{_LOOP}.create_task", handoff=task_in("coro")),
+        Probe("asyncio.tasks:run_coroutine_threadsafe", handoff=task_in("coro")),
         # The ordinary traceback already shows who runs the main task.
         Probe("asyncio.runners:Runner.run", handoff=Spawns("coro", None)),
         Probe(f"{_LOOP}.run_until_complete", handoff=Spawns("future", None)),
@@ -47,14 +38,5 @@ ADAPTER = Adapter(
         Probe("asyncio.events:Handle._run", handoff=Resumes("self", "in a callback scheduled here")),
         Probe(f"{_LOOP}.call_exception_handler", on_start=_callback_failed),
     ],
-)
-
-# uvloop's own create_task is compiled, so its callers are probed. Other programs do not pay for that.
-UVLOOP = Adapter(
-    "uvloop",
-    [
-        Probe("asyncio.tasks:create_task", handoff=_task_in("coro")),
-        Probe("asyncio.tasks:ensure_future", handoff=_task_in("coro_or_future")),
-        Probe("asyncio.taskgroups:TaskGroup.create_task", handoff=_task_in("coro")),
-    ],
+    own_work=["asyncio.base_events:_run_once", "asyncio.streams:connection_made"],
 )

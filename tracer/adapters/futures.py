@@ -6,9 +6,8 @@ import sys
 from concurrent.futures import BrokenExecutor
 from types import FrameType
 
-from tracer import Adapter, Probe, Resumes, attach
-
-from ._ownership import name_of, programs_origin
+from .. import Adapter, Probe, Resumes, attach
+from ._jobs import name_of, programs_origin
 
 
 def _future_failed(frame: FrameType, _: None) -> None:

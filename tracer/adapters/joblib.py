@@ -7,10 +7,8 @@ from concurrent.futures import BrokenExecutor
 from types import FrameType
 from typing import Any
 
-from tracer import Adapter, Origin, Probe, attach, capture
-
-from ._ownership import name_of
-from ._weak import WeakTable
+from .. import Adapter, Origin, Probe, WeakTable, attach, capture
+from ._jobs import name_of
 
 _MOST_CALLS = 1 << 16  # nothing says when a tuple dies, and holding it would keep its arguments alive
 
@@ -73,4 +71,6 @@ ADAPTER = Adapter(
         Probe("joblib.parallel:BatchCompletionCallBack._register_outcome", on_start=_batch_ended),
         Probe("joblib.parallel:Parallel._get_sequential_output", on_raise=_sequential_run_failed),
     ],
+    packages="joblib",
+    oldest="1.4",
 )

@@ -5,9 +5,8 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from tracer import Adapter, Probe, Resumes
-
-from ._ownership import blame
+from .. import Adapter, Probe, Resumes
+from ._jobs import blame
 
 
 def _result_arrived(frame: FrameType, _: None) -> None:

@@ -4,8 +4,7 @@ While a program builds, `layers` and `expressions` note where. When a task fails
 keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
 """
 
-from tracer import Adapter, Probe
-
+from ... import Adapter, Probe
 from . import cluster, expressions, graphs, layers, local
 
 ADAPTER = Adapter(
@@ -42,4 +41,7 @@ ADAPTER = Adapter(
         Probe("distributed.client:Client._release_key", on_return=cluster.key_released),
         Probe("distributed.client:Client._handle_task_erred", on_return=cluster.task_failed),
     ],
+    packages=["dask", "distributed", "xarray", "toolz"],
+    oldest="2025.5",
+    own_work=["dask", "distributed"],
 )

@@ -12,7 +12,7 @@ from typing import Any
 
 import tracer
 
-from .._weak import WeakTable
+from ... import WeakTable
 from .blame import blame, blame_any
 from .graphs import graph_run_by
 from .ops import Index, Op, is_instance

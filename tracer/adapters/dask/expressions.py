@@ -11,9 +11,8 @@ from types import FrameType
 from typing import Any
 
 import tracer
-from tracer import Origin
 
-from .._weak import WeakTable
+from ... import Origin, WeakTable
 from .ops import Index, Lineage, Op, dask_callers, is_instance
 
 _MOST_ORIGINS = 32

@@ -9,7 +9,7 @@ from typing import Any
 
 import tracer
 
-from .._weak import WeakTable
+from ... import WeakTable
 from .ops import Index, Op, is_about_to_run, is_instance, recent, remember
 
 _true_origins: WeakTable[list[tracer.Origin | None]] = WeakTable()  # of layers made later than their op

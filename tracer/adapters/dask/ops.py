@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any
 
-from tracer import Origin
+from ... import Origin
 
 MOST_RECENT = 4096
 _MOST_NAMESAKES = 8

@@ -10,8 +10,7 @@ from inspect import unwrap
 import polars as pl
 from polars.lazyframe.group_by import LazyGroupBy
 
-from tracer import Adapter, Probe
-
+from ... import Adapter, Probe
 from . import failures, functions, lineage, sql
 
 _FRAME = "polars.lazyframe.frame:LazyFrame"
@@ -83,4 +82,4 @@ if "CollectBatches" in unwrap(pl.LazyFrame.collect_batches).__code__.co_varnames
         Probe(f"{_BATCHES}.__next__", on_raise=failures.fetch_failed),
     ]
 
-ADAPTER = Adapter("polars", _PROBES)
+ADAPTER = Adapter("polars", _PROBES, packages="polars", oldest="1.34")

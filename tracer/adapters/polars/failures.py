@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from .._weak import WeakTable
+from ... import WeakTable
 from .blame import blame
 from .lineage import public_name
 from .steps import step_of

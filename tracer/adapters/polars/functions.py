@@ -12,9 +12,7 @@ from weakref import WeakKeyDictionary
 
 from polars.functions.lazy import _map_batches_wrapper
 
-from tracer import Origin, capture
-
-from .._weak import WeakTable
+from ... import Origin, WeakTable, capture
 from .steps import Step, Suspect
 
 MAPPED = "python_udf"  # how Polars prints map_batches and map_elements

@@ -11,8 +11,7 @@ from polars._plr import PyExpr
 from polars._utils.wrap import wrap_ldf
 from polars.lazyframe.group_by import LazyGroupBy
 
-from tracer import Origin, capture, origin_of
-
+from ... import Origin, capture, origin_of
 from . import sql
 from .functions import code_of
 from .steps import TABLE, UNKNOWN, Step, step_of, steps

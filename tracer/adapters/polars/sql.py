@@ -6,7 +6,7 @@ import re
 from types import FrameType
 from typing import Any
 
-from .._weak import WeakTable
+from ... import WeakTable
 from .steps import UNKNOWN, Step, step_of
 
 _STRINGS_AND_COMMENTS = re.compile(r"'[^']*'|--.*|/\*[\s\S]*?\*/")

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tracer import Origin
-
-from .._weak import WeakTable
+from ... import Origin, WeakTable
 
 UNKNOWN = "unknown"  # the kind of a frame whose steps were not seen
 TABLE = "lazy"  # and of one that holds data in memory

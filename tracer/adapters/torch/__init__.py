@@ -1,7 +1,6 @@
 """PyTorch: errors in a backward pass, and in `torch.fx` graphs. docs/pytorch.md gives the limits."""
 
-from tracer import Adapter, Probe
-
+from ... import Adapter, Probe
 from . import autograd, fx
 
 ADAPTER = Adapter(
@@ -25,6 +24,9 @@ ADAPTER = Adapter(
         Probe("torch.nn.modules.module:Module._call_impl", on_raise=fx.module_failed),
         Probe("torch.fx.graph_module:_WrappedCall.__call__", on_raise=fx.graph_module_failed),
     ],
+    packages="torch",
+    oldest="2.14",
+    own_work=(),
     start=autograd.start,
     stop=autograd.stop,
 )

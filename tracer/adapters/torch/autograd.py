@@ -13,8 +13,7 @@ from typing import Any
 
 import torch
 
-from tracer import Origin, attach, capture, options
-
+from ... import Origin, attach, capture, options
 from .certainty import ORIGIN, doubts_about
 from .non_finite import check_gradients
 

@@ -9,9 +9,7 @@ from typing import Any
 
 import torch
 
-from tracer import Origin, attach, capture
-
-from .._weak import WeakTable
+from ... import Origin, WeakTable, attach, capture
 
 # These make nodes from something else than the running program, so its stack is not their origin.
 _REBUILDERS = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tracer import Origin, attach
+from ... import Origin, attach
 
 
 def check_gradients(node: Any, origin: Origin) -> None:

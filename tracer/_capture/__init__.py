@@ -1,0 +1,1 @@
+"""Snapshots of the stack, and where each op keeps its own."""

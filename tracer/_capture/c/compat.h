@@ -1,0 +1,202 @@
+/* Everything that differs between CPython versions and builds. No other file tests a version. */
+#ifndef TRACER_COMPAT_H
+#define TRACER_COMPAT_H
+
+/* Interpreter frames are declared only in the internal headers. */
+#define Py_BUILD_CORE_MODULE
+#include <Python.h>
+
+#if PY_VERSION_HEX < 0x030C0000 || PY_VERSION_HEX >= 0x03100000
+#error "The C core knows the frames of CPython 3.12 to 3.15; other versions use the Python twin."
+#endif
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX < 0x030E0000
+#error "Free-threaded 3.13 has no PyUnstable_TryIncRef, which interning needs."
+#endif
+
+#include <internal/pycore_code.h>
+#include <internal/pycore_frame.h>
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe.h>
+#endif
+#ifdef Py_GIL_DISABLED
+#include <internal/pycore_interp.h>
+#include <internal/pycore_pystate.h>
+#include <internal/pycore_weakref.h>
+#endif
+
+typedef _PyInterpreterFrame Frame;
+
+/* The address of an instruction inside its code object: one word that names both. */
+typedef uintptr_t Position;
+
+static inline Frame *
+current_frame(PyThreadState *thread)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    return thread->current_frame;
+#else
+    return thread->cframe->current_frame;
+#endif
+}
+
+/* The interpreter pushes a shim, which has no code, each time C calls into Python. */
+static inline int
+frame_is_shim(Frame *frame)
+{
+#if PY_VERSION_HEX >= 0x030E0000
+    return frame->owner >= FRAME_OWNED_BY_INTERPRETER;
+#else
+    return frame->owner == FRAME_OWNED_BY_CSTACK;
+#endif
+}
+
+static inline PyCodeObject *
+frame_code(Frame *frame)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    return _PyFrame_GetCode(frame);
+#else
+    return frame->f_code;
+#endif
+}
+
+static inline Position
+frame_position(Frame *frame)
+{
+#if defined(Py_GIL_DISABLED)
+    /* Threads run their own copies of the bytecode, which can be freed while the code lives. */
+    return (Position)(_PyCode_CODE(frame_code(frame)) + _PyInterpreterFrame_LASTI(frame));
+#elif PY_VERSION_HEX >= 0x030D0000
+    return (Position)frame->instr_ptr;
+#else
+    return (Position)frame->prev_instr;
+#endif
+}
+
+/* In bytes, as f_lasti; -1 for a frame that has not started, which no traceback shows. */
+static inline int
+position_offset(Position position, PyCodeObject *code)
+{
+    intptr_t offset = (intptr_t)(position - (Position)_PyCode_CODE(code));
+    return offset < code->_co_firsttraceable * (intptr_t)sizeof(_Py_CODEUNIT) ? -1 : (int)offset;
+}
+
+/* A new reference, or NULL without an error if the argument was deleted. */
+static inline PyObject *
+frame_argument(Frame *frame, int index)
+{
+#if PY_VERSION_HEX >= 0x030E0000
+    _PyStackRef slot = frame->localsplus[index];
+    PyObject *value = PyStackRef_IsNull(slot) ? NULL : PyStackRef_AsPyObjectBorrow(slot);
+#else
+    PyObject *value = frame->localsplus[index];
+#endif
+    int in_cell = _PyLocals_GetKind(frame_code(frame)->co_localspluskinds, index) & CO_FAST_CELL;
+    return value && in_cell && PyCell_Check(value) ? PyCell_Get(value) : Py_XNewRef(value);
+}
+
+/* Both give a new reference, or NULL for a missing name or key. */
+static inline PyObject *
+type_lookup(PyTypeObject *type, PyObject *name)
+{
+#ifdef Py_GIL_DISABLED
+    return _PyType_LookupRef(type, name);
+#else
+    return Py_XNewRef(_PyType_Lookup(type, name));
+#endif
+}
+
+static inline PyObject *
+dict_lookup(PyObject *dict, PyObject *key)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    PyObject *value;
+    PyDict_GetItemRef(dict, key, &value);
+    return value;
+#else
+    return Py_XNewRef(PyDict_GetItemWithError(dict, key));
+#endif
+}
+
+/* The coroutine that owns a frame, borrowed, or NULL. */
+static inline PyObject *
+frame_coroutine(Frame *frame)
+{
+    if (frame->owner != FRAME_OWNED_BY_GENERATOR || !(frame_code(frame)->co_flags & CO_COROUTINE)) {
+        return NULL;
+    }
+    return (PyObject *)((char *)frame - offsetof(PyCoroObject, cr_iframe));
+}
+
+/* The weak reference of this exact type to `object`, borrowed, or NULL. */
+static inline PyObject *
+weak_reference_of_type(PyObject *object, PyTypeObject *type)
+{
+    Py_ssize_t offset = Py_TYPE(object)->tp_weaklistoffset;
+    PyWeakReference *reference = NULL;
+    if (offset) {
+#ifdef Py_GIL_DISABLED
+        LOCK_WEAKREFS(object);
+#endif
+        reference = *(PyWeakReference **)((char *)object + offset);
+        while (reference && !Py_IS_TYPE(reference, type)) {
+            reference = reference->wr_next;
+        }
+#ifdef Py_GIL_DISABLED
+        UNLOCK_WEAKREFS(object);
+#endif
+    }
+    return (PyObject *)reference;
+}
+
+/* try_incref fails for an object that is being freed but is still listed in a weak table. */
+#ifdef Py_GIL_DISABLED
+typedef PyMutex Lock;
+#define lock(mutex) PyMutex_Lock(mutex)
+#define unlock(mutex) PyMutex_Unlock(mutex)
+#define allow_try_incref(object) PyUnstable_EnableTryIncRef((PyObject *)(object))
+#define try_incref(object) PyUnstable_TryIncRef((PyObject *)(object))
+#define BEGIN_EXCLUSIVE(object) Py_BEGIN_CRITICAL_SECTION(object)
+#define END_EXCLUSIVE() Py_END_CRITICAL_SECTION()
+#define PER_THREAD_IF_PARALLEL _Thread_local
+#define increment(count) (_Py_atomic_add_ssize(count, 1) + 1)
+#define GIL_SLOT {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#else
+typedef char Lock;
+#define lock(mutex) ((void)(mutex))
+#define unlock(mutex) ((void)(mutex))
+#define allow_try_incref(object) ((void)(object))
+#define try_incref(object) (Py_REFCNT(object) > 0 && Py_NewRef(object))
+#define BEGIN_EXCLUSIVE(object) {
+#define END_EXCLUSIVE() }
+#define PER_THREAD_IF_PARALLEL
+#define increment(count) (++*(count))
+#define GIL_SLOT
+#endif
+
+#ifdef HAVE_FORK
+#include <pthread.h>
+#define call_in_forked_child(function) pthread_atfork(NULL, NULL, function)
+#else
+#define call_in_forked_child(function) ((void)(function))
+#endif
+
+#ifdef __GNUC__
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define UNROLLED _Pragma("GCC unroll 8")
+#else
+#define RARELY(condition) (condition)
+#define UNROLLED
+#endif
+
+/* The same pointer, of which the compiler may assume nothing. */
+static inline void *
+opaque(void *pointer)
+{
+#ifdef __GNUC__
+    __asm__("" : "+r"(pointer));
+#endif
+    return pointer;
+}
+
+#endif

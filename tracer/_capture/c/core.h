@@ -1,0 +1,135 @@
+/* What the files of the C core share. twin.py states the same behaviour in Python. */
+#ifndef TRACER_CORE_H
+#define TRACER_CORE_H
+
+#include "compat.h"
+
+/* One frame of a captured stack. */
+typedef struct {
+    Position position;
+    PyCodeObject *code;
+} Call;
+
+/* tracer.Origin. A captured stack is cut into pieces of eight calls, counted from the outermost, and
+   is known by its innermost piece. Stacks that begin alike share their outer pieces. */
+typedef struct Origin {
+    PyObject_HEAD
+    struct Origin *outer; /* the piece before this one; at level 0, the origin that it continues */
+    struct Origin *next;  /* in its bucket of the intern table */
+    uint32_t hash;
+    int32_t level;        /* how many pieces of the same stack come before it */
+    int32_t links;        /* how many origins it continues */
+    uint8_t count;        /* of calls */
+    uint8_t pooled;       /* at level 0, as in Running */
+    PyObject *remark;     /* at level 0, as in Running */
+    PyObject *given;      /* in place of calls: the entries of an origin that was not captured */
+    PyObject *memo;       /* what Python has worked out about it */
+    PyObject *weak_references;
+    Call calls[];         /* innermost first; the code is owned, so no position is reused as a key */
+} Origin;
+
+/* "This frame runs that op", however it was declared. Any field may be NULL or None. */
+typedef struct {
+    PyObject *origin;
+    PyObject *within; /* an origin that `origin` continues */
+    PyObject *label;
+    PyObject *remark; /* says how the op was handed over */
+    char pooled;      /* the frame may be a worker's, which goes on to serve other callers */
+} Running;
+
+/* The base of tracer.running: a Running that a frame keeps until it leaves. */
+typedef struct {
+    PyObject_HEAD
+    Running running;
+    PyObject *code;
+    Py_ssize_t frame_id;
+    Py_ssize_t reports_before;
+} RunningObject;
+
+/* What one probe does in one code object. hook.py describes the fields. A site is a tuple of these. */
+typedef struct {
+    PyObject_HEAD
+    int builds, unless, runs, spawns, resumes;
+    char pooled, calls_handlers;
+    PyObject *only, *attribute, *remark;
+    PyObject *on_start, *on_return, *on_raise, *on_failure;
+} Hook;
+
+enum { NO_ARGUMENT = -2, RESULT = -1 };
+
+/* An op's origin, in a weak reference that owns itself until the op dies. */
+typedef struct {
+    PyWeakReference reference;
+    PyObject *origin;
+    Hook *spawner;   /* that made a coroutine into a task, or NULL */
+    PyObject *also;  /* a list of the on_failure of further hooks that saw the same task, or NULL */
+} Record;
+
+#ifdef __GNUC__
+#pragma GCC visibility push(hidden)
+#endif
+
+/* module.c: the Python functions that configure() was given */
+extern PyObject *on_fault, *on_unfit_op;
+
+/* origin.c */
+extern PyTypeObject *OriginType;
+PyObject *intern_stack(const Call *calls, int depth, const Running *running);
+void origins_after_fork(void);
+int origin_init(PyObject *module);
+
+/* capture.c */
+PyObject *capture_from(Frame *top);
+int capture_init(PyObject *module);
+
+/* running.c */
+extern PyObject *running_by_frame;
+int running_in(Frame *frame, PyObject *site, Running *found);
+int begin_running(PyObject *op, PyObject *origin);
+void end_running(Frame *frame);
+int running_init(PyObject *module);
+
+/* store.c */
+PyObject *origin_of(PyObject *op);
+int record_origin(PyObject *op, Frame *top, int rebuilt);
+int record_task(PyObject *coroutine, Frame *top, Hook *spawner);
+Record *task_run_by(Frame *frame);
+int store_init(PyObject *module);
+
+/* sites.c */
+PyObject *site_of(PyObject *code);
+int ensure_site(PyObject *code);
+void sites_after_fork(void);
+int sites_init(PyObject *module);
+
+/* events.c */
+int events_init(PyObject *module);
+
+/* signals.c */
+void prepare_thread_for_crash(void);
+int signals_init(PyObject *module);
+
+/* crash_report.c */
+int report_crash(PyObject *settings, const char *signal_name, const char *description);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
+
+#define EACH_HOOK(hook, site) \
+    for (Hook *hook, **at_ = (Hook **)((PyTupleObject *)(site))->ob_item, **end_ = at_ + PyTuple_GET_SIZE(site); \
+         at_ < end_ && (hook = *at_); at_++)
+
+static inline int
+is_set(PyObject *field)
+{
+    return field && field != Py_None;
+}
+
+static inline int
+is_origin(PyObject *object)
+{
+    return object && PyObject_TypeCheck(object, OriginType);
+}
+
+#endif

@@ -1,0 +1,191 @@
+/* Which op a frame runs. `runs` and `running` say so as the frame starts, `Spawns` as its coroutine is
+   made into a task, and `Resumes` through an argument, which costs nothing until someone captures. */
+#include "core.h"
+
+PyObject *running_by_frame; /* {id(frame): RunningObject} */
+static PyTypeObject RunningType;
+static Py_ssize_t report_count;
+
+static int
+entered_by(Frame *frame, Running *found)
+{
+    PyObject *key = PyLong_FromVoidPtr(frame->frame_obj);
+    if (key == NULL) {
+        return -1;
+    }
+    RunningObject *entered = (RunningObject *)dict_lookup(running_by_frame, key);
+    /* A generator can be closed without an event, and its address then goes to another frame. */
+    int is_running = entered && entered->code == (PyObject *)frame_code(frame) && is_origin(entered->running.origin);
+    if (is_running) {
+        found->origin = Py_NewRef(entered->running.origin);
+        found->within = Py_XNewRef(entered->running.within);
+    }
+    Py_XDECREF(entered);
+    Py_DECREF(key);
+    return is_running;
+}
+
+static int
+spawned_as(Frame *frame, Running *found)
+{
+    Record *task = task_run_by(frame);
+    if (task) {
+        found->origin = Py_NewRef(task->origin);
+        found->remark = Py_NewRef(task->spawner->remark);
+    }
+    return task != NULL;
+}
+
+static int
+resumed_by(Frame *frame, Hook *hook, Running *found)
+{
+    PyObject *op = frame_argument(frame, hook->resumes);
+    if (is_set(op) && is_set(hook->attribute)) {
+        Py_SETREF(op, PyObject_GetAttr(op, hook->attribute));
+        if (op == NULL) {
+            return -1;
+        }
+    }
+    PyObject *origin = op ? origin_of(op) : Py_NewRef(Py_None);
+    Py_XDECREF(op);
+    if (origin == NULL) {
+        return -1;
+    }
+    if (origin == Py_None && !hook->pooled) {
+        Py_DECREF(origin);
+        return 0;
+    }
+    found->origin = origin;
+    found->remark = is_set(hook->remark) ? Py_NewRef(hook->remark) : NULL;
+    found->pooled = hook->pooled;
+    return 1;
+}
+
+/* 1 after filling `found` with new references, 0 if the frame runs no op, and -1 on an error. */
+int
+running_in(Frame *frame, PyObject *site, Running *found)
+{
+    int status = 0;
+    if (site && frame->frame_obj && PyDict_GET_SIZE(running_by_frame)) {
+        status = entered_by(frame, found);
+    }
+    if (status == 0) {
+        status = spawned_as(frame, found);
+    }
+    if (site) {
+        EACH_HOOK(hook, site) {
+            if (status == 0 && hook->resumes != NO_ARGUMENT) {
+                status = resumed_by(frame, hook, found);
+            }
+        }
+    }
+    return status;
+}
+
+static int
+tie_to_frame(RunningObject *self, PyFrameObject *frame)
+{
+    prepare_thread_for_crash();
+    Py_XSETREF(self->code, (PyObject *)PyFrame_GetCode(frame));
+    self->frame_id = (Py_ssize_t)frame;
+    self->reports_before = report_count;
+    PyObject *key = PyLong_FromVoidPtr(frame);
+    int status = key ? PyDict_SetItem(running_by_frame, key, (PyObject *)self) : -1;
+    Py_XDECREF(key);
+    return status;
+}
+
+/* For the current frame, which is under a `runs` mark. */
+int
+begin_running(PyObject *op, PyObject *origin)
+{
+    PyFrameObject *frame = PyEval_GetFrame();
+    RunningObject *self = frame ? (RunningObject *)PyType_GenericAlloc(&RunningType, 0) : NULL;
+    if (self == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    self->running.origin = Py_NewRef(origin);
+    self->running.within = Py_NewRef(Py_None);
+    self->running.label = op == Py_None ? Py_NewRef(op) : PyType_GetName(Py_TYPE(op));
+    int status = self->running.label ? tie_to_frame(self, frame) : -1;
+    Py_DECREF(self);
+    return status;
+}
+
+void
+end_running(Frame *frame)
+{
+    PyObject *pending = PyErr_GetRaisedException();
+    PyObject *key = PyLong_FromVoidPtr(frame->frame_obj);
+    if (key) {
+        PyDict_DelItem(running_by_frame, key); /* it is missing if the call began before tracing did */
+        Py_DECREF(key);
+    }
+    PyErr_SetRaisedException(pending);
+}
+
+static PyObject *
+enter(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    RunningObject *self;
+    PyFrameObject *frame;
+    if (!PyArg_ParseTuple(args, "O!O!", &RunningType, &self, &PyFrame_Type, &frame) ||
+        tie_to_frame(self, frame) < 0 || ensure_site(self->code) < 0) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+count_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyLong_FromSsize_t(increment(&report_count));
+}
+
+static void
+running_dealloc(PyObject *object)
+{
+    RunningObject *self = (RunningObject *)object;
+    Py_XDECREF(self->running.origin);
+    Py_XDECREF(self->running.label);
+    Py_XDECREF(self->running.within);
+    Py_XDECREF(self->code);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMemberDef running_members[] = {
+    {"origin", Py_T_OBJECT_EX, offsetof(RunningObject, running.origin), 0, NULL},
+    {"label", Py_T_OBJECT_EX, offsetof(RunningObject, running.label), 0, NULL},
+    {"within", Py_T_OBJECT_EX, offsetof(RunningObject, running.within), 0, NULL},
+    {"_code", Py_T_OBJECT_EX, offsetof(RunningObject, code), Py_READONLY, NULL},
+    {"_frame_id", Py_T_PYSSIZET, offsetof(RunningObject, frame_id), Py_READONLY, NULL},
+    {"_reports_before", Py_T_PYSSIZET, offsetof(RunningObject, reports_before), Py_READONLY, NULL},
+    {0},
+};
+
+static PyTypeObject RunningType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tracer._capture.native.Running",
+    .tp_basicsize = sizeof(RunningObject),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = running_dealloc,
+    .tp_members = running_members,
+};
+
+static PyMethodDef functions[] = {
+    {"enter", enter, METH_VARARGS, NULL},
+    {"count_report", count_report, METH_NOARGS, NULL},
+    {0},
+};
+
+int
+running_init(PyObject *module)
+{
+    if (running_by_frame == NULL && (running_by_frame = PyDict_New()) == NULL) {
+        return -1;
+    }
+    return PyModule_AddObjectRef(module, "running_by_frame", running_by_frame) ||
+           PyModule_AddType(module, &RunningType) || PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,229 @@
+/* Where an op's origin is kept: in its slot, or else in a weak reference to it. */
+#include "core.h"
+
+static PyObject *slot_name, *getter_name;
+static PyObject *on_death;
+
+static void
+record_dealloc(PyObject *self)
+{
+    Py_CLEAR(((Record *)self)->origin);
+    Py_CLEAR(((Record *)self)->spawner);
+    Py_CLEAR(((Record *)self)->also);
+    _PyWeakref_RefType.tp_dealloc(self);
+}
+
+/* A record is found in its op's own list of weak references, so there is no table to keep. */
+static PyTypeObject RecordType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tracer._capture.native.Record",
+    .tp_basicsize = sizeof(Record),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = record_dealloc,
+};
+
+static PyObject *
+release_record(PyObject *Py_UNUSED(module), PyObject *record)
+{
+    if (Py_IS_TYPE(record, &RecordType) && ((Record *)record)->origin) {
+        Py_CLEAR(((Record *)record)->origin);
+        Py_DECREF(record);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef release_record_def = {"release_record", release_record, METH_O, NULL};
+
+static inline Record *
+record_of(PyObject *op)
+{
+    return (Record *)weak_reference_of_type(op, &RecordType);
+}
+
+/* Takes the reference to `origin`. */
+static int
+add_record(PyObject *op, PyObject *origin, Hook *spawner)
+{
+    PyObject *args = origin ? PyTuple_Pack(2, op, on_death) : NULL;
+    Record *record = args ? (Record *)_PyWeakref_RefType.tp_new(&RecordType, args, NULL) : NULL;
+    Py_XDECREF(args);
+    if (record == NULL) {
+        Py_XDECREF(origin);
+        return -1;
+    }
+    record->origin = origin;
+    record->spawner = (Hook *)Py_XNewRef(spawner);
+    return 0;
+}
+
+/* A second adapter may see the same task, and is told of its failure too. */
+static int
+add_on_failure(Record *task, PyObject *handler)
+{
+    if (!is_set(handler) || handler == task->spawner->on_failure) {
+        return 0;
+    }
+    if (task->also == NULL && (task->also = PyList_New(0)) == NULL) {
+        return -1;
+    }
+    int is_listed = PySequence_Contains(task->also, handler);
+    return is_listed ? Py_MIN(is_listed, 0) : PyList_Append(task->also, handler);
+}
+
+/* Without a remark the coroutine runs at once, and is recorded only so that no later probe takes it. */
+int
+record_task(PyObject *coroutine, Frame *top, Hook *spawner)
+{
+    if (!PyCoro_CheckExact(coroutine)) {
+        return 0;
+    }
+    Record *known = record_of(coroutine);
+    if (known && known->spawner) {
+        return add_on_failure(known, spawner->on_failure);
+    }
+    return add_record(coroutine, is_set(spawner->remark) ? capture_from(top) : Py_NewRef(Py_None), spawner);
+}
+
+/* The record of the task whose outermost frame this is, borrowed, or NULL. */
+Record *
+task_run_by(Frame *frame)
+{
+    PyObject *coroutine = frame_coroutine(frame);
+    Record *record = coroutine ? record_of(coroutine) : NULL;
+    return record && record->spawner && is_set(record->spawner->remark) && is_origin(record->origin) ? record : NULL;
+}
+
+static PyObject **
+slot_of(PyObject *op)
+{
+    PyObject *found = type_lookup(Py_TYPE(op), slot_name), **slot = NULL;
+    if (found && Py_IS_TYPE(found, &PyMemberDescr_Type) && PyObject_TypeCheck(op, PyDescr_TYPE(found))) {
+        PyMemberDef *member = ((PyMemberDescrObject *)found)->d_member;
+        if (member->type == Py_T_OBJECT_EX) {
+            slot = (PyObject **)((char *)op + member->offset);
+        }
+    }
+    Py_XDECREF(found);
+    return slot;
+}
+
+static void
+replace(PyObject *holder, PyObject **field, PyObject *origin)
+{
+    (void)holder;
+    PyObject *old;
+    BEGIN_EXCLUSIVE(holder);
+    old = *field;
+    *field = origin;
+    END_EXCLUSIVE();
+    Py_XDECREF(old);
+}
+
+/* Takes the reference to `origin`. `slot` and `known` are where the op keeps one, if anywhere. */
+static int
+keep(PyObject *op, PyObject **slot, Record *known, PyObject *origin)
+{
+    if (origin == NULL) {
+        return -1;
+    }
+    if (slot) {
+        replace(op, slot, origin);
+        return 0;
+    }
+    if (known) {
+        replace((PyObject *)known, &known->origin, origin);
+        return 0;
+    }
+    if (PyType_SUPPORTS_WEAKREFS(Py_TYPE(op))) {
+        return add_record(op, origin, NULL);
+    }
+    Py_DECREF(origin);
+    PyObject *result = PyObject_CallOneArg(on_unfit_op, op);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* An op that a factory only passes on keeps its origin; one that is `rebuilt` gets a new one. */
+int
+record_origin(PyObject *op, Frame *top, int rebuilt)
+{
+    if (op == Py_None || op == Py_NotImplemented) {
+        return 0;
+    }
+    PyObject **slot = slot_of(op);
+    Record *known = slot ? NULL : record_of(op);
+    if ((slot && is_set(*slot)) || (known && !rebuilt)) {
+        return 0;
+    }
+    return keep(op, slot, known, capture_from(top));
+}
+
+static PyObject *
+set_origin(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2 || !(args[1] == Py_None || is_origin(args[1]))) {
+        return PyErr_Format(PyExc_TypeError, "set_origin() takes an op, and an Origin or None");
+    }
+    PyObject *op = args[0];
+    return keep(op, slot_of(op), record_of(op), Py_NewRef(args[1])) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* An asyncio task has the origin of its coroutine. A record of its own would cost a third more. */
+static PyObject *
+origin_of_task(PyObject *op)
+{
+    PyObject *getter = type_lookup(Py_TYPE(op), getter_name);
+    PyObject *coroutine = getter && Py_IS_TYPE(getter, &PyMethodDescr_Type) ? PyObject_CallOneArg(getter, op) : NULL;
+    Record *record = coroutine ? record_of(coroutine) : NULL;
+    PyObject *origin = Py_NewRef(record && record->origin ? record->origin : Py_None);
+    PyErr_Clear(); /* a task that was never initialised */
+    Py_XDECREF(coroutine);
+    Py_XDECREF(getter);
+    return origin;
+}
+
+PyObject *
+origin_of(PyObject *op)
+{
+    /* Asking the type first keeps a proxy's __getattr__ from building an op of its own. */
+    PyObject *declared = type_lookup(Py_TYPE(op), slot_name);
+    if (declared) {
+        Py_DECREF(declared);
+        PyObject *held = PyObject_GenericGetAttr(op, slot_name);
+        if (is_origin(held)) {
+            return held;
+        }
+        if (held == NULL && !PyErr_ExceptionMatches(PyExc_AttributeError)) {
+            return NULL;
+        }
+        PyErr_Clear();
+        Py_XDECREF(held);
+    }
+    Record *record = record_of(op);
+    return record && record->origin ? Py_NewRef(record->origin) : origin_of_task(op);
+}
+
+static PyObject *
+stored_origin(PyObject *Py_UNUSED(module), PyObject *op)
+{
+    return origin_of(op);
+}
+
+static PyMethodDef functions[] = {
+    {"stored_origin", stored_origin, METH_O, NULL},
+    {"set_origin", _PyCFunction_CAST(set_origin), METH_FASTCALL,
+     "set_origin($module, op, origin, /)\n--\n\nGives an op this Origin, or takes its origin away with None."},
+    {0},
+};
+
+int
+store_init(PyObject *module)
+{
+    if (on_death == NULL) {
+        RecordType.tp_base = &_PyWeakref_RefType;
+        slot_name = PyType_Ready(&RecordType) < 0 ? NULL : PyUnicode_InternFromString("__tracer_origin__");
+        getter_name = slot_name ? PyUnicode_InternFromString("get_coro") : NULL;
+        on_death = getter_name ? PyCFunction_New(&release_record_def, NULL) : NULL;
+    }
+    return on_death ? PyModule_AddFunctions(module, functions) : -1;
+}

@@ -1,0 +1,198 @@
+"""Origin: an immutable snapshot of a call stack."""
+
+from __future__ import annotations
+
+from .core import core
+from .loops import waits_for_work
+from .positions import position
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from traceback import StackSummary
+    from typing import Any
+
+    from .._reports.frames import Frame, FrameLike
+    from .._reports.view import View
+
+    # A captured frame, one that was resolved to text, or a remark such as "in a thread started here".
+    type Entry = core.Call | Frame | str
+
+_MOST_LINKS = 32  # as in the cores
+_KEPT_OUTER, _KEPT_INNER = 100, 150  # entries of a chain that has grown too long
+
+
+class Memo:
+    """What has been worked out about an origin. It must not refer to that origin: no cycle is collected."""
+
+    __slots__ = ("abridged", "hash", "serves_many", "shown")
+
+    def __init__(self) -> None:
+        self.abridged: Origin | None = None
+        self.hash: int | None = None
+        self.serves_many: bool | None = None
+        self.shown: Any = None  # the view's own
+
+
+def _view() -> View:
+    from .._reports.settings import in_force  # the one import that runs upward
+
+    return in_force().view
+
+
+def _as_the_cores_type[Methods](methods: type[Methods]) -> type[Methods]:
+    """Adds the methods to that type. The garbage collector would track every instance of a subclass."""
+    for name, member in vars(methods).items():
+        if name != "__slots__":
+            setattr(core.Snapshot, name, member)
+    core.Snapshot.__name__ = core.Snapshot.__qualname__ = methods.__name__
+    core.Snapshot.__module__ = "tracer"
+    return core.Snapshot  # type: ignore[return-value]
+
+
+@_as_the_cores_type
+class Origin(core.Snapshot):
+    """Where an op was built. `tracer.capture()` and `Origin.from_frames()` make one."""
+
+    __slots__ = ()
+
+    def frames(self) -> StackSummary:
+        """The frames that a report would show, outermost first."""
+        return _view().summary(self)
+
+    def format(self) -> str:
+        """The text of those frames, as in a traceback."""
+        return _view().text(self)
+
+    def location(self) -> tuple[str, int] | None:
+        """The file and line of the innermost frame shown, or None. Reads no file."""
+        return _view().location(self)
+
+    def calls(self) -> list[tuple[str, str]]:
+        """The file and function of each frame since the last hand-off, hidden or not, innermost first."""
+        frames = [entry for entry in reversed(self._own_entries()) if not isinstance(entry, str)]
+        return [(filename_of(frame), _name_of(frame)) for frame in frames]
+
+    def continuing(self, parent: Origin | None) -> Origin:
+        """The frames of `parent`, then these."""
+        if parent is None:
+            return self
+        whole = self if self._parent is None else self._abridged()
+        if parent._links >= _MOST_LINKS:
+            parent = parent._abridged()
+        # A runner hides all that comes before it, which must not include the parent.
+        return Origin(_view().below_runner(whole._own_entries()), parent)
+
+    def relative_to(self, base: Origin) -> Origin:
+        """This origin without the outer frames that it shares with `base`."""
+        entries, shared = self._entries(), 0
+        for mine, theirs in zip(entries, base._entries(), strict=False):
+            if not _same_place(mine, theirs):
+                break
+            shared += 1
+        return Origin(entries[shared:])
+
+    @staticmethod
+    def from_frames(frames: Iterable[FrameLike]) -> Origin:
+        """From FrameSummary objects, `(filename, lineno, name[, line])` tuples, or `to_dicts()`."""
+        return Origin(_view().entries_from(frames))
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """What a report would show, source text included, as data that JSON can hold."""
+        return _view().dicts(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Origin):
+            return NotImplemented
+        return self is other or self._places() == other._places()
+
+    def __hash__(self) -> int:
+        memo = self._remembered()
+        if memo.hash is None:
+            memo.hash = hash(self._places())
+        return memo.hash
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Origin, (_view().resolved(self),)
+
+    def __deepcopy__(self, memo: object = None) -> Origin:
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        location = self.location()
+        if location is None:
+            return "<Origin with no frame to show>"
+        return f"<Origin {location[0]}:{location[1]}>"
+
+    def _remembered(self) -> Memo:
+        if self._memo is None:
+            self._memo = Memo()
+        return self._memo
+
+    def _entries(self) -> tuple[Entry, ...]:
+        """Those of the whole chain, outermost first."""
+        parts: list[tuple[Entry, ...]] = []
+        origin: Origin | None = self
+        while origin is not None:
+            own = origin._own_entries()
+            if origin._pooled and origin._serves_many(own):
+                parts.append(tuple(entry for entry in own if not isinstance(entry, str)))
+                break
+            parts.append(own)
+            origin = origin._parent
+        if len(parts) == 1:
+            return parts[0]
+        return tuple(entry for part in reversed(parts) for entry in part)
+
+    def _serves_many(self, own: tuple[Entry, ...]) -> bool:
+        """May this be a pool's worker? Then whoever started it is not the caller of the job at hand."""
+        memo = self._remembered()
+        if memo.serves_many is None:
+            calls = [entry for entry in own if isinstance(entry, core.Call)]
+            memo.serves_many = any(waits_for_work(call.code, call.offset) for call in calls)
+        return memo.serves_many
+
+    def _places(self) -> tuple[object, ...]:
+        return tuple(map(_place, self._entries()))
+
+    def _abridged(self) -> Origin:
+        """Replaces a long chain of parents, so that work which respawns uses bounded memory."""
+        memo = self._remembered()
+        if memo.abridged is not None:
+            return memo.abridged
+        entries = self._entries()
+        if len(entries) > _KEPT_OUTER + _KEPT_INNER + 1:
+            entries = (*entries[:_KEPT_OUTER], "earlier work is left out here", *entries[-_KEPT_INNER:])
+        abridged = Origin(entries)
+        if self._links >= _MOST_LINKS:
+            memo.abridged = abridged  # each capture under this origin asks again
+        return abridged
+
+
+def filename_of(entry: Entry) -> str:
+    if isinstance(entry, core.Call):
+        return entry.code.co_filename
+    return "" if isinstance(entry, str) else entry.filename
+
+
+def _name_of(frame: core.Call | Frame) -> str:
+    return frame.code.co_name if isinstance(frame, core.Call) else frame.name
+
+
+def _place(entry: Entry) -> object:
+    """What makes two entries equal. An offset does not: it can move when code is specialised."""
+    if isinstance(entry, str):
+        return entry
+    if isinstance(entry, core.Call):
+        line, last_line, column, last_column = position(entry.code, entry.offset)
+        return entry.code.co_filename, entry.code.co_name, line, last_line, column, last_column
+    return entry.filename, entry.name, entry.lineno, entry.end_lineno, entry.colno, entry.end_colno
+
+
+def _same_place(one: Entry, other: Entry) -> bool:
+    if isinstance(one, core.Call) and isinstance(other, core.Call):
+        if one.code is other.code and one.offset == other.offset:
+            return True
+    return _place(one) == _place(other)

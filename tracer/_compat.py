@@ -1,0 +1,97 @@
+"""Every test of Python's version, and every private name of CPython. c/compat.h does the same for C."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import sys
+from _thread import RLock as RLock
+from _thread import get_ident as get_ident
+from _weakref import ref as ref
+from importlib import _bootstrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from dis import Bytecode
+    from traceback import FrameSummary
+    from types import CodeType, ModuleType
+    from typing import Any
+
+# The public homes of these and of the names above load more modules, which would hide the program's files.
+signal: Any = _signal
+CO_VARARGS = 0x4
+CO_VARKEYWORDS = 0x8
+CO_GENERATOR = 0x20
+CO_COROUTINE = 0x80
+CO_ITERABLE_COROUTINE = 0x100
+CO_ASYNC_GENERATOR = 0x200
+
+UNWIND_EVENTS_ARE_LOCAL = sys.version_info >= (3, 15)
+LOCALS_ARE_A_PROXY = sys.version_info >= (3, 13)  # before, `f_locals` is a copy that the frame keeps
+TRACEBACKS_SHOW_EVERY_LINE = sys.version_info >= (3, 13)  # before, only the first line of a call
+MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy
+MAIN_HAS_CACHED = sys.version_info < (3, 15)
+# Before gh-152132, a script lost `__file__` only after `sys.excepthook` had run, and kept it on SystemExit.
+MAIN_IS_TIDIED_LATE = sys.version_info < (3, 13, 15) or (3, 14) <= sys.version_info < (3, 14, 7)
+
+IMPORT_CODE: CodeType = _bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """Unlike `vars`, it wakes no lazy module."""
+    try:
+        namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    except AttributeError:
+        return {}
+    return namespace
+
+
+def is_being_imported(module: object) -> bool:
+    return bool(getattr(namespace_of(module).get("__spec__"), "_initializing", False))
+
+
+def code_that_wakes(module: object) -> CodeType | None:
+    """For a module that `importlib.util.LazyLoader` has put off, the code that will load it."""
+    kind = type(module)
+    if kind.__name__ != "_LazyModule" or kind.__module__ != "importlib.util":
+        return None
+    return kind.__getattribute__.__code__
+
+
+def dataclass_maker(dataclasses: ModuleType) -> Callable[..., type] | None:
+    return getattr(dataclasses, "_process_class", None)
+
+
+def module_runner(runpy: ModuleType) -> Callable[[str, bool], object]:
+    """The interpreter calls this very function for `-m`, so its frames and its messages are the same."""
+    run: Callable[[str, bool], object] = runpy._run_module_as_main
+    return run
+
+
+def guarded_ranges(bytecode: Bytecode) -> list[Any]:
+    """Each has the `start` of a `try` body, and the `target` that handles it."""
+    return list(vars(bytecode)["exception_entries"])
+
+
+def source_in(summary: FrameSummary) -> str:
+    """With its indentation, and with as many line ends as the call has lines."""
+    private: Any = summary
+    if TRACEBACKS_SHOW_EVERY_LINE:
+        return private._original_lines or ""
+    first_line: str = private._original_line or ""
+    if first_line and private.end_lineno:
+        return first_line.removesuffix("\n") + "\n" * int(private.end_lineno - private.lineno + 1)
+    return first_line
+
+
+def typed_source(linecache: ModuleType, code: CodeType) -> list[str]:
+    """From 3.14 the source of the prompt and of `-c` is kept by code object."""
+    lines_of = getattr(linecache, "_getlines_from_code", None)
+    return lines_of(code) if lines_of else []
+
+
+def warning_filters(warnings: ModuleType) -> list[Any]:
+    """From 3.14 each context may have its own."""
+    in_context = getattr(warnings, "_get_filters", None)
+    filters: list[Any] = in_context() if in_context else warnings.filters
+    return filters

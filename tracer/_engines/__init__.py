@@ -1,0 +1,1 @@
+"""From the description of an engine to events on its code."""

@@ -1,0 +1,102 @@
+"""The adapters at work, and what they say together about files, exceptions and ops."""
+
+from __future__ import annotations
+
+from .. import _faults, adapters
+from .._capture.core import core
+from .._capture.origin import Origin
+from .._capture.tables import BoundedTable
+from .._reports.owners import Owners
+from .._reports.view import View
+from . import registry
+from .adapter import Adapter
+from .arming import Armed
+from .registry import Offer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+armed: dict[Adapter | str, Armed] = {}  # by the source of each offer
+# Those that an engine's import woke. Its frames stay hidden, and its ops known, after the trace has stopped.
+_woken: dict[Offer, Adapter] = {}
+_views: BoundedTable[tuple[object, ...], View] = BoundedTable(8)  # each has its answers on origins
+
+
+def arm_only(offers: Iterable[Offer], on_change: Callable[[], None]) -> None:
+    def changed(each: Armed) -> None:
+        if isinstance(each.offer.source, str):
+            _woken.pop(each.offer, None)
+            if each.is_active and each.adapter is not None:
+                _woken[each.offer] = each.adapter
+        on_change()
+
+    wanted = {offer.source: offer for offer in offers}
+    for source in [source for source in armed if source not in wanted]:
+        armed.pop(source).disarm()
+    for source, offer in wanted.items():
+        if source not in armed:
+            armed[source] = Armed(offer, changed)
+            armed[source].arm()
+
+
+def view(hide: Iterable[str], full: bool, context: int) -> View:
+    engines = set(hide)
+    installed_engines = {*adapters.TOOLS, *adapters.WOKEN_BY.values()}
+    for adapter in _given():
+        engines.update(adapter._packages)
+    for adapter in list(_woken.values()):
+        installed_engines.update(adapter._packages)
+        if adapter.probes:
+            engines.update(adapter._packages[:1])  # its probes vouch for it, wherever it lies
+    for adapter in _known():
+        engines.update(_modules_of_hooks(adapter))
+    own_work = frozenset(name for adapter in _known() for name in adapter._own_work)
+
+    key = frozenset(engines), frozenset(installed_engines), own_work, full, context
+    known = _views.get(key)
+    if known is None:
+        known = _views[key] = View(
+            Owners(engines, installed_engines, own_work), adapters.RUNNERS, full, context
+        )
+    return known
+
+
+def control_flow() -> frozenset[str]:
+    return frozenset(adapters.CONTROL_FLOW).union(*(adapter._control_flow for adapter in _known()))
+
+
+def origin_of(op: object, /) -> Origin | None:
+    """The Origin of an op, or None."""
+    origin = core.stored_origin(op)
+    if origin is not None or type(op).__module__ == "builtins":
+        return origin
+    for adapter in _known():
+        if adapter._find_origin is not None:
+            try:
+                origin = adapter._find_origin(op)
+            except Exception as error:
+                _faults.broke(f"find_origin of {adapter.name}", error)
+            if origin is not None:
+                return origin
+    return None
+
+
+def _given() -> list[Adapter]:
+    """Those that the program asked for, and so meant for whatever has their packages' names."""
+    return [*registry.registered.values(), *(source for source in list(armed) if isinstance(source, Adapter))]
+
+
+def _known() -> list[Adapter]:
+    return [*_given(), *_woken.values()]
+
+
+def _modules_of_hooks(adapter: Adapter) -> list[str]:
+    """An engine calls its own hooks past the guard that hides a handler, so their module is hidden whole.
+
+    Not if it is the program's main module, or is the tracer's and so is hidden anyway.
+    """
+    module = getattr(adapter._start, "__module__", None)
+    if not isinstance(module, str) or module == "__main__" or module.startswith(adapters.__name__):
+        return []
+    return [module]

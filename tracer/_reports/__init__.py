@@ -1,0 +1,1 @@
+"""From a failed op to the text that a person reads."""

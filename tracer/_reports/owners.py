@@ -1,0 +1,102 @@
+"""Whose a file is: an engine's, a library's or the program's. Hiding, blame and crashes all ask here."""
+
+from __future__ import annotations
+
+import os
+import sys
+from os import sep
+
+from .._capture.tables import BoundedTable
+from .._compat import namespace_of
+from . import installed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Final, Literal
+
+    type Owner = Literal["engine", "library", "program"]
+
+ENGINE: Final = "engine"
+LIBRARY: Final = "library"
+PROGRAM: Final = "program"
+
+TRACER_FOLDER = os.path.dirname(os.path.dirname(__file__)) + sep
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + sep
+FROZEN = "<frozen "
+_MOST_FILES = 4096
+
+
+class Owners:
+    """Packages are found by their paths, since an origin holds no globals.
+
+    `engines` are packages or modules, wherever they lie. `installed_engines` count only where a
+    distribution put them, since the program may have a `coverage.py` of its own. `own_work` names the
+    packages, modules and "module:function"s whose threads and tasks are an engine's own.
+    """
+
+    def __init__(
+        self, engines: Iterable[str], installed_engines: Iterable[str], own_work: Iterable[str]
+    ) -> None:
+        self.engines = frozenset(engines)
+        self.installed_engines = frozenset(installed_engines)
+        self._own_work = tuple(own_work)
+        self._files: BoundedTable[str, Owner] = BoundedTable(_MOST_FILES)
+
+    def of_file(self, filename: str) -> Owner:
+        owner = self._files.get(filename)
+        if owner is None:
+            owner = self._files[filename] = self._find_owner(filename)
+        return owner
+
+    def is_engines(self, filename: str) -> bool:
+        """Tells no library from the program, and so reads no file for one in site-packages."""
+        if filename.startswith((TRACER_FOLDER, FROZEN)):
+            return True
+        if any(filename.startswith(paths_of(name)) for name in self.engines):
+            return True
+        name = installed.name_in_site_folder(filename)
+        if name is not None:
+            return name in self.installed_engines
+        if filename.startswith(STANDARD_LIBRARY):
+            return True
+        is_namesake = any(filename.startswith(paths_of(name)) for name in self.installed_engines)
+        return is_namesake and installed.package_of(filename) is not None
+
+    def of_op(self, calls: Iterable[tuple[str, str]]) -> Owner:
+        """Who asked for an op, given the files and functions that built it, innermost first."""
+        for filename, function in calls:
+            owner = self.of_file(filename)
+            if owner != ENGINE or self._works_for_itself(filename, function):
+                return owner
+        return PROGRAM
+
+    def _find_owner(self, filename: str) -> Owner:
+        if self.is_engines(filename):
+            return ENGINE
+        package = installed.package_of(filename)
+        if package is None or not package.is_from_index or package.name == _main_package():
+            return PROGRAM
+        return LIBRARY
+
+    def _works_for_itself(self, filename: str, function: str) -> bool:
+        for name in self._own_work:
+            module, _, only = name.partition(":")
+            if only in ("", function) and filename.startswith(paths_of(module)):
+                return True
+        return False
+
+
+def paths_of(name: str) -> tuple[str, ...]:
+    """What the file names of a package or module start with. None are known before it is imported."""
+    namespace = namespace_of(sys.modules.get(name))
+    if "__path__" in namespace:
+        return tuple(folder.removesuffix(sep) + sep for folder in namespace["__path__"])
+    if namespace.get("__file__"):
+        return (namespace["__file__"],)
+    return ()
+
+
+def _main_package() -> str:
+    spec = namespace_of(sys.modules.get("__main__")).get("__spec__")
+    return spec.name.partition(".")[0] if spec else ""

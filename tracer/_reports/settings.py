@@ -1,0 +1,47 @@
+"""What is in force: one immutable object, which a trace swaps in."""
+
+from __future__ import annotations
+
+from .._capture.origin import Origin
+from .view import View
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._start.options import Options
+    from .owners import Owner
+
+
+class Settings:
+    __slots__ = ("control_flow", "is_tracing", "options", "view")
+
+    def __init__(self, options: Options, view: View, control_flow: frozenset[str], is_tracing: bool) -> None:
+        self.options = options
+        self.view = view
+        self.control_flow = control_flow  # names of exception classes, as "Name" or "package:Name"
+        self.is_tracing = is_tracing
+
+
+_in_force: Settings
+
+
+def in_force() -> Settings:
+    return _in_force
+
+
+def put_in_force(settings: Settings) -> None:
+    global _in_force
+    _in_force = settings
+
+
+def options() -> Options:
+    """The options of the innermost trace, or the defaults when nothing is traced."""
+    return _in_force.options
+
+
+def owner_of(subject: str | Origin, /) -> Owner:
+    """Whose a file is, or who asked for the op that was built at an origin."""
+    if isinstance(subject, Origin):
+        return _in_force.view.owner(subject)
+    if not isinstance(subject, str):
+        raise TypeError(f"owner_of() takes a file name or an Origin, not a {type(subject).__name__}")
+    return _in_force.view.owners.of_file(subject)

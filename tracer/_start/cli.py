@@ -1,0 +1,115 @@
+"""The command line: its commands, its help and its one-line errors. It imports little; see `flags.py`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .. import __version__
+from .._capture.core import CORE_NAME
+from . import environment, launch
+from .flags import FLAGS, UsageError, take_options, unknown
+from .trace import trace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+_USAGE = """\
+usage: python -m tracer run [options] script.py [args]
+       python -m tracer run [options] -m module [args]
+       python -m tracer adapters
+       python -m tracer --help | --version
+
+Runs a program as python would. When deferred work fails, the error shows the line that built it.
+The script may also be a folder, a zip file, a .pyc file or a command such as uvicorn.
+`adapters` lists the engines that are covered. Your own needs @tracer.builds and @tracer.runs.
+
+TRACER=1 in the environment traces any Python process, with the options in TRACER_OPTIONS.
+TRACER=0 turns all tracing off.
+"""
+
+
+def main() -> None:
+    """Runs the command in `sys.argv`. The program takes the process over, exit status included."""
+    try:
+        options, program = _parse(sys.argv[1:])
+    except UsageError as error:
+        _refuse(error)
+    try:
+        if options.pop("subprocesses", False):
+            environment.pass_on(options)
+        # Never stopped: threads and atexit handlers outlive the program's main code.
+        trace(**options).start()
+    except (ValueError, TypeError, RuntimeError) as error:
+        _refuse(error)
+    program.run()
+
+
+def _parse(words: list[str]) -> tuple[dict[str, Any], launch.Program]:
+    if not words:
+        raise UsageError("no command given; try 'python -m tracer run script.py' or --help")
+    command, *words = words
+    _answer_query(command)
+    if command == "adapters":
+        from .listing import list_adapters
+
+        raise SystemExit(list_adapters(words))
+    if command in FLAGS or command.startswith("-m") or command.endswith(".py"):
+        raise UsageError(f"'run' must come before {command!r}")
+    if command != "run":
+        raise unknown("command", command, ["run", "adapters"])
+    options = take_options(words)
+    _answer_query(words[0] if words else "")
+    return options, _prepare_program(words)
+
+
+def _prepare_program(words: list[str]) -> launch.Program:
+    match words:
+        case [] | ["--"]:
+            raise UsageError("nothing to run; give a script or -m module after the options")
+        case ["-m"]:
+            raise UsageError("-m needs a value: -m module")
+        case ["-m", module, *args]:
+            return launch.prepare_module(module, args)
+        case [joined, *args] if joined.startswith("-m"):
+            return launch.prepare_module(joined.removeprefix("-m"), args)
+        case ["--", path, *args]:
+            return launch.prepare_path(path, args)
+        case _:
+            return launch.prepare_path(_script_or_command(words[0]), words[1:])
+
+
+def _script_or_command(name: str) -> str:
+    """A name that is no file here may be a console script, first of all one of this interpreter's."""
+    if os.path.dirname(name) or name.endswith(".py") or os.path.isfile(name):
+        return name
+    if os.path.isfile(os.path.join(name, "__main__.py")):
+        return name
+    for folder in (os.path.dirname(sys.executable), *os.get_exec_path()):
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK):
+            with open(path, "rb") as file:
+                start = file.read(512)
+            # With a long path, installers write a line of shell that starts Python.
+            if start.startswith(b"#!") and b"python" in b"".join(start.splitlines()[:2]):
+                return path
+            raise UsageError(f"{path} is no Python script; set TRACER=1 to trace the Python that it starts")
+    return name
+
+
+def _answer_query(word: str) -> None:
+    """Prints the answer and exits if `word` asks for the help or the version."""
+    if word in ("-h", "--help"):
+        width = max(len(flag.usage) for flag in FLAGS.values())
+        rows = (f"  {flag.usage:{width}}  {flag.summary}" for flag in FLAGS.values())
+        print(_USAGE, "options:", *rows, sep="\n")
+        raise SystemExit
+    if word == "--version":
+        print(f"op-tracer {__version__} ({CORE_NAME.capitalize()} core)")
+        raise SystemExit
+
+
+def _refuse(error: Exception) -> NoReturn:
+    print(f"tracer: {error}", file=sys.stderr)
+    raise SystemExit(2)

@@ -1,0 +1,97 @@
+"""The options of a trace."""
+
+from __future__ import annotations
+
+import os
+
+from .._engines.adapter import Adapter, listed, names_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    from typing_extensions import ReadOnly, TypedDict
+
+    from .._capture.origin import Origin
+    from .._engines.adapter import Names
+    from .._reports.frames import FrameLike
+    from .._reports.report import Report
+
+    type Adapters = str | Adapter | Iterable[str | Adapter]
+    type OnReport = Callable[[BaseException, Report], object]
+    type StackFetcher = Callable[[], Origin | Iterable[FrameLike] | None]
+
+    class Keywords(TypedDict, total=False):
+        """The arguments of `Options`, for functions that pass them on."""
+
+        adapters: ReadOnly[Adapters | None]
+        builds: ReadOnly[Names]
+        runs: ReadOnly[Names]
+        check_nan_inf: ReadOnly[bool]
+        context: ReadOnly[int]
+        full: ReadOnly[bool]
+        hide: ReadOnly[Names]
+        notes: ReadOnly[bool]
+        report: ReadOnly[str | os.PathLike[str] | None]
+        on_report: ReadOnly[OnReport | None]
+        signals: ReadOnly[bool]
+        rerun: ReadOnly[bool]
+        stack_fetcher: ReadOnly[StackFetcher | None]
+
+
+class Options:
+    """What `tracer.trace(**options)` accepts. docs/api.md describes each."""
+
+    __module__ = "tracer"
+
+    def __init__(
+        self,
+        *,
+        adapters: Adapters | None = None,
+        builds: Names = (),
+        runs: Names = (),
+        check_nan_inf: bool = False,
+        context: int = 0,
+        full: bool = False,
+        hide: Names = (),
+        notes: bool = True,
+        report: str | os.PathLike[str] | None = None,
+        on_report: OnReport | None = None,
+        signals: bool = True,
+        rerun: bool = False,
+        stack_fetcher: StackFetcher | None = None,
+    ) -> None:
+        if not isinstance(context, int) or context < 0:
+            raise ValueError(f"context must be a number of lines, 0 or more, not {context!r}")
+        if on_report is not None and not callable(on_report):
+            raise TypeError("on_report must be a function of an exception and its Report")
+        if stack_fetcher is not None and not callable(stack_fetcher):
+            raise TypeError("stack_fetcher must be a function that returns frames")
+        self.adapters = None if adapters is None else _adapters_in(adapters)
+        self.builds = names_in("builds", builds)
+        self.runs = names_in("runs", runs)
+        self.check_nan_inf = bool(check_nan_inf)
+        self.context = context
+        self.full = bool(full)
+        self.hide = names_in("hide", hide)
+        self.notes = bool(notes)
+        self.report = None if report is None else os.path.abspath(report)  # the program may chdir
+        self.on_report = on_report
+        self.signals = bool(signals)
+        self.rerun = bool(rerun)
+        self.stack_fetcher = stack_fetcher
+
+    def __repr__(self) -> str:
+        return f"Options({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+def _adapters_in(given: Adapters) -> tuple[str | Adapter, ...]:
+    adapters: list[str | Adapter] = []
+    for item in listed(given):
+        if isinstance(item, Adapter):
+            adapters.append(item)
+        elif isinstance(item, str):
+            adapters += names_in("adapters", item)
+        else:
+            raise TypeError(f"adapters takes names as text, and Adapter objects, not a {type(item).__name__}")
+    return tuple(adapters)

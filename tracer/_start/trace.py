@@ -1,0 +1,148 @@
+"""trace(): turns tracing on and off for the whole process."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from .. import _faults
+from .._engines import imports, monitor, registry, roster
+from .._engines.adapter import Adapter, Probe
+from .._engines.marks import arm_marks, forget_marks
+from .._reports import crashes
+from .._reports.settings import Settings, in_force, put_in_force
+from . import fetcher
+from .options import Options
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Self, Unpack
+
+    from .options import Keywords
+
+_DEFAULTS = Options()
+_active: list[trace] = []  # innermost last
+
+
+class trace:
+    """Traces all threads while it is active: use it in `with`, or call `start()` and `stop()`.
+
+    Traces nest. The probes of all are armed, and the options of the innermost are in force.
+    """
+
+    __module__ = "tracer"
+
+    def __init__(self, **options: Unpack[Keywords]) -> None:
+        self._options = Options(**options)
+        wanted = self._options.adapters
+        self._uses_defaults = wanted is None or registry.DEFAULT in wanted
+        self._marks = [*map(_builds_adapter, self._options.builds), *map(_runs_adapter, self._options.runs)]
+        self._offers = registry.choose([*(wanted or ()), *self._marks])
+
+    def start(self) -> Self:
+        if os.environ.get("TRACER") == "0":
+            return self
+        with monitor.lock:
+            if not _active:
+                monitor.open_tool()
+                arm_marks()
+            _active.append(self)
+            _update()
+        return self
+
+    def stop(self) -> None:
+        """Does nothing if this trace is not active."""
+        with monitor.lock:
+            if self not in _active:
+                return
+            self._warn_of_mistyped_modules()
+            del _active[len(_active) - 1 - _active[::-1].index(self)]
+            _update()
+            if not _active:
+                forget_marks()
+                monitor.close_tool()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _warn_of_mistyped_modules(self) -> None:
+        """Known only at the end: until then the program may still add the module's folder to its path."""
+        for adapter in self._marks:
+            for module in roster.armed[adapter].missing_modules():
+                if not _exists(module):
+                    _faults.warn_once(f"{adapter.name} had no effect: there is no module named {module!r}")
+
+
+def register(adapter: Adapter) -> Adapter:
+    """Adds an adapter to the built-in ones, in place of any that was registered under its name."""
+    if not isinstance(adapter, Adapter):
+        raise TypeError(f"register takes a tracer.Adapter, not a {type(adapter).__name__}")
+    with monitor.lock:
+        registry.registered[adapter.name] = adapter
+        _update()
+    return adapter
+
+
+@atexit.register
+def _at_exit() -> None:
+    """Left on, a trace would keep `on_report`, and so the program's globals, from being finalised."""
+    for active in _active[::-1]:
+        active.stop()
+
+
+def _update() -> None:
+    offers = [offer for active in _active for offer in active._offers]
+    if any(active._uses_defaults for active in _active):
+        offers = registry.offered() + offers
+    _swap_settings()  # first, since an adapter may read the options as it starts
+    roster.arm_only(offers, _swap_settings)
+    _swap_settings()
+    fetcher.update()
+
+
+def _swap_settings() -> None:
+    options = _active[-1]._options if _active else _DEFAULTS
+    view = roster.view(options.hide, options.full, options.context)
+    put_in_force(Settings(options, view, roster.control_flow(), is_tracing=bool(_active)))
+    _update_crash_handler()
+    imports.cancel(__name__)
+    if _active and options.signals:
+        for package in view.owners.engines | view.owners.installed_engines:
+            if not imports.is_loaded(package):
+                imports.when_imported(__name__, package, _update_crash_handler)
+
+
+def _update_crash_handler() -> None:
+    with monitor.lock:
+        crashes.update(in_force())
+
+
+def _builds_adapter(target: str) -> Adapter:
+    return Adapter(f"--builds {target}", [Probe(target, builds=True)], packages=target.partition(":")[0])
+
+
+def _runs_adapter(text: str) -> Adapter:
+    target, _, argument = text.rpartition(":")
+    if text.count(":") != 2 or not argument.isidentifier():
+        raise ValueError(f"{text!r} is not of the form MODULE:NAME:ARG, such as jobs.queue:Queue.start:job")
+    return Adapter(f"--runs {text}", [Probe(target, runs=argument)], packages=target.partition(":")[0])
+
+
+def _exists(module: str) -> bool:
+    """As far as can be told without importing a package."""
+    from importlib.util import find_spec
+
+    parent = module.rpartition(".")[0]
+    if parent and parent not in sys.modules:
+        return _exists(parent)
+    try:
+        return module in sys.modules or find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+_swap_settings()
