@@ -10,9 +10,9 @@ from ._control_flow import cond, while_loop
 from ._draw import draw
 from ._functions import function, interface
 from ._inputs import apply, asarray, placeholder
-from ._nan_check import unchecked
 from ._reader import EndOfData, reader
-from ._run import run
+from .runtime.nan_check import unchecked
+from .runtime.run import run
 from .storage import load, save
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from opcode import EXTENDED_ARG, opmap
@@ -10,12 +11,16 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-import tracer
-
-from . import _build, _dispatch
-from ._catalog import KERNELS
-from ._graph import Node
-from ._refusals import Refusal
+from .graph.handle import Handle
+from .graph.nodes import Kernel, Node, Result
+from .graph.trees import Structure, unflatten
+from .numpy_ops.catalog import KERNELS
+from .numpy_ops.dispatch import ELEMENTWISE, function_node, ufunc_node
+from .numpy_ops.operands import item_node, operand, pure_node
+from .numpy_ops.refusals import Refusal
+from .numpy_ops.results import Count, Layout, Several, layout_of
+from .runtime.run import run
+from .storage import from_bytes, to_bytes
 
 type _Binary = Callable[[Array, Any], Array]
 
@@ -33,7 +38,7 @@ def _binary(name: str) -> _Binary:
     kernel = KERNELS[f"operator.{name}"]
 
     def build(self: Array, other: Any) -> Array:
-        return Array(Node(kernel, (self._node, _build.operand(other))))
+        return Array(Node(kernel, (self._node, operand(other))))
 
     return build
 
@@ -42,7 +47,7 @@ def _binary_and_reflected(name: str) -> tuple[_Binary, _Binary]:
     kernel = KERNELS[f"operator.{name}"]
 
     def build(self: Array, other: Any) -> Array:
-        return Array(Node(kernel, (_build.operand(other), self._node)))
+        return Array(Node(kernel, (operand(other), self._node)))
 
     return _binary(name), build
 
@@ -51,14 +56,14 @@ def _method(name: str) -> Callable[..., Array]:
     key = f"method.{name}"
 
     def build(*args: Any, **kwargs: Any) -> Any:
-        return _build.returned(_build.pure_node(key, args, kwargs))
+        return _returned(pure_node(key, args, kwargs))
 
     return build
 
 
 def _attribute(name: str) -> property:
     kernel = KERNELS[f"attribute.{name}"]
-    return property(lambda self: _build.returned(Node(kernel, (self._node,))))
+    return property(lambda self: _returned(Node(kernel, (self._node,))))
 
 
 def _refused(subject: str, why: Refusal) -> Callable[..., NoReturn]:
@@ -68,18 +73,10 @@ def _refused(subject: str, why: Refusal) -> Callable[..., NoReturn]:
     return refuse
 
 
-class Array:
+class Array(Handle):
     """A value that is computed later. Operators, methods and NumPy functions on it build more of them."""
 
-    __slots__ = ("_node", "_plans")
-
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._plans: Any = None
-
-    @property
-    def __tracer_origin__(self) -> tracer.Origin | None:
-        return tracer.origin_of(self._node)
+    __slots__ = ()
 
     def compute(
         self,
@@ -90,9 +87,7 @@ class Array:
         check_nan_inf: bool | None = None,
     ) -> Any:
         """Run the ops that this array needs, and return its value. See `executor.run`."""
-        from . import _run  # which imports this module
-
-        return _run.run(self, feed, inline=inline, optimize=optimize, check_nan_inf=check_nan_inf)
+        return run(self, feed, inline=inline, optimize=optimize, check_nan_inf=check_nan_inf)
 
     def __repr__(self) -> str:
         # Where NumPy drops a refusal for its own message, as in np.zeros(x.shape), it quotes this.
@@ -105,8 +100,6 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without origins, since tracing must not change a pickle, and without recursion."""
-        from .storage import from_bytes, to_bytes  # which imports this module
-
         return from_bytes, (to_bytes(self),)
 
     def __copy__(self) -> Self:
@@ -116,12 +109,14 @@ class Array:
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        return _dispatch.call_ufunc(ufunc, method, inputs, kwargs)
+        if method == "__call__" and not kwargs and ufunc in ELEMENTWISE:  # the hot path: nothing to check
+            return Array(Node(ELEMENTWISE[ufunc], tuple(map(operand, inputs))))
+        return _returned(ufunc_node(ufunc, method, inputs, kwargs))
 
     def __array_function__(
         self, function: Callable[..., Any], types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        return _dispatch.call_function(function, args, kwargs)
+        return _returned(function_node(function, args, kwargs))
 
     def __iter__(self) -> Iterator[Array]:
         return self._iterate_for(sys._getframe(1))
@@ -161,13 +156,13 @@ class Array:
     __invert__ = _unary("invert")
 
     def __divmod__(self, other: Any) -> Any:
-        return _build.returned(_build.pure_node("operator.divmod", (self, other), {}))
+        return _returned(pure_node("operator.divmod", (self, other), {}))
 
     def __rdivmod__(self, other: Any) -> Any:
-        return _build.returned(_build.pure_node("operator.divmod", (other, self), {}))
+        return _returned(pure_node("operator.divmod", (other, self), {}))
 
     def __round__(self, ndigits: Any = None) -> Array:
-        return Array(_build.pure_node("operator.round", (self, ndigits), {}))
+        return Array(pure_node("operator.round", (self, ndigits), {}))
 
     @property
     def dtype(self) -> Array:
@@ -279,8 +274,23 @@ class Unpackable(Array):
         if count is None:
             return super()._iterate_for(caller)
         checked = Node(KERNELS["unpack"], (self._node, count))
-        return iter([Array(_build.item_node(checked, index)) for index in range(count)])
+        return iter([Array(item_node(checked, index)) for index in range(count)])
 
 
-def is_deferred(value: object) -> bool:
-    return isinstance(value, Array)
+def _returned(node: Node) -> Any:
+    """What the program gets for a call: an Array, or NumPy's container with one for each result."""
+    assert isinstance(node.op, Kernel)
+    return _laid_out(node, layout_of(node.op, node.args))
+
+
+def _laid_out(node: Node, layout: Layout) -> Any:
+    if layout is Count.ONE:
+        return Array(node)
+    if isinstance(layout, Several):
+        return layout.container([_laid_out(item_node(node, i), item) for i, item in enumerate(layout.items)])
+    return Unpackable(node)
+
+
+def result_arrays(node: Node, structure: Structure) -> Any:
+    """What the program gets for a node that runs bodies: their containers, with an Array for each result."""
+    return unflatten(structure, (Array(Node(Result(index), (node,))) for index in itertools.count()))

@@ -7,22 +7,24 @@ from typing import Any
 
 import tracer
 
-from ._bodies import build_body, is_array, nodes_of, results_of
-from ._graph import Control, Node
-from ._trees import Branch, Structure, flatten, outline, unflatten
+from ._array import Array, result_arrays
+from .graph.bodies import build_body
+from .graph.handle import is_array, nodes_of
+from .graph.nodes import Control, Node
+from .graph.trees import Branch, Structure, flatten, outline, unflatten
 
 
 def cond(test: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *args: Any) -> Any:
     """`if_true(*args) if test else if_false(*args)`, deferred. Only the branch that is taken runs."""
     arrays: list[Any] = []
     arguments = flatten((args, {}), is_array, arrays)
-    true_body, results = build_body(if_true, arguments, _is_value)
-    false_body, false_results = build_body(if_false, arguments, _is_value)
+    true_body, results = build_body(if_true, arguments, _is_value, Array)
+    false_body, false_results = build_body(if_false, arguments, _is_value, Array)
     node = Node(Control("cond", (true_body, false_body)), tuple(nodes_of([test, *arrays])))
     false_body.results = _fitted(
         node, false_body.results, false_results, results, "if_false", "if_true returns"
     )
-    return results_of(node, results)
+    return result_arrays(node, results)
 
 
 def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
@@ -30,12 +32,12 @@ def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], state: An
     values: list[Any] = []
     structure = flatten(state, _is_value, values)
     arguments = flatten(((state,), {}), _is_value, [])
-    test_body, verdict = build_body(test, arguments, _is_value)
-    loop_body, results = build_body(body, arguments, _is_value)
+    test_body, verdict = build_body(test, arguments, _is_value, Array)
+    loop_body, results = build_body(body, arguments, _is_value, Array)
     node = Node(Control("while_loop", (test_body, loop_body)), tuple(nodes_of(values)))
     _fitted(node, test_body.results, verdict, None, "the test", "it must return one")
     loop_body.results = _fitted(node, loop_body.results, results, structure, "the body", "the state is")
-    return results_of(node, structure)
+    return result_arrays(node, structure)
 
 
 def _is_value(leaf: object) -> bool:

@@ -9,10 +9,10 @@ from typing import Any
 
 import tracer
 
-from ._array import Array, is_deferred
-from ._failures import describe, failed_order
-from ._graph import Body, Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
-from ._trees import flatten
+from .graph.handle import Handle, is_deferred
+from .graph.nodes import Body, Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
+from .graph.trees import flatten
+from .runtime.failures import describe, failed_order
 
 _MOST_OPS = 60
 _FAILED = {"fillcolor": "#f4a6a0", "color": "#b3261e", "penwidth": "2"}
@@ -28,7 +28,7 @@ def draw(outputs: Any, error: BaseException | None = None) -> Any:
     the ops nearest that one, or else nearest the outputs.
     """
     graphviz = _graphviz()
-    arrays: list[Array] = []
+    arrays: list[Handle] = []
     flatten(outputs, is_deferred, arrays)
     if not arrays:
         raise TypeError(

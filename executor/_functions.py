@@ -10,10 +10,11 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from ._array import Array, Unpackable
-from ._bodies import build_body, is_array, name_of, nodes_of, recursion_error, results_of
-from ._graph import Body, Control, Interface, Node, Result
-from ._trees import Structure, flatten
+from ._array import Array, Unpackable, result_arrays
+from .graph.bodies import build_body, name_of, recursion_error
+from .graph.handle import is_array, nodes_of
+from .graph.nodes import Body, Control, Interface, Node, Result
+from .graph.trees import Structure, flatten
 
 type _Bodies = dict[Structure, tuple[Body, Structure]]
 
@@ -69,7 +70,7 @@ class function:
         if arguments not in bodies:
             bodies.setdefault(arguments, self._build(own, arguments, id(bodies)))
         body, results = bodies[arguments]
-        return results_of(Node(Control("call", (body,)), tuple(nodes_of(arrays))), results)
+        return result_arrays(Node(Control("call", (body,)), tuple(nodes_of(arrays))), results)
 
     def _build(self, own: tuple[Any, ...], arguments: Structure, instance: int) -> tuple[Body, Structure]:
         key, building = (self, instance, arguments), _building.keys
@@ -78,7 +79,7 @@ class function:
         building.append(key)
         try:
             return build_body(
-                MethodType(self._function, *own) if own else self._function, arguments, is_array
+                MethodType(self._function, *own) if own else self._function, arguments, is_array, Array
             )
         finally:
             building.pop()
@@ -95,6 +96,7 @@ def interface(name: str) -> Callable[..., Array]:
     def call(*args: Any, **kwargs: Any) -> Array:
         arrays: list[Any] = []
         arguments = flatten((args, kwargs), is_array, arrays)
-        return Unpackable(Node(Result(0), (Node(Interface(name, arguments), tuple(nodes_of(arrays))),)))
+        node = Node(Interface(name, arguments, Array), tuple(nodes_of(arrays)))
+        return Unpackable(Node(Result(0), (node,)))
 
     return call

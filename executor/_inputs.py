@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from . import _build
 from ._array import Array
-from ._catalog import kernel_for
-from ._graph import Data, Node, Placeholder
+from .graph.nodes import Data, Node, Placeholder
+from .numpy_ops.catalog import kernel_for
+from .numpy_ops.operands import operand, python_node
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -23,7 +23,7 @@ def asarray(x: Any) -> Array:
         return x
     if hasattr(type(x), "__array_function__") and not isinstance(x, np.generic):
         return Array(Node(Data(x)))
-    value = _build.operand(x)
+    value = operand(x)
     if isinstance(value, Node):
         return Array(Node(kernel_for("numpy.asarray"), (value,)))
     constant = np.asarray(x).copy(order="K")  # a buffer or a Series would share its memory
@@ -59,4 +59,4 @@ def apply(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Array:
     if not callable(fn):
         raise TypeError(f"apply needs a function first, not {type(fn).__name__}: write apply(fn, x)")
     name = getattr(fn, "__name__", None)  # never a repr, which may hold values
-    return Array(_build.python_node(name if isinstance(name, str) else type(fn).__name__, fn, args, kwargs))
+    return Array(python_node(name if isinstance(name, str) else type(fn).__name__, fn, args, kwargs))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._array import Array
-from ._graph import Kernel, Node
+from .graph.nodes import Kernel, Node
 
 _END = object()
 

@@ -1,22 +1,4 @@
-"""Rewrites of a program. None changes a value, which op fails first, or that op's origin."""
+"""Lowers a graph to a program, and rewrites it.
 
-from __future__ import annotations
-
-from .._program import Program, everywhere
-from .common_subexpressions import merge_common_subexpressions
-from .constant_folding import fold_constants
-from .dead_code import remove_dead_code
-from .fusion import find_fusable_groups
-from .inlining import inline_calls
-
-
-def prepare(program: Program, *, inline: bool, optimize: bool) -> Program:
-    # First, or a live op could be merged into a dead one and be blamed on its line.
-    program = remove_dead_code(program)
-    if inline:
-        program = everywhere(inline_calls, program)
-    if optimize:
-        program = everywhere(fold_constants, program)
-        program = everywhere(merge_common_subexpressions, program)
-        program = everywhere(find_fusable_groups, remove_dead_code(program))
-    return program
+No pass changes a value, which op fails first, or that op's origin.
+"""

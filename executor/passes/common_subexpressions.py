@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from .._graph import Data, Result
-from .._program import Program, Step, pure_kernel, rewrite
-from .._trees import Static
+from ..graph.nodes import Data, Result
+from ..graph.trees import Static
 from .exposure import exposed_steps
+from .program import Program, Step, pure_kernel, rewrite
 
 
 def merge_common_subexpressions(program: Program) -> Program:

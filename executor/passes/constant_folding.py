@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import Kernel
-from .._program import Program, Step, pure_kernel, rewrite, substitute
+from ..graph.nodes import Kernel
 from .exposure import exposed_steps
+from .program import Program, Step, pure_kernel, rewrite, substitute
 
 _LARGEST = 1 << 16  # elements: the plan keeps the result, and its branch may never be taken
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._graph import Result
-from .._program import Invoke, Program, Step, substitute
+from ..graph.nodes import Result
+from .program import Invoke, Program, Step, substitute
 
 type _Done = dict[tuple[Program, frozenset[int]], tuple[Program, set[int]]]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .._program import Program, Step, pure_kernel
+from .program import Program, Step, pure_kernel
 
 
 def exposed_steps(program: Program, handed_out: Iterable[Any] = ()) -> set[Step]:

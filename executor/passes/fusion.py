@@ -1,10 +1,10 @@
-"""Finds runs of elementwise steps. Nothing is reordered. `_blocks.py` runs a group on large arrays."""
+"""Finds runs of elementwise steps. Nothing is reordered. `runtime/blocks.py` runs the groups."""
 
 from __future__ import annotations
 
 from itertools import groupby
 
-from .._program import Program, Step, pure_kernel
+from .program import Program, Step, pure_kernel
 
 _LONGEST = 64  # a failure replays its group, and each step may need a buffer in the cache
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import tracer
 
-from .._graph import Result
-from .._program import Invoke, Program, Step, rewrite, substitute
+from ..graph.nodes import Result
+from .program import Invoke, Program, Step, rewrite, substitute
 
 
 class _Inlined(list[Any]):

@@ -68,12 +68,15 @@ def to_bytes(outputs: Any) -> bytes:
 
 
 def from_bytes(data: bytes) -> Any:
+    """Pickles name this function, so it cannot move."""
     return _read(io.BytesIO(data), "a pickled Array")
 
 
 def _read(file: io.BufferedIOBase, name: str) -> Any:
+    from .._array import Array  # late: an Array pickles through this module, and is unpickled by it
+
     try:
-        return decode(*container.read(file))
+        return decode(*container.read(file), wrap=Array)
     except container.Unreadable as error:
         raise ValueError(f"cannot load {name}: {error}") from None
     except _MALFORMED as error:

@@ -6,10 +6,23 @@ from typing import Any
 
 import tracer
 
-from .._array import Array
-from .._catalog import KERNELS, check_pure, kernel_for
-from .._graph import Body, Control, Data, Interface, Kernel, Node, Op, Parameter, Placeholder, Result, Scope
-from .._trees import Structure, flatten, unflatten
+from ..graph.nodes import (
+    Body,
+    Control,
+    Data,
+    Interface,
+    Kernel,
+    Node,
+    Op,
+    Parameter,
+    Placeholder,
+    Result,
+    Scope,
+    Wrap,
+)
+from ..graph.trees import Structure, flatten, unflatten
+from ..numpy_ops.catalog import KERNELS, kernel_for
+from ..numpy_ops.purity import check_pure
 from .container import Unreadable
 from .encode import FRAME_FIELDS
 from .literals import Hole, Reader
@@ -17,14 +30,14 @@ from .literals import Hole, Reader
 _BODY_COUNTS = {"call": 1, "cond": 2, "while_loop": 2}
 
 
-def decode(graph: dict[str, Any], data: bytes) -> Any:
+def decode(graph: dict[str, Any], data: bytes, wrap: Wrap) -> Any:
     reader = Reader(graph["arrays"], data)
     literals = [reader.decode(row) for row in graph["literals"]]
     frames = [_frame(row, graph["files"]) for row in graph["frames"]]
     origins = [tracer.Origin.from_frames(frames[index] for index in row) for row in graph["origins"]]
     bodies = [Body(str(name)) for name, *_ in graph["bodies"]]
     sites = [
-        (_op(op, reader, bodies), _at(origins, origin), Scope(_at(bodies, body), bool(checked)))
+        (_op(op, reader, bodies, wrap), _at(origins, origin), Scope(_at(bodies, body), bool(checked)))
         for op, origin, body, checked in graph["sites"]
     ]
     nodes: list[Node] = []
@@ -46,7 +59,7 @@ def decode(graph: dict[str, Any], data: bytes) -> Any:
     structure, count = _structure(reader.decode(graph["structure"]))
     if count != len(graph["outputs"]):
         raise ValueError("the outputs do not fit their containers")
-    return unflatten(structure, iter([Array(nodes[index]) for index in graph["outputs"]]))
+    return unflatten(structure, iter([wrap(nodes[index]) for index in graph["outputs"]]))
 
 
 def _at[Item](items: list[Item], index: int | None) -> Item | None:
@@ -64,7 +77,7 @@ def _structure(tree: Any) -> tuple[Structure, int]:
     return flatten(tree, lambda leaf: leaf is Hole, holes), len(holes)
 
 
-def _op(row: Any, reader: Reader, bodies: list[Body]) -> Op:
+def _op(row: Any, reader: Reader, bodies: list[Body], wrap: Wrap) -> Op:
     match row:
         case ["kernel", str(key), list(keywords)]:
             if key not in KERNELS:
@@ -77,7 +90,8 @@ def _op(row: Any, reader: Reader, bodies: list[Body]) -> Op:
         case ["parameter", str(name)]:
             return Parameter(name)
         case ["interface", str(name), arguments]:
-            return Interface(name, _structure(reader.decode(arguments))[0])
+            structure, _ = _structure(reader.decode(arguments))
+            return Interface(name, structure, wrap)
         case ["result", int(index)]:
             return Result(index)
         case [str(name), *indexes] if _BODY_COUNTS.get(name) == len(indexes):

@@ -9,8 +9,8 @@ from typing import Any
 
 import tracer
 
-from .._array import Array, is_deferred
-from .._graph import (
+from ..graph.handle import Handle, is_deferred
+from ..graph.nodes import (
     Body,
     Control,
     Data,
@@ -23,7 +23,7 @@ from .._graph import (
     Result,
     reachable,
 )
-from .._trees import flatten, unflatten
+from ..graph.trees import flatten, unflatten
 from .literals import Hole, Writer
 
 FRAME_FIELDS = ("lineno", "name", "end_lineno", "colno", "end_colno", "source")
@@ -32,7 +32,7 @@ FRAME_FIELDS = ("lineno", "name", "end_lineno", "colno", "end_colno", "source")
 def encode(
     outputs: Any, *, origins: bool, root: str | os.PathLike[str] | None
 ) -> tuple[dict[str, Any], list[memoryview]]:
-    arrays: list[Array] = []
+    arrays: list[Handle] = []
     structure = flatten(outputs, is_deferred, arrays)
     if not arrays:
         raise TypeError(

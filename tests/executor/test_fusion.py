@@ -11,7 +11,7 @@ import pytest
 
 import executor
 import tracer
-from executor._blocks import SMALLEST
+from executor.runtime.blocks import SMALLEST
 from tests.support import blamed_line, caught, note_of
 
 SIZE = 1_000_003

@@ -8,7 +8,7 @@ import pytest
 import executor
 import tracer
 from executor import asarray
-from executor._blocks import SMALLEST
+from executor.runtime.blocks import SMALLEST
 from tests.support import blamed_line, caught, lines_of, note_of, run_python, write_source
 
 pytestmark = pytest.mark.usefixtures("traced")

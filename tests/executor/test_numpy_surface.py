@@ -13,8 +13,8 @@ from numpy.testing import overrides
 
 import executor
 from executor import Array, apply, asarray, placeholder
-from executor._catalog import KERNELS, KEY_OF, UFUNC_METHODS, kernel_for
-from executor._graph import Node
+from executor.graph.nodes import Node
+from executor.numpy_ops.catalog import KERNELS, KEY_OF, UFUNC_METHODS, kernel_for
 
 SAMPLES = {
     "v": np.array([0.5, 2.0, 1.5, 3.0]),

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from executor import apply, asarray, placeholder
-from executor._catalog import KERNELS, check_pure, kernel_for
-from executor._graph import Kernel
+from executor.graph.nodes import Kernel
+from executor.numpy_ops.catalog import KERNELS, kernel_for
+from executor.numpy_ops.purity import check_pure
 
 WAYS_OUT = {
     r"x\.shape\[0\]": "len(x); list(x); a, b = x; a, *b = x.shape; [*x.shape]; for a in x.shape: pass",

@@ -11,7 +11,7 @@ import pytest
 
 import executor
 import tracer
-from executor import _run
+from executor.runtime.run import _MOST_PLANS
 from tests.support import ROOT, blamed_line, caught, lines_of, note_of, run_python, write_source
 
 both_ways = pytest.mark.parametrize("inline", [True, False])
@@ -148,10 +148,10 @@ def test_graph_that_runs_again_is_not_planned_again():
 
 def test_plans_are_few_and_are_freed_with_their_output():
     result = executor.interface("f")(ones(1))
-    for n in range(_run._MOST_PLANS + 5):
+    for n in range(_MOST_PLANS + 5):
         assert result.compute({"f": lambda x, n=n: x + n}) == n + 1
     references = [weakref.ref(plan) for plan in plans_of(result)]
-    assert len(references) == _run._MOST_PLANS
+    assert len(references) == _MOST_PLANS
     del result
     gc.collect()
     assert not any(reference() for reference in references)

@@ -14,8 +14,8 @@ import pytest
 import executor
 import tracer
 from executor import asarray, placeholder
-from executor._catalog import KERNELS, kernel_for
-from executor._graph import Node
+from executor.graph.nodes import Node
+from executor.numpy_ops.catalog import KERNELS, kernel_for
 from tests.support import blamed_line, caught, note_of, run_python, write_source
 
 HEADER = struct.Struct("<12sIQQI")

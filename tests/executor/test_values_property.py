@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import executor
-from executor._blocks import SMALLEST, Group
+from executor.runtime.blocks import SMALLEST, Group
 
 SEEDS = range(*map(int, os.environ.get("OP_TRACER_SEEDS", "0:100").split(":")))
 SEEDS_IN_A_TEST = 50

@@ -9,7 +9,7 @@ import pytest
 
 import executor
 import tracer
-from executor._blocks import SMALLEST
+from executor.runtime.blocks import SMALLEST
 from tests.support import blamed_line, caught, run_python, write_source
 
 pytestmark = pytest.mark.usefixtures("traced")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ._call import Call
-from ._graph import Kernel
-from ._refusals import Refusal
+from ..graph.nodes import Kernel
+from .call import Call
+from .refusals import Refusal
 
 # Where `out` stands among the positional arguments; the array of a method is argument 0. The table is
 # written out because older NumPy has no signatures for what it implements in C.

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._call import Call
-from ._graph import Kernel, Node
+from ..graph.nodes import Kernel, Node
+from .call import Call
 
 
 class Count(Enum):
@@ -23,14 +23,14 @@ class Several(NamedTuple):
     container: Callable[[Iterable[Any]], Any] = tuple
 
 
-type Results = Count | Several
+type Layout = Count | Several
 
 
 def _several(count: int, container: Callable[[Iterable[Any]], Any] = tuple) -> Several:
     return Several((Count.ONE,) * count, container)
 
 
-def _one_or_tuple(count: int) -> Results:
+def _one_or_tuple(count: int) -> Layout:
     return Count.ONE if count == 1 else _several(count)
 
 
@@ -51,7 +51,7 @@ def _static(call: Call, position: int, name: str, default: Any = False) -> Any:
     return value
 
 
-def _split(call: Call) -> Results:
+def _split(call: Call) -> Layout:
     match call.get(1, "indices_or_sections"):
         case int() | np.integer() as sections if sections > 0:
             return _several(int(sections), list)
@@ -62,29 +62,29 @@ def _split(call: Call) -> Results:
     return Count.AT_RUN_TIME
 
 
-def _unique(call: Call) -> Results:
+def _unique(call: Call) -> Layout:
     flags = enumerate(("return_index", "return_inverse", "return_counts"), start=1)
     return _one_or_tuple(1 + sum(bool(_static(call, position, name)) for position, name in flags))
 
 
-def _polyfit(call: Call) -> Results:
+def _polyfit(call: Call) -> Layout:
     if _static(call, 4, "full"):
         return _several(5)
     return _several(2) if _static(call, 6, "cov") else Count.ONE
 
 
-def _qr(call: Call) -> Results:
+def _qr(call: Call) -> Layout:
     mode = _static(call, 1, "mode", "reduced")
     if mode == "raw":
         return _several(2)
     return Count.ONE if mode in ("r", "e", "economic") else _named_tuple_of(np.linalg.qr)
 
 
-def _svd(call: Call) -> Results:
+def _svd(call: Call) -> Layout:
     return _named_tuple_of(np.linalg.svd) if _static(call, 2, "compute_uv", True) else Count.ONE
 
 
-_FIXED: dict[str, Results] = {
+_FIXED: dict[str, Layout] = {
     "attribute.shape": Count.AT_RUN_TIME,
     "method.nonzero": Count.AT_RUN_TIME,
     "numpy.diag_indices_from": Count.AT_RUN_TIME,
@@ -104,7 +104,7 @@ _FIXED: dict[str, Results] = {
     "operator.divmod": _several(2),
 }
 
-_BY_ARGUMENTS: dict[str, Callable[[Call], Results]] = {
+_BY_ARGUMENTS: dict[str, Callable[[Call], Layout]] = {
     "numpy.array_split": _split,
     "numpy.dsplit": _split,
     "numpy.hsplit": _split,
@@ -133,7 +133,7 @@ _BY_ARGUMENTS: dict[str, Callable[[Call], Results]] = {
 }
 
 
-def results_of(kernel: Kernel, args: tuple[Any, ...]) -> Results:
+def layout_of(kernel: Kernel, args: tuple[Any, ...]) -> Layout:
     owner = getattr(kernel.function, "__self__", kernel.function)  # np.divmod.outer has two results too
     if isinstance(owner, np.ufunc):
         return _one_or_tuple(owner.nout)

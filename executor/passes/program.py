@@ -8,7 +8,7 @@ from typing import Any
 
 import tracer
 
-from ._graph import Kernel, Op
+from ..graph.nodes import Kernel, Op
 
 
 class Step:

@@ -9,11 +9,11 @@ import numpy as np
 
 import tracer
 
-from ._array import Array
-from ._failures import describe, report
-from ._graph import Data, Placeholder
-from ._nan_check import check_input
-from ._plan import Plan
+from ..graph.handle import Handle
+from ..graph.nodes import Data, Placeholder
+from .failures import describe, report
+from .nan_check import check_input
+from .plan import Plan
 
 
 def by_name(feed: Mapping[Any, Any]) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def by_name(feed: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _name(key: object) -> str:
-    if isinstance(key, Array) and isinstance(key._node.op, Placeholder):
+    if isinstance(key, Handle) and isinstance(key._node.op, Placeholder):
         return key._node.op.name
     if isinstance(key, str):
         return key
@@ -82,7 +82,7 @@ def _fed(placeholder: Placeholder, feed: Mapping[str, Any]) -> Any:
         raise ValueError(f"the feed has no value for the placeholder {name!r}{given}")
     value = feed[name]
     if type(value) is not np.ndarray:
-        if isinstance(value, Array):
+        if isinstance(value, Handle):
             raise TypeError(f"the feed for {name!r} is a deferred Array; compute it first")
         if not hasattr(value, "__array_function__"):
             value = np.asarray(value)

@@ -7,10 +7,10 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from . import _array
-from ._catalog import KERNELS, check_pure, kernel_for
-from ._graph import Kernel, Node
-from ._results import Count, Results, Several, results_of
+from ..graph.handle import Handle
+from ..graph.nodes import Kernel, Node
+from .catalog import KERNELS, kernel_for
+from .purity import check_pure
 
 _CONTAINERS = (list, tuple, dict, slice)
 _GETITEM = KERNELS["operator.getitem"]
@@ -34,7 +34,7 @@ def operand(value: Any) -> Any:
 
     Containers are copied, since the program may change them before the run. Arrays never are.
     """
-    if isinstance(value, _array.Array):
+    if isinstance(value, Handle):
         return value._node
     if not isinstance(value, _CONTAINERS):
         return value
@@ -52,7 +52,7 @@ def _pack_named_tuple(cls: Any, *items: Any) -> Any:
 
 def _python_operand(value: Any, enclosing: tuple[int, ...] = ()) -> Any:
     """Like `operand`, for Python code: whatever holds no Array stays the very object that was given."""
-    if isinstance(value, _array.Array):
+    if isinstance(value, Handle):
         return value._node
     if not isinstance(value, _CONTAINERS) or id(value) in enclosing:  # a container may hold itself
         return value
@@ -82,15 +82,3 @@ def python_node(
 
 def item_node(node: Node, index: int) -> Node:
     return Node(_GETITEM, (node, index))
-
-
-def _wrap(node: Node, results: Results) -> Any:
-    if isinstance(results, Several):
-        return results.container([_wrap(item_node(node, i), item) for i, item in enumerate(results.items)])
-    return _array.Array(node) if results is Count.ONE else _array.Unpackable(node)
-
-
-def returned(node: Node) -> Any:
-    """What the program gets for a call: an Array, or NumPy's container with one for each result."""
-    assert isinstance(node.op, Kernel)
-    return _wrap(node, results_of(node.op, node.args))

@@ -11,14 +11,14 @@ from numpy import ndarray
 
 import tracer
 
-from ._blocks import SMALLEST
-from ._callers import GENERAL, drop_caller_frames
-from ._failures import Trail, report
-from ._feed import data_value, fed_value
-from ._graph import Data, Kernel, Placeholder, Result, is_lazy
-from ._nan_check import check_result, held_before_writing
-from ._plan import ANY, FUSED, ONE, TWO, Plan
-from ._program import Step
+from ..graph.nodes import Data, Kernel, Placeholder, Result, is_lazy
+from ..passes.program import Step
+from .blocks import SMALLEST
+from .callers import GENERAL, drop_caller_frames
+from .failures import Trail, report
+from .feed import data_value, fed_value
+from .nan_check import check_result, held_before_writing
+from .plan import ANY, FUSED, ONE, TWO, Plan
 
 
 def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, trail: Trail = ()) -> list[Any]:

@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import attrgetter
 from typing import Any, NoReturn
 
 import tracer
 
-from ._bodies import RUNAWAY_DEPTH, build_callee, recursion_error
-from ._graph import Body, Control, Data, Interface, Kernel, Node, Parameter, Placeholder
-from ._program import Invoke, Program, Step
+from ..graph.bodies import RUNAWAY_DEPTH, build_body, recursion_error
+from ..graph.handle import is_array
+from ..graph.nodes import (
+    Body,
+    Control,
+    Data,
+    Interface,
+    Kernel,
+    Node,
+    Parameter,
+    Placeholder,
+    Scope,
+    current_scope,
+)
+from ..graph.trees import unflatten
+from ..numpy_ops.operands import operand
+from .program import Invoke, Program, Step
 
 _ARGUMENT = Parameter("argument")
 
@@ -53,7 +67,7 @@ class Lowering:
         key = op.name, op.structure
         if key not in self._callee_bodies:
             try:
-                self._callee_bodies[key] = build_callee(op, self.callees[op.name])
+                self._callee_bodies[key] = _build_callee(op, self.callees[op.name])
             except Exception as error:
                 tracer.attach(error, site, label=f"interface {op.name!r}")
                 raise
@@ -156,6 +170,18 @@ class _Level:
     def _operands(self, args: Iterable[Any]) -> tuple[Any, ...]:
         lowered = self._lowered
         return tuple([lowered[arg] if type(arg) is Node else arg for arg in args])
+
+
+def _build_callee(interface: Interface, callee: Callable[..., Any]) -> Body:
+    """An interface call was built before its callee was known, so all results are packed into one."""
+    body, structure = build_body(callee, interface.structure, is_array, interface.wrap)
+    token = current_scope.set(Scope(body))
+    try:
+        results = (interface.wrap(result) if type(result) is Node else result for result in body.results)
+        body.results = [operand(unflatten(structure, results))]
+    finally:
+        current_scope.reset(token)
+    return body
 
 
 def _refuse_leak(name: str, origin: tracer.Origin | None) -> NoReturn:

@@ -15,10 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ._graph import Kernel
-from ._purity import check_pure
-
-__all__ = ["CREATORS", "KERNELS", "KEY_OF", "UFUNC_METHODS", "check_pure", "kernel_for"]
+from ..graph.nodes import Kernel
 
 
 def _names(text: str) -> list[str]:

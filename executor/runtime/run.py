@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import tracer
 
-from ._array import Array, is_deferred
-from ._execute import execute
-from ._feed import by_name, input_values, refuse_unknown_names
-from ._lower import Lowering
-from ._nan_check import without_warnings
-from ._plan import Plan, make_plan
-from ._trees import Static, flatten, unflatten
-from .passes import prepare
+from ..graph.handle import Handle, is_deferred
+from ..graph.trees import Static, flatten, unflatten
+from ..passes.lowering import Lowering
+from ..passes.pipeline import prepare
+from .execute import execute
+from .feed import by_name, input_values, refuse_unknown_names
+from .nan_check import without_warnings
+from .plan import Plan, make_plan
 
 _MOST_PLANS = 16  # for each Array
 
@@ -38,7 +38,7 @@ def run(
     `check_nan_inf` defaults to the tracer's option of that name.
     """
     feed = {} if feed is None else by_name(feed)
-    arrays: list[Array] = []
+    arrays: list[Handle] = []
     structure = flatten(outputs, is_deferred, arrays)
     if isinstance(structure, Static):
         raise TypeError(f"run takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}")
@@ -55,7 +55,7 @@ def run(
 
 
 def _prepared(
-    arrays: list[Array], feed: Mapping[str, Any], inline: bool, optimize: bool, check: bool
+    arrays: list[Handle], feed: Mapping[str, Any], inline: bool, optimize: bool, check: bool
 ) -> _Prepared:
     callees = {name: value for name, value in feed.items() if callable(value)}
     orders = [array._node.order for array in arrays]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ._failures import describe
-from ._graph import Kernel, Scope, current_scope, is_lazy
+from ..graph.nodes import Kernel, Scope, current_scope, is_lazy
+from .failures import describe
 
 type _Held = tuple[Any, Any]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from . import _array, _build
-from ._call import Call
-from ._catalog import CREATORS, KERNELS, KEY_OF
-from ._graph import Node
-from ._purity import check_no_out, runs_python
-from ._refusals import Refusal
+from ..graph.nodes import Node
+from .call import Call
+from .catalog import CREATORS, KERNELS, KEY_OF
+from .operands import holds_node, pure_node, python_node
+from .purity import check_no_out, runs_python
+from .refusals import Refusal
 
-_ELEMENTWISE = {kernel.ufunc: kernel for kernel in KERNELS.values() if kernel.function is kernel.ufunc}
+ELEMENTWISE = {kernel.ufunc: kernel for kernel in KERNELS.values() if kernel.function is kernel.ufunc}
 
 _ALWAYS_RUN_PYTHON = {np.apply_along_axis, np.apply_over_axes, np.fromfunction}
 
@@ -28,30 +28,29 @@ _REFUSED_NAMES = {
 _REFUSED = {getattr(np, name): why for why, names in _REFUSED_NAMES.items() for name in names.split()}
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def ufunc_node(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
     plain = method == "__call__"
-    if plain and not kwargs and ufunc in _ELEMENTWISE:  # the hot path, with nothing to check
-        return _array.Array(Node(_ELEMENTWISE[ufunc], tuple(map(_build.operand, inputs))))
     suffix = "" if plain else f".{method}"
     name = ufunc.__name__ + suffix
     if method == "at":
         raise Refusal.WRITES.of(f"{name}()")
     if ufunc in KEY_OF:
-        return _build.returned(_build.pure_node(KEY_OF[ufunc] + suffix, inputs, kwargs))
+        return pure_node(KEY_OF[ufunc] + suffix, inputs, kwargs)
     check_no_out(name, [kwargs.get("out")])  # NumPy has moved any positional `out` here
-    function = ufunc if plain else getattr(ufunc, method)
-    return _build.returned(_build.python_node(name, function, inputs, kwargs))
+    if plain:
+        return python_node(name, ufunc, inputs, kwargs)
+    return python_node(name, getattr(ufunc, method), inputs, kwargs)
 
 
-def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def function_node(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
     name = function.__name__
     key = KEY_OF.get(function)
     if function in _ALWAYS_RUN_PYTHON or (key and runs_python(key, Call(args, kwargs))):
-        return _array.Array(_build.python_node(name, function, args, kwargs))
+        return python_node(name, function, args, kwargs)
     if key is None:
         raise _REFUSED.get(function, Refusal.UNKNOWN).of(f"{function.__module__}.{name}()")
-    node = _build.pure_node(key, args, kwargs)
+    node = pure_node(key, args, kwargs)
     # NumPy found an Array where `operand` does not look. Left there, it would be the run's result.
-    if not _build.holds_node(node.args) and name not in CREATORS:
+    if not holds_node(node.args) and name not in CREATORS:
         raise Refusal.HIDDEN_ARRAY.of(f"{key}()")
-    return _build.returned(node)
+    return node

@@ -13,7 +13,9 @@ import numpy as np
 
 import tracer
 
-from ._trees import Structure
+from .trees import Structure
+
+type Wrap = Callable[[Node], Any]  # `Array`, which is handed down since it imports all the folders
 
 _build_order = count()
 
@@ -72,6 +74,7 @@ class Interface(Op):
 
     name: str
     structure: Structure  # of (args, kwargs)
+    wrap: Wrap  # for the arguments of that function, whose body is built only at run time
 
 
 @dataclass(frozen=True)

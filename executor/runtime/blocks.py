@@ -16,9 +16,9 @@ import numpy as np
 
 import tracer
 
-from ._graph import Kernel
-from ._nan_check import is_finite
-from ._program import Step
+from ..graph.nodes import Kernel
+from ..passes.program import Step
+from .nan_check import is_finite
 
 SMALLEST = 1 << 16  # elements; smaller arrays stay in the cache anyway
 _BLOCK_BYTES = 1 << 17

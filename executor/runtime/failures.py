@@ -10,8 +10,8 @@ import numpy as np
 
 import tracer
 
-from ._graph import Data, Kernel, Placeholder
-from ._program import Invoke, Step
+from ..graph.nodes import Data, Kernel, Placeholder
+from ..passes.program import Invoke, Step
 
 type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ._blocks import Group
-from ._callers import BINARY, GENERAL, UNARY, caller_at
-from ._graph import Kernel
-from ._program import Invoke, Program, Step
+from ..graph.nodes import Kernel
+from ..passes.program import Invoke, Program, Step
+from .blocks import Group
+from .callers import BINARY, GENERAL, UNARY, caller_at
 
 # The ways to run an instruction.
 TWO, ONE, FUSED, ANY, CONTROL = range(5)

@@ -1,0 +1,1 @@
+"""What a program builds: nodes, the bodies of graph functions, and handles on them."""

@@ -1,0 +1,1 @@
+"""Which NumPy calls can be deferred, and the nodes that they become."""

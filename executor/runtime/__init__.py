@@ -1,0 +1,1 @@
+"""Plans a program, runs it, and tells the tracer which op failed."""
