@@ -9,9 +9,8 @@ from typing import Any
 
 import tracer
 
-from .graph.handle import Handle, is_deferred
+from .graph.handle import output_nodes
 from .graph.nodes import Body, Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
-from .graph.trees import flatten
 from .runtime.failures import describe, failed_order
 
 _MOST_OPS = 60
@@ -28,16 +27,11 @@ def draw(outputs: Any, error: BaseException | None = None) -> Any:
     the ops nearest that one, or else nearest the outputs.
     """
     graphviz = _graphviz()
-    arrays: list[Handle] = []
-    flatten(outputs, is_deferred, arrays)
-    if not arrays:
-        raise TypeError(
-            f"draw takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}"
-        )
-    nodes = [node for node in reachable([array._node for array in arrays]) if type(node.op) is not Result]
+    roots, _ = output_nodes(outputs, "draw")
+    nodes = [node for node in reachable(roots) if type(node.op) is not Result]
     edges = {node: list(dict.fromkeys(_sources(node))) for node in nodes}
     failed = None if error is None else _failed_node(nodes, error)
-    shown = _nearest([failed] if failed else [_producer(array._node) for array in arrays], edges)
+    shown = _nearest([failed] if failed else [_producer(root) for root in roots], edges)
 
     picture = graphviz.Digraph(
         graph_attr={"fontname": "sans-serif", "fontsize": "11", "labeljust": "l"},

@@ -11,9 +11,9 @@ from types import MethodType
 from typing import Any
 
 from ._array import Array, Unpackable, result_arrays
-from .graph.bodies import build_body, name_of, recursion_error
+from .graph.bodies import build_body, recursion_error
 from .graph.handle import is_array, nodes_of
-from .graph.nodes import Body, Control, Interface, Node, Result
+from .graph.nodes import Body, Control, Interface, Node, Result, name_of
 from .graph.trees import Structure, flatten
 
 type _Bodies = dict[Structure, tuple[Body, Structure]]

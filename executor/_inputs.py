@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 import numpy as np
 
 from ._array import Array
-from .graph.nodes import Data, Node, Placeholder
+from .graph.nodes import Data, Node, Placeholder, name_of
 from .numpy_ops.catalog import kernel_for
 from .numpy_ops.operands import operand, python_node
 
@@ -58,5 +58,4 @@ def apply(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Array:
     """Defer `fn(*args, **kwargs)`. It gets values in place of Arrays, also in lists, tuples and dicts."""
     if not callable(fn):
         raise TypeError(f"apply needs a function first, not {type(fn).__name__}: write apply(fn, x)")
-    name = getattr(fn, "__name__", None)  # never a repr, which may hold values
-    return Array(python_node(name if isinstance(name, str) else type(fn).__name__, fn, args, kwargs))
+    return Array(python_node(name_of(fn), fn, args, kwargs))

@@ -8,15 +8,11 @@ from typing import Any
 import tracer
 
 from .handle import nodes_of
-from .nodes import Body, Node, Parameter, Scope, Wrap, current_scope
+from .nodes import Body, Node, Parameter, Scope, Wrap, current_scope, name_of
 from .trees import Structure, flatten, unflatten
 
 # With fewer bodies than this inside each other, a RecursionError is the fault of some other code.
 RUNAWAY_DEPTH = 30
-
-
-def name_of(function: object) -> str:
-    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def build_body(

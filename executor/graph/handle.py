@@ -10,6 +10,7 @@ import numpy as np
 import tracer
 
 from .nodes import Node
+from .trees import Structure, flatten
 
 
 class Handle:
@@ -36,3 +37,14 @@ def is_array(value: object) -> bool:
 
 def nodes_of(values: Iterable[Any]) -> list[Any]:
     return [value._node if isinstance(value, Handle) else value for value in values]
+
+
+def output_nodes(outputs: Any, taker: str) -> tuple[list[Node], Structure]:
+    """The nodes of the Arrays that the function `taker` was given, and their containers."""
+    handles: list[Handle] = []
+    structure = flatten(outputs, is_deferred, handles)
+    if not handles:
+        raise TypeError(
+            f"{taker} takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}"
+        )
+    return nodes_of(handles), structure

@@ -124,6 +124,14 @@ class Node:
         return None if type(self.op) is Placeholder else self.scope.body
 
 
+def name_of(function: object) -> str:
+    """For an op or a body. Never a repr, which may hold values."""
+    name = getattr(function, "__name__", None)
+    if isinstance(name, str):
+        return name
+    return type(function).__name__
+
+
 def is_lazy(value: object) -> bool:
     """A Dask array, on which an op only builds more work."""
     return hasattr(type(value), "__dask_graph__")

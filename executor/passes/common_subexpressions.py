@@ -12,11 +12,10 @@ from .program import Program, Step, pure_kernel, rewrite
 
 def merge_common_subexpressions(program: Program) -> Program:
     exposed = exposed_steps(program, program.results)
-    originals = iter(program.steps)
     seen: dict[Hashable, Step] = {}
 
-    def rule(step: Step, steps: list[Step]) -> Step:
-        original, kernel = next(originals), pure_kernel(step)
+    def rule(step: Step, original: Step, steps: list[Step]) -> Step:
+        kernel = pure_kernel(step)
         if kernel is None and type(step.op) not in (Result, Data):
             seen.clear()  # Python code may write into any array
         elif kernel is not None and original not in exposed:

@@ -21,10 +21,10 @@ def fold_constants(program: Program) -> Program:
     if not any(type(step.op) is Kernel and step.op.key == "constant" for step in program.steps):
         return program
     known: dict[Step, Any] = {}
-    exposed, originals = exposed_steps(program), iter(program.steps)
+    exposed = exposed_steps(program)
 
-    def rule(step: Step, steps: list[Step]) -> Step:
-        original, kernel = next(originals), pure_kernel(step)
+    def rule(step: Step, original: Step, steps: list[Step]) -> Step:
+        kernel = pure_kernel(step)
         # Only an op that makes a fresh result may see a shared value; others could hand it out.
         if kernel is not None and kernel.fresh:
             constant = kernel.key == "constant" or all(_is_known(arg, known) for arg in step.args)

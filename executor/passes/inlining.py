@@ -15,7 +15,7 @@ class _Inlined(list[Any]):
 
 
 def inline_calls(program: Program) -> Program:
-    def rule(step: Step, steps: list[Step]) -> Any:
+    def rule(step: Step, original: Step, steps: list[Step]) -> Any:
         op = step.op
         if type(op) is Invoke and op.name == "call":
             return _copy_body(step, op.programs[0], steps)

@@ -58,18 +58,23 @@ def substitute(args: Iterable[Any], replacements: dict[Step, Any]) -> tuple[Any,
     return tuple([replacements.get(arg, arg) if type(arg) is Step else arg for arg in args])
 
 
-def rewrite(program: Program, rule: Callable[[Step, list[Step]], Any]) -> Program:
-    """Calls `rule(step, steps)` in order. It adds what should run to `steps`, and returns the value."""
+def rewrite(program: Program, rule: Callable[[Step, Step, list[Step]], Any]) -> Program:
+    """Calls `rule(step, original, steps)` in order. It adds what should run to `steps`, and gives a value.
+
+    `step` is `original` with its arguments rewritten.
+    """
     steps: list[Step] = []
     replacements: dict[Step, Any] = {}
-    for old in program.steps:
-        step = old
-        for arg in old.args if replacements else ():
-            if type(arg) is Step and arg in replacements:
-                step = old.with_args(substitute(old.args, replacements))
-                break
-        if (value := rule(step, steps)) is not old:
-            replacements[old] = value
+    for original in program.steps:
+        step = original
+        if replacements:
+            for arg in original.args:
+                if type(arg) is Step and arg in replacements:
+                    step = original.with_args(substitute(original.args, replacements))
+                    break
+        value = rule(step, original, steps)
+        if value is not original:
+            replacements[original] = value
     return Program(program.inputs, steps, list(substitute(program.results, replacements)))
 
 
@@ -77,7 +82,7 @@ def everywhere(transform: Callable[[Program], Program], program: Program) -> Pro
     """Applies a pass to a program and to all that it invokes, innermost first and each once."""
     done: dict[Program, Program] = {}
 
-    def descend(step: Step, steps: list[Step]) -> Step:
+    def descend(step: Step, original: Step, steps: list[Step]) -> Step:
         if type(step.op) is Invoke:
             op = Invoke(step.op.name, tuple([visit(inner) for inner in step.op.programs]))
             step = Step(op, step.args, step.origin, step.checked, step.order)

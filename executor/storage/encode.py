@@ -9,7 +9,7 @@ from typing import Any
 
 import tracer
 
-from ..graph.handle import Handle, is_deferred
+from ..graph.handle import output_nodes
 from ..graph.nodes import (
     Body,
     Control,
@@ -23,7 +23,7 @@ from ..graph.nodes import (
     Result,
     reachable,
 )
-from ..graph.trees import flatten, unflatten
+from ..graph.trees import unflatten
 from .literals import Hole, Writer
 
 FRAME_FIELDS = ("lineno", "name", "end_lineno", "colno", "end_colno", "source")
@@ -32,18 +32,13 @@ FRAME_FIELDS = ("lineno", "name", "end_lineno", "colno", "end_colno", "source")
 def encode(
     outputs: Any, *, origins: bool, root: str | os.PathLike[str] | None
 ) -> tuple[dict[str, Any], list[memoryview]]:
-    arrays: list[Handle] = []
-    structure = flatten(outputs, is_deferred, arrays)
-    if not arrays:
-        raise TypeError(
-            f"save takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}"
-        )
+    roots, structure = output_nodes(outputs, "save")
     encoder = _Encoder(origins, root)
-    nodes = [encoder.node(node) for node in reachable([array._node for array in arrays])]
+    nodes = [encoder.node(node) for node in reachable(roots)]
     graph = {
         "nodes": nodes,
         "bodies": [encoder.body(body) for body in encoder.bodies],
-        "outputs": [encoder.reference(array._node) for array in arrays],
+        "outputs": [encoder.reference(root) for root in roots],
         "structure": encoder.writer.encode(unflatten(structure, repeat(Hole))),
         "arrays": encoder.writer.table,
     }
