@@ -267,7 +267,9 @@ class Unpackable(Array):
 
     def __getitem__(self, index: Any) -> Array:
         item = super().__getitem__(index)
-        return Unpackable(item._node) if isinstance(index, slice) else item
+        if isinstance(index, slice):
+            return Unpackable(item._node)
+        return item
 
     def _iterate_for(self, caller: FrameType) -> Iterator[Array]:
         count = _targets_being_unpacked(caller)

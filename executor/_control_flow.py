@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tracer
@@ -60,8 +60,10 @@ def _reordered(tree: Any, like: Structure) -> Any:
     kind = type(tree)
     if not isinstance(like, Branch) or kind != like.kind or len(tree) != len(like.children):
         return tree
-    places = range(len(tree)) if like.keys is None else [key.value for key in like.keys]
-    if like.keys is not None and tree.keys() != set(places):
-        return tree
+    places: Sequence[Any] = range(len(tree))
+    if like.keys is not None:
+        places = [key.value for key in like.keys]
+        if tree.keys() != set(places):
+            return tree
     children = [_reordered(tree[place], child) for place, child in zip(places, like.children, strict=True)]
     return unflatten(Branch(like.kind, like.keys, (None,) * len(children)), iter(children))

@@ -10,7 +10,7 @@ from typing import Any
 import tracer
 
 from .graph.handle import output_nodes
-from .graph.nodes import Body, Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
+from .graph.nodes import Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
 from .runtime.failures import describe, failed_order
 
 _MOST_OPS = 60
@@ -30,8 +30,12 @@ def draw(outputs: Any, error: BaseException | None = None) -> Any:
     roots, _ = output_nodes(outputs, "draw")
     nodes = [node for node in reachable(roots) if type(node.op) is not Result]
     edges = {node: list(dict.fromkeys(_sources(node))) for node in nodes}
-    failed = None if error is None else _failed_node(nodes, error)
-    shown = _nearest([failed] if failed else [_producer(root) for root in roots], edges)
+    if error is None:
+        failed = None
+        shown = _nearest([_producer(root) for root in roots], edges)
+    else:
+        failed = _failed_node(nodes, error)
+        shown = _nearest([failed], edges)
 
     picture = graphviz.Digraph(
         graph_attr={"fontname": "sans-serif", "fontsize": "11", "labeljust": "l"},
@@ -44,10 +48,13 @@ def draw(outputs: Any, error: BaseException | None = None) -> Any:
         if body is not None:
             part.attr(label=_label([body.name]), style="rounded,filled", fillcolor="#eef3f8", color="#8aa4bd")
         for node in (node for node in shown if node.owner is body):
-            style = _FAILED if node is failed else _INPUT if failed and node in edges[failed] else {}
-            title = (
-                str(getattr(tracer.explain(error), "label", "")) if error and node is failed else _title(node)
-            )
+            title, style = _title(node), {}
+            if node is failed:
+                style = _FAILED
+                if error:
+                    title = str(getattr(tracer.explain(error), "label", ""))
+            elif failed and node in edges[failed]:
+                style = _INPUT
             part.node(names[node], _label([title, *_place(node)]), **style)
         picture.subgraph(part)
     _connect(picture, names, edges)
@@ -75,13 +82,19 @@ def _failed_node(nodes: list[Node], error: BaseException) -> Node:
 
 
 def _producer(node: Node) -> Node:
-    return node.args[0] if type(node.op) is Result else node
+    if type(node.op) is Result:
+        producer: Node = node.args[0]
+        return producer
+    return node
 
 
 def _sources(node: Node) -> Iterator[Node]:
     """Its arguments, and the results of the bodies that it runs."""
-    bodies: tuple[Body, ...] = node.op.bodies if isinstance(node.op, Control) else ()
-    for source in (*node.args, *(result for body in bodies for result in body.results)):
+    sources = list(node.args)
+    if isinstance(node.op, Control):
+        for body in node.op.bodies:
+            sources += body.results
+    for source in sources:
         if type(source) is Node:
             yield _producer(source)
 
@@ -125,17 +138,24 @@ def _title(node: Node) -> str:
             return f"{type(node.op).__name__.lower()} {node.op.name}"
         case Data():
             return describe(node.op.value)
+        case Parameter() if node.owner:
+            return f"argument {node.owner.parameters.index(node) + 1}"
         case Parameter():
-            return f"argument {node.owner.parameters.index(node) + 1}" if node.owner else "argument"
+            return "argument"
         case Control(name="call"):
             return f"{node.op.bodies[0].name}(...)"
     return node.op.name
 
 
 def _place(node: Node) -> list[str]:
-    origin = None if isinstance(node.op, Parameter) else tracer.origin_of(node)
+    if isinstance(node.op, Parameter):
+        return []
+    origin = tracer.origin_of(node)
     location = origin and origin.location()
-    return [f"{os.path.basename(location[0])}:{location[1]}"] if location else []
+    if not location:
+        return []
+    filename, lineno = location
+    return [f"{os.path.basename(filename)}:{lineno}"]
 
 
 def _label(lines: list[str]) -> str:

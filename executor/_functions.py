@@ -46,7 +46,9 @@ class function:
         return self._call(self._bodies, (), args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        return self if instance is None else MethodType(self._call_method, instance)
+        if instance is None:
+            return self
+        return MethodType(self._call_method, instance)
 
     def __reduce__(self) -> str:
         """Pickled and copied by name, as a plain function is."""
@@ -76,11 +78,12 @@ class function:
         key, building = (self, instance, arguments), _building.keys
         if key in building:
             raise recursion_error(name_of(self._function))
+        python_function = self._function
+        if own:
+            python_function = MethodType(python_function, *own)
         building.append(key)
         try:
-            return build_body(
-                MethodType(self._function, *own) if own else self._function, arguments, is_array, Array
-            )
+            return build_body(python_function, arguments, is_array, Array)
         finally:
             building.pop()
 

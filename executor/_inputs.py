@@ -42,6 +42,14 @@ def _size(size: Any) -> int | None:
     return None if number == -1 else number
 
 
+def _sizes(shape: int | Iterable[int | None] | None) -> tuple[int | None, ...] | None:
+    if shape is None:
+        return None
+    if isinstance(shape, Iterable):
+        return tuple(map(_size, shape))
+    return (_size(shape),)
+
+
 def placeholder(
     name: str, dtype: DTypeLike | None = None, shape: int | Iterable[int | None] | None = None
 ) -> Array:
@@ -50,8 +58,10 @@ def placeholder(
         raise TypeError(f"a placeholder's name must be a str, not {type(name).__name__}")
     if not name:
         raise ValueError("a placeholder's name cannot be empty")
-    sizes = None if shape is None else tuple(map(_size, shape if isinstance(shape, Iterable) else [shape]))
-    return Array(Node(Placeholder(name, None if dtype is None else np.dtype(dtype), sizes)))
+    sizes = _sizes(shape)
+    if dtype is not None:
+        dtype = np.dtype(dtype)
+    return Array(Node(Placeholder(name, dtype, sizes)))
 
 
 def apply(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Array:

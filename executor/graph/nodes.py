@@ -121,7 +121,9 @@ class Node:
     @property
     def owner(self) -> Body | None:
         """The body that it is part of. A placeholder belongs to the whole run."""
-        return None if type(self.op) is Placeholder else self.scope.body
+        if type(self.op) is Placeholder:
+            return None
+        return self.scope.body
 
 
 def name_of(function: object) -> str:
@@ -147,7 +149,9 @@ def reachable(outputs: list[Node]) -> list[Node]:
         if type(node) is Node and node not in found:
             found.add(node)
             pending += node.args
-            for body in node.op.bodies if type(node.op) is Control else ():
+            if type(node.op) is not Control:
+                continue
+            for body in node.op.bodies:
                 if body not in bodies:
                     bodies.add(body)
                     pending += [*body.parameters, *body.results]

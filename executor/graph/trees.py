@@ -93,4 +93,8 @@ def outline(structure: Structure) -> str:
         pairs = zip(structure.keys, children, strict=True)
         return name + "{" + ", ".join(f"{key.value!r}: {child}" for key, child in pairs) + "}"
     inner = ", ".join(children)
-    return f"[{inner}]" if structure.kind is list else f"{name}({inner}{',' * (len(children) == 1)})"
+    if structure.kind is list:
+        return f"[{inner}]"
+    if len(children) == 1:
+        return f"{name}({inner},)"
+    return f"{name}({inner})"

@@ -152,7 +152,8 @@ def _kernels() -> Iterator[Kernel]:
     yield from _ufunc_kernels()
     for module, names in _FUNCTIONS.items():
         for name in names:
-            if function := vars(module).get(name):
+            function = vars(module).get(name)
+            if function:
                 yield Kernel(name, function, key=f"{module.__name__}.{name}", fresh=name in _FRESH)
     for name, ufunc in _OPERATORS.items():
         yield _like_ufunc(ufunc, getattr(operator, name), f"operator.{name.rstrip('_')}")
@@ -181,4 +182,6 @@ KEY_OF: dict[object, str] = {k.function: key for key, k in KERNELS.items() if ke
 def kernel_for(key: str, keywords: tuple[str, ...] = ()) -> Kernel:
     """The op named `key`, whose last arguments are passed as `keywords`. KeyError if there is none."""
     kernel = KERNELS[key]
-    return replace(kernel, keywords=keywords, ufunc=None) if keywords else kernel
+    if not keywords:
+        return kernel
+    return replace(kernel, keywords=keywords, ufunc=None)

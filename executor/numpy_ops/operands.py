@@ -22,7 +22,9 @@ def _take_apart(container: Any) -> tuple[Kernel, Sequence[Any]]:
         return KERNELS["pack.slice"], (container.start, container.stop, container.step)
     if isinstance(container, dict):
         return KERNELS["pack.dict"], tuple(chain.from_iterable(container.items()))
-    return KERNELS["pack.list" if isinstance(container, list) else "pack.tuple"], container
+    if isinstance(container, list):
+        return KERNELS["pack.list"], container
+    return KERNELS["pack.tuple"], container
 
 
 def holds_node(args: Sequence[Any]) -> bool:

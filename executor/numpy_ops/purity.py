@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,16 +35,23 @@ _OUT_POSITIONS: dict[str, tuple[int, ...]] = {
     "method.any": (2, 3),
 }
 
-# Flags that let an op change its input: position, name, and the harmless value.
+
+class _Flag(NamedTuple):
+    position: int
+    name: str
+    harmless: bool
+
+
+# Flags that let an op change its input.
 _IN_PLACE_FLAGS = {
-    "method.byteswap": (1, "inplace", False),
-    "numpy.nan_to_num": (1, "copy", True),
-    "numpy.median": (3, "overwrite_input", False),
-    "numpy.nanmedian": (3, "overwrite_input", False),
-    "numpy.percentile": (4, "overwrite_input", False),
-    "numpy.nanpercentile": (4, "overwrite_input", False),
-    "numpy.quantile": (4, "overwrite_input", False),
-    "numpy.nanquantile": (4, "overwrite_input", False),
+    "method.byteswap": _Flag(1, "inplace", harmless=False),
+    "numpy.nan_to_num": _Flag(1, "copy", harmless=True),
+    "numpy.median": _Flag(3, "overwrite_input", harmless=False),
+    "numpy.nanmedian": _Flag(3, "overwrite_input", harmless=False),
+    "numpy.percentile": _Flag(4, "overwrite_input", harmless=False),
+    "numpy.nanpercentile": _Flag(4, "overwrite_input", harmless=False),
+    "numpy.quantile": _Flag(4, "overwrite_input", harmless=False),
+    "numpy.nanquantile": _Flag(4, "overwrite_input", harmless=False),
 }
 
 
@@ -85,7 +92,7 @@ def check_pure(kernel: Kernel, args: Sequence[Any]) -> None:
         raise Refusal.RUNS_PYTHON.of(f"{kernel.name}()")
     check_no_out(kernel.name, (call.named.get("out"), *_positional_outs(kernel, key, call.positional)))
     if key in _IN_PLACE_FLAGS:
-        position, name, harmless = _IN_PLACE_FLAGS[key]
-        flag = call.get(position, name, harmless)
-        if not isinstance(flag, int | np.bool) or bool(flag) != harmless:
-            raise Refusal.WRITES_OUT.of(f"{kernel.name}() with {name}={not harmless}")
+        flag = _IN_PLACE_FLAGS[key]
+        given = call.get(flag.position, flag.name, flag.harmless)
+        if not isinstance(given, int | np.bool) or bool(given) != flag.harmless:
+            raise Refusal.WRITES_OUT.of(f"{kernel.name}() with {flag.name}={not flag.harmless}")

@@ -70,18 +70,39 @@ def _unique(call: Call) -> Layout:
 def _polyfit(call: Call) -> Layout:
     if _static(call, 4, "full"):
         return _several(5)
-    return _several(2) if _static(call, 6, "cov") else Count.ONE
+    if _static(call, 6, "cov"):
+        return _several(2)
+    return Count.ONE
 
 
 def _qr(call: Call) -> Layout:
     mode = _static(call, 1, "mode", "reduced")
     if mode == "raw":
         return _several(2)
-    return Count.ONE if mode in ("r", "e", "economic") else _named_tuple_of(np.linalg.qr)
+    if mode in ("r", "e", "economic"):
+        return Count.ONE
+    return _named_tuple_of(np.linalg.qr)
 
 
 def _svd(call: Call) -> Layout:
-    return _named_tuple_of(np.linalg.svd) if _static(call, 2, "compute_uv", True) else Count.ONE
+    if _static(call, 2, "compute_uv", True):
+        return _named_tuple_of(np.linalg.svd)
+    return Count.ONE
+
+
+def _where(call: Call) -> Layout:
+    if len(call.positional) == 1:
+        return Count.AT_RUN_TIME
+    return Count.ONE
+
+
+def _several_with_flag(count: int, position: int, name: str) -> Callable[[Call], Layout]:
+    def layout(call: Call) -> Layout:
+        if _static(call, position, name):
+            return _several(count)
+        return Count.ONE
+
+    return layout
 
 
 _FIXED: dict[str, Layout] = {
@@ -116,10 +137,10 @@ _BY_ARGUMENTS: dict[str, Callable[[Call], Layout]] = {
     "numpy.broadcast_arrays": lambda call: _several(len(call.positional)),
     "numpy.ix_": lambda call: _several(len(call.positional)),
     "numpy.meshgrid": lambda call: _several(len(call.positional)),
-    "numpy.average": lambda call: _several(2) if _static(call, 3, "returned") else Count.ONE,
-    "numpy.intersect1d": lambda call: _several(3) if _static(call, 3, "return_indices") else Count.ONE,
-    "numpy.linspace": lambda call: _several(2) if _static(call, 4, "retstep") else Count.ONE,
-    "numpy.where": lambda call: Count.AT_RUN_TIME if len(call.positional) == 1 else Count.ONE,
+    "numpy.average": _several_with_flag(2, position=3, name="returned"),
+    "numpy.intersect1d": _several_with_flag(3, position=3, name="return_indices"),
+    "numpy.linspace": _several_with_flag(2, position=4, name="retstep"),
+    "numpy.where": _where,
     "numpy.polyfit": _polyfit,
     "numpy.unique": _unique,
     "numpy.unique_all": lambda _: _named_tuple_of(np.unique_all),

@@ -30,8 +30,10 @@ def fold_constants(program: Program) -> Program:
             constant = kernel.key == "constant" or all(_is_known(arg, known) for arg in step.args)
             if any(type(arg) is Step and arg in known for arg in step.args):
                 step = step.with_args(substitute(step.args, known))
-            if constant and original not in exposed and (value := _evaluate(kernel, step.args)) is not None:
-                known[step] = value
+            if constant and original not in exposed:
+                value = _evaluate(kernel, step.args)
+                if value is not None:
+                    known[step] = value
         steps.append(step)
         return step
 
@@ -39,7 +41,9 @@ def fold_constants(program: Program) -> Program:
 
 
 def _is_known(arg: object, known: dict[Step, Any]) -> bool:
-    return arg in known if type(arg) is Step else isinstance(arg, int | float | complex | np.number | np.bool)
+    if type(arg) is Step:
+        return arg in known
+    return isinstance(arg, int | float | complex | np.number | np.bool)
 
 
 def _evaluate(kernel: Kernel, args: tuple[Any, ...]) -> Any:
@@ -52,6 +56,8 @@ def _evaluate(kernel: Kernel, args: tuple[Any, ...]) -> Any:
             return None
         with np.errstate(all="raise"):
             value = kernel.function(*args)
-        return value if value.dtype.kind in "biufc" and np.isfinite(value).all() else None
+        if value.dtype.kind in "biufc" and np.isfinite(value).all():
+            return value
+        return None
     except Exception:
         return None

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..graph.nodes import Result
 from .program import Invoke, Program, Step, substitute
 
-type _Done = dict[tuple[Program, frozenset[int]], tuple[Program, set[int]]]
+
+class _Pruned(NamedTuple):
+    program: Program
+    used: set[int]  # the indexes of the inputs that it needs
+
+
+type _Done = dict[tuple[Program, frozenset[int]], _Pruned]
 
 
 def remove_dead_code(program: Program) -> Program:
@@ -15,8 +21,8 @@ def remove_dead_code(program: Program) -> Program:
     return Program([step for i, step in enumerate(pruned.inputs) if i in used], pruned.steps, pruned.results)
 
 
-def _prune(program: Program, wanted: frozenset[int], done: _Done) -> tuple[Program, set[int]]:
-    """The program that gives only the `wanted` results, and the indexes of the inputs that it uses."""
+def _prune(program: Program, wanted: frozenset[int], done: _Done) -> _Pruned:
+    """The program that gives only the `wanted` results."""
     if (program, wanted) in done:
         return done[program, wanted]
     results = _only(program.results, wanted)
@@ -44,7 +50,7 @@ def _prune(program: Program, wanted: frozenset[int], done: _Done) -> tuple[Progr
             steps[index] = narrowed[step] = new.with_args(substitute(new.args, narrowed))
         results = substitute(results, narrowed)
     used = {index for index, step in enumerate(program.inputs) if step in live}
-    done[program, wanted] = Program(program.inputs, steps, list(results)), used
+    done[program, wanted] = _Pruned(Program(program.inputs, steps, list(results)), used)
     return done[program, wanted]
 
 
@@ -53,24 +59,25 @@ def _narrow(step: Step, op: Invoke, wanted: frozenset[int], done: _Done) -> Step
         pruned = _prune_loop(*op.programs, wanted=wanted, done=done)
     else:
         pruned = [_prune(program, wanted, done) for program in op.programs]
-    used = set().union(*(used for _, used in pruned))
+    used = set().union(*(each.used for each in pruned))
     if op.name == "cond":
         used = {0} | {index + 1 for index in used}
     elif op.name == "while_loop":
         used |= wanted  # a loop that never runs gives its first state
-    narrow = Invoke(op.name, tuple([program for program, _ in pruned]))
+    narrow = Invoke(op.name, tuple([each.program for each in pruned]))
     return Step(narrow, _only(step.args, used), step.origin, step.checked, step.order)
 
 
-def _prune_loop(
-    test: Program, body: Program, *, wanted: frozenset[int], done: _Done
-) -> list[tuple[Program, set[int]]]:
+def _prune_loop(test: Program, body: Program, *, wanted: frozenset[int], done: _Done) -> list[_Pruned]:
     state = set(range(len(body.results)))
     pruned_test = _prune(test, frozenset([0]), done)
-    wanted |= pruned_test[1] & state
-    while not (carried := _prune(body, wanted, done)[1] & state) <= wanted:
+    wanted |= pruned_test.used & state
+    while True:
+        pruned_body = _prune(body, wanted, done)
+        carried = pruned_body.used & state
+        if carried <= wanted:
+            return [pruned_test, pruned_body]
         wanted |= carried
-    return [pruned_test, _prune(body, wanted, done)]
 
 
 def _only(items: Any, indexes: set[int] | frozenset[int]) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import attrgetter
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import tracer
 
@@ -30,13 +30,18 @@ from .program import Invoke, Program, Step
 _ARGUMENT = Parameter("argument")
 
 
+class _LoweredBody(NamedTuple):
+    program: Program
+    closure: list[Node]  # the outer nodes that it uses, which are its last inputs
+
+
 class Lowering:
     """One run's view of a graph: `callees` are the functions that its feed gives for interfaces."""
 
     def __init__(self, callees: Mapping[str, Any]) -> None:
         self.callees = callees
         self.feedable: dict[str, tracer.Origin | None] = {}  # each name that the feed may hold
-        self._bodies: dict[tuple[Body, bool], tuple[Program, list[Node]] | None] = {}
+        self._bodies: dict[tuple[Body, bool], _LoweredBody | None] = {}
         self._callee_bodies: dict[object, Body] = {}
 
     def program(self, outputs: list[Node]) -> Program:
@@ -48,14 +53,14 @@ class Lowering:
                 raise recursion_error(unfinished[RUNAWAY_DEPTH].name) from error
             raise
 
-    def body(self, body: Body, site: tracer.Origin | None) -> tuple[Program, list[Node]]:
-        """Its program, and the outer nodes that it closes over, which are its last inputs."""
+    def body(self, body: Body, site: tracer.Origin | None) -> _LoweredBody:
         key = body, site is None
         if key not in self._bodies:
             self._bodies[key] = None
             level = _Level(self, body, site)
-            self._bodies[key] = level.program(body.results), level.outer
-        if (lowered := self._bodies[key]) is None:
+            self._bodies[key] = _LoweredBody(level.program(body.results), level.outer)
+        lowered = self._bodies[key]
+        if lowered is None:
             raise recursion_error(body.name)
         return lowered
 
@@ -84,8 +89,9 @@ class _Level:
         self._lowered: dict[Node, Step] = {}
         self._relative: dict[int, tracer.Origin] = {}
         self.outer: list[Node] = []
-        for parameter in body.parameters if body else ():
-            self._add_input(parameter, Step(_ARGUMENT, (), None, False))
+        if body is not None:
+            for parameter in body.parameters:
+                self._add_input(parameter, Step(_ARGUMENT, (), None, False))
 
     def program(self, results: list[Any]) -> Program:
         self._lower_all(results)
@@ -102,7 +108,7 @@ class _Level:
                 if self._body is None or node.owner is self._body:
                     pending += node.args
                     if type(node.op) is not Kernel:
-                        pending += [outer for _, closure in self._programs(node) for outer in closure]
+                        pending += [outer for body in self._lowered_bodies(node) for outer in body.closure]
         for node in sorted(needed, key=attrgetter("order")):
             if node not in self._lowered:
                 self._lower(node)
@@ -128,23 +134,26 @@ class _Level:
 
     def _link(self, node: Node, step: Step) -> None:
         """Makes the step invoke its programs, and passes them what they close over."""
-        lowered = self._programs(node)
+        lowered = self._lowered_bodies(node)
         if not lowered:
             step.op = Kernel(f"interface {node.op.name!r}", partial(_refuse_missing_callee, node.op.name))
             return
-        outer = list(dict.fromkeys(outer for _, closure in lowered for outer in closure))
+        outer = list(dict.fromkeys(outer for body in lowered for outer in body.closure))
         self._lower_all(outer)  # a callee may close over arrays that were built after its interface call
         programs = []
         for program, closure in lowered:
+            if closure == outer:
+                programs.append(program)
+                continue
             split = len(program.inputs) - len(closure)
             used = dict(zip(closure, program.inputs[split:], strict=True))
             extra = [used.get(node) or Step(_ARGUMENT, (), None, False) for node in outer]
             inputs = program.inputs[:split] + extra
-            programs.append(program if closure == outer else Program(inputs, program.steps, program.results))
+            programs.append(Program(inputs, program.steps, program.results))
         step.op = Invoke("interface" if isinstance(node.op, Interface) else node.op.name, tuple(programs))
         step.args += self._operands(outer)
 
-    def _programs(self, node: Node) -> list[tuple[Program, list[Node]]]:
+    def _lowered_bodies(self, node: Node) -> list[_LoweredBody]:
         if not isinstance(node.op, Control | Interface):
             return []
         origin = self._origin(node)

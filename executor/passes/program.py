@@ -51,7 +51,9 @@ class Invoke(Op):
 
 def pure_kernel(step: Step) -> Kernel | None:
     op = step.op
-    return op if type(op) is Kernel and op.key is not None else None
+    if type(op) is Kernel and op.key is not None:
+        return op
+    return None
 
 
 def substitute(args: Iterable[Any], replacements: dict[Step, Any]) -> tuple[Any, ...]:
@@ -91,8 +93,10 @@ def everywhere(transform: Callable[[Program], Program], program: Program) -> Pro
 
     def visit(program: Program) -> Program:
         if program not in done:
-            nests = any(type(step.op) is Invoke for step in program.steps)
-            done[program] = transform(rewrite(program, descend) if nests else program)
+            descended = program
+            if any(type(step.op) is Invoke for step in program.steps):
+                descended = rewrite(program, descend)
+            done[program] = transform(descended)
         return done[program]
 
     return visit(program)

@@ -57,8 +57,8 @@ class Group:
     @staticmethod
     def vouches_for(steps: list[Step], inputs: list[Step]) -> bool:
         """Would a NaN or an infinity in any of these inputs make a checked group of these steps give up?"""
-        betrayed = {id(arg) for step in steps if step.checked for arg in _operands_kept_by(step)}
-        return all(id(step) in betrayed for step in inputs)
+        revealed = {id(arg) for step in steps if step.checked for arg in _operands_revealed_by(step)}
+        return all(id(step) in revealed for step in inputs)
 
     def run(self, slots: list[Any], now: tracer.running) -> bool:
         values = {key: slots[slot] for key, slot in self.inputs.items()}
@@ -81,7 +81,10 @@ class Group:
         by_shape: dict[_Shape, list[Step]] = {}
         for step in self.steps:
             first, last = shapes[id(step.args[0])], shapes[id(step.args[-1])]
-            shapes[id(step)] = first if first == last or not last else np.broadcast_shapes(first, last)
+            if first == last or not last:
+                shapes[id(step)] = first
+            else:
+                shapes[id(step)] = np.broadcast_shapes(first, last)
             by_shape.setdefault(shapes[id(step)], []).append(step)
         if any(0 in shape for shape in by_shape):
             raise _GiveUp
@@ -114,8 +117,9 @@ class _Sweep:
         flat = all(np.size(value) in (1, size) for value in operands.values())
         if not flat and any(_depends_on_loop(step, operands, size) for step in steps):
             raise _GiveUp
-        self._shape = (size,) if flat else shape
+        self._shape = shape
         if flat:
+            self._shape = (size,)
             operands = {
                 key: value.reshape(-1) if np.ndim(value) else value for key, value in operands.items()
             }
@@ -152,7 +156,8 @@ class _Sweep:
                     raise _GiveUp
 
     def _instruction(self, step: Step) -> tuple[Any, ...]:
-        a, b, *_ = *(self._operand(step, arg) for arg in step.args), 0
+        """A plain tuple, for speed. `run` names its fields."""
+        a, b, *_ = *(self._operand(step, arg) for arg in step.args), 0  # b is 0 for one operand
         return step.origin, step.op.name, _into(step), a, b, id(step), step in self._suspects
 
     def _operand(self, step: Step, arg: object) -> int:
@@ -185,17 +190,19 @@ class _Sweep:
             while in_place and dying:
                 spare.setdefault(dying[-1].dtype, []).append(dying.pop())
             if step not in kept:
-                shape = (self._rows, *self._shape[1:])
-                buffers[id(step)] = spare[dtype].pop() if spare.get(dtype) else _aligned(shape, dtype)
+                if spare.get(dtype):
+                    buffers[id(step)] = spare[dtype].pop()
+                else:
+                    buffers[id(step)] = _aligned((self._rows, *self._shape[1:]), dtype)
             for buffer in dying:
                 spare.setdefault(buffer.dtype, []).append(buffer)
         return buffers
 
     def _find_suspects(self) -> set[Step]:
-        """The results to check: those that no later checked step would betray."""
+        """The results to check: those that no later checked step would reveal."""
         checked = [step for step in self._steps if step.checked and self._dtypes[step].kind in "fc"]
-        betrayed = {id(arg) for step in checked for arg in _operands_kept_by(step)}
-        return {step for step in checked if id(step) not in betrayed}
+        revealed = {id(arg) for step in checked for arg in _operands_revealed_by(step)}
+        return {step for step in checked if id(step) not in revealed}
 
 
 def _depends_on_loop(step: Step, operands: dict[int, Any], size: int) -> bool:
@@ -206,10 +213,12 @@ def _depends_on_loop(step: Step, operands: dict[int, Any], size: int) -> bool:
     return ufunc in (np.fmax, np.fmin)  # the end of a loop picks the other of 0.0 and -0.0
 
 
-def _operands_kept_by(step: Step) -> Iterator[Any]:
+def _operands_revealed_by(step: Step) -> Iterator[Any]:
     ufunc = _kernel(step).ufunc
-    if ufunc in _KEEPS_NON_FINITE:
-        yield from step.args[:1] if ufunc is np.divide else step.args
+    if ufunc is np.divide:
+        yield from step.args[:1]  # an infinite divisor gives zero
+    elif ufunc in _KEEPS_NON_FINITE:
+        yield from step.args
 
 
 def _block_is_finite(block: Any) -> bool:
@@ -240,7 +249,9 @@ def _into(step: Step) -> Any:
     if kernel.ufunc in (np.maximum, np.minimum):  # which take it only by name
         return lambda a, b, out: kernel.ufunc(a, b, out=out)
     # For some exponents `**` takes another ufunc than power, with other bits.
-    return _raise_into if kernel.function is operator.pow else kernel.ufunc
+    if kernel.function is operator.pow:
+        return _raise_into
+    return kernel.ufunc
 
 
 def _raise_into(base: Any, exponent: Any, out: Any) -> None:

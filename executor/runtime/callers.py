@@ -23,8 +23,12 @@ GENERAL: Callable[..., Any] = lambda function, args, kwargs: function(*args, **k
 
 
 def caller_at(origin: tracer.Origin | None, template: Callable[..., Any]) -> Callable[..., Any]:
-    location = None if origin is None else origin.location()
-    return template if location is None else _moved(template, *location)
+    if origin is None:
+        return template
+    location = origin.location()
+    if location is None:
+        return template
+    return _moved(template, *location)
 
 
 @lru_cache(maxsize=4096)
@@ -47,7 +51,8 @@ def _globals_for(filename: str) -> dict[str, Any]:
 def drop_caller_frames(error: BaseException) -> None:
     """In a traceback such a frame would pose as the user's code."""
     entry = error.__traceback__
-    while entry is not None and (following := entry.tb_next) is not None:
+    while entry is not None and entry.tb_next is not None:
+        following = entry.tb_next
         if following.tb_frame.f_code.co_name == _NAME:
             entry.tb_next = following.tb_next
             return

@@ -29,11 +29,11 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
     step = None
     with tracer.running(None, "", within=site) as now:
         try:
-            for now.origin, now.label, way, call, function, a, b, out, freed, step in instructions:
+            for now.origin, now.label, way, caller, function, a, b, out, freed, step in instructions:
                 if not way:  # TWO, the commonest, with no global to load
-                    values[out] = call(function, values[a], values[b])
+                    values[out] = caller(function, values[a], values[b])
                 elif way == ONE:
-                    values[out] = call(function, values[a])
+                    values[out] = caller(function, values[a])
                 elif way == FUSED:
                     for slot in a:
                         if type(values[slot]) is ndarray and values[slot].size >= SMALLEST:
@@ -41,7 +41,7 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
                                 next(islice(instructions, b, b), None)
                             break
                 elif way == ANY:
-                    values[out] = _perform(step, call, [values[i] for i in a], site, trail, plan.check)
+                    values[out] = _perform(step, caller, [values[i] for i in a], site, trail, plan.check)
                 else:
                     values[out] = _CONTROL[step.op.name](
                         function,
@@ -55,7 +55,9 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
         except BaseException as error:
             drop_caller_frames(error)
             if step is not None and way != FUSED:
-                slots = (a, b)[: len(step.args)] if way in (ONE, TWO) else a
+                slots = a
+                if way in (ONE, TWO):
+                    slots = (a, b)[: len(step.args)]
                 report(error, step, [values[slot] for slot in slots], site, trail)
             raise
     return [values[slot] for slot in plan.results]
@@ -63,7 +65,7 @@ def execute(plan: Plan, inputs: list[Any], site: tracer.Origin | None = None, tr
 
 def _perform(
     step: Step,
-    call: Callable[..., Any],
+    caller: Callable[..., Any],
     args: list[Any],
     site: tracer.Origin | None,
     trail: Trail,
@@ -82,21 +84,25 @@ def _perform(
 
     held = None
     split = len(args) - len(op.keywords)
-    keywords = dict(zip(op.keywords, args[split:], strict=True)) if op.keywords else {}
+    keywords = {}
+    if op.keywords:
+        keywords = dict(zip(op.keywords, args[split:], strict=True))
     if op.function is None:
         if isinstance(args[0], type):  # its unbound method would take `out` in a place that nobody checked
             raise TypeError(f"{op.name}() needs an array, not a class")
-        result = call(getattr(args[0], op.name), args[1:split], keywords)
+        result = caller(getattr(args[0], op.name), args[1:split], keywords)
     elif op.key is not None:
-        result = call(op.function, args[:split], keywords)
+        result = caller(op.function, args[:split], keywords)
     else:
-        held = held_before_writing(args) if check and step.checked else None
+        if check and step.checked:
+            held = held_before_writing(args)
         # Its own block tells a note left from before this op from one made by an op inside it.
         with tracer.running(step.origin, op.name, within=site):
             try:
                 # Python code has frames of its own for its warnings to point at.
-                in_python = isinstance(op.function, FunctionType | MethodType)
-                result = (GENERAL if in_python else call)(op.function, args[:split], keywords)
+                if isinstance(op.function, FunctionType | MethodType):
+                    caller = GENERAL
+                result = caller(op.function, args[:split], keywords)
             except BaseException as error:
                 report(error, step, args, site, trail)
                 raise

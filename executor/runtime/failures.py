@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,15 @@ from ..passes.program import Invoke, Step
 type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
 
 _MOST_ITEMS = 6
-# One line can build many ops, so an origin is not enough.
-_recent: deque[tuple[int, str, int]] = deque(maxlen=64)
+
+
+class _Failure(NamedTuple):
+    error_id: int
+    report: str
+    order: int  # of the node: one line can build many ops, so an origin is not enough
+
+
+_recent: deque[_Failure] = deque(maxlen=64)
 
 
 def report(
@@ -29,19 +36,24 @@ def report(
 ) -> None:
     if getattr(type(error), "__tracer_control_flow__", False):
         return
-    details = {"inside": ", then ".join(map(_place, trail))} if trail else None
+    details = None
+    if trail:
+        details = {"inside": ", then ".join(map(_place, trail))}
     before = tracer.explain(error)
     made = tracer.attach(
         error, step.origin and step.origin.continuing(site), label=_label(step, args), details=details
     )
     if made is not None and str(made) != str(before):
-        _recent.append((id(error), str(made), step.order))
+        _recent.append(_Failure(id(error), str(made), step.order))
 
 
 def failed_order(error: BaseException) -> int | None:
     """The `order` of the node that raised this, if it is one of the last failures."""
-    key = id(error), str(tracer.explain(error))
-    return next((order for *known, order in reversed(list(_recent)) if tuple(known) == key), None)
+    text = str(tracer.explain(error))
+    for failure in reversed(list(_recent)):
+        if failure.error_id == id(error) and failure.report == text:
+            return failure.order
+    return None
 
 
 def _place(mark: bool | int) -> str:
@@ -58,7 +70,9 @@ def _label(step: Step, args: Sequence[Any]) -> str:
         args = [op.value]
     elif isinstance(op, Invoke):
         # Which arguments are left depends on the optimiser.
-        return f"cond({describe(args[0])})" if op.name == "cond" else op.name
+        if op.name == "cond":
+            return f"cond({describe(args[0])})"
+        return op.name
     names = op.keywords if isinstance(op, Kernel) else ()
     prefixes = [""] * (len(args) - len(names)) + [f"{name}=" for name in names]
     return f"{op.name}({_listed([*zip(prefixes, args, strict=True)], nested=False)})"
@@ -79,4 +93,6 @@ def describe(value: Any, nested: bool = False) -> str:
             return f"{np.dtype(value.dtype).name}[{', '.join(map(str, tuple.__iter__(value.shape)))}]"
         except Exception:
             pass  # an array of another library, which must not replace the program's error
-    return "None" if value is None else kind.__name__
+    if value is None:
+        return "None"
+    return kind.__name__

@@ -78,8 +78,10 @@ def refuse_unknown_names(
 def _fed(placeholder: Placeholder, feed: Mapping[str, Any]) -> Any:
     name, dtype, shape = placeholder.name, placeholder.dtype, placeholder.shape
     if name not in feed:
-        given = f"; it has {', '.join(map(repr, feed))}" if feed else f"; pass feed={{{name!r}: value}}"
-        raise ValueError(f"the feed has no value for the placeholder {name!r}{given}")
+        hint = f"pass feed={{{name!r}: value}}"
+        if feed:
+            hint = f"it has {', '.join(map(repr, feed))}"
+        raise ValueError(f"the feed has no value for the placeholder {name!r}; {hint}")
     value = feed[name]
     if type(value) is not np.ndarray:
         if isinstance(value, Handle):
@@ -99,7 +101,10 @@ def _converted(name: str, value: Any, dtype: np.dtype[Any]) -> Any:
     converted = value.astype(dtype)
     if dtype.kind in "iuSU" and isinstance(value, np.ndarray) and not np.can_cast(value.dtype, dtype):
         # Integers compare exactly; a cast back would undo a wrap from unsigned to signed.
-        if not np.array_equal(converted if dtype.kind in "iu" else converted.astype(value.dtype), value):
+        comparable = converted
+        if dtype.kind in "SU":
+            comparable = converted.astype(value.dtype)
+        if not np.array_equal(comparable, value):
             raise ValueError(f"the feed for {name!r} has values that {dtype} cannot hold")
     return converted
 

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextvars import Token
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..graph.nodes import Kernel, Scope, current_scope, is_lazy
 from .failures import describe
 
-type _Held = tuple[Any, Any]
-
 _INEXACT = (float, complex, np.inexact)
 _UNINITIALISED = ("numpy.empty", "numpy.empty_like")
+
+
+class _Held(NamedTuple):
+    """Masks of what the inputs of an op held already, or one flag for all elements."""
+
+    nan: Any
+    non_finite: Any
 
 
 class unchecked:
@@ -58,7 +63,7 @@ def check_input(name: str, value: Any) -> None:
 def held_before_writing(args: Sequence[Any]) -> _Held:
     """For a Python kernel, which may write a NaN into its own argument."""
     if all(is_finite(values) for _, values in _floats_in(args)):
-        return np.False_, np.False_
+        return _Held(np.False_, np.False_)
     return _held(args, elementwise=False)
 
 
@@ -73,25 +78,32 @@ def check_result(kernel: Kernel, args: Sequence[Any], result: Any, held: _Held |
     if not suspects:
         return
     operands = _elementwise_operands(kernel, args, suspects[0][1].shape)
-    had_nan, had_either = held if held and not operands else _held(operands or args, bool(operands))
+    if operands:
+        held = _held(operands, elementwise=True)
+    elif held is None:
+        held = _held(args, elementwise=False)
     if operands and "where" in kernel.keywords:  # the other elements are uninitialised
         skipped = np.logical_not(args[len(operands) + kernel.keywords.index("where")])
-        had_nan, had_either = had_nan | skipped, had_either | skipped
+        held = _Held(held.nan | skipped, held.non_finite | skipped)
     for path, values in suspects:
-        nan, infinite = np.isnan(values) & ~had_nan, np.isinf(values) & ~had_either
+        nan, infinite = np.isnan(values) & ~held.nan, np.isinf(values) & ~held.non_finite
         if nan.any() or infinite.any():
             index = _first(nan | infinite)
             inputs = [_input_at(arg, index, values.shape) for arg in operands or args]
-            raise FloatingPointError(
+            message = (
                 f"{kernel.name} made {_counts(nan, infinite)} in its result{path}; "
                 f"the first is {values[index]}, at index {index}"
-                + (f", where its inputs are {', '.join(inputs)}" if inputs else "")
             )
+            if inputs:
+                message += f", where its inputs are {', '.join(inputs)}"
+            raise FloatingPointError(message)
 
 
 def _elementwise_operands(kernel: Kernel, args: Sequence[Any], shape: tuple[int, ...]) -> list[Any] | None:
     """The operands in the result's shape, if each element of the result depends only on theirs."""
-    ufunc = np.divmod if kernel.function is divmod else kernel.ufunc or kernel.function
+    ufunc = kernel.ufunc or kernel.function
+    if kernel.function is divmod:
+        ufunc = np.divmod
     if not isinstance(ufunc, np.ufunc) or ufunc.signature is not None:
         return None
     operands = args[: len(args) - len(kernel.keywords)]
@@ -109,15 +121,18 @@ def _held(args: Sequence[Any], elementwise: bool) -> _Held:
     had_nan = had_either = np.False_
     for _, given in _floats_in(args):
         nan, either = np.isnan(given), ~np.isfinite(given)
-        had_nan = had_nan | (nan if elementwise else nan.any())
-        had_either = had_either | (either if elementwise else either.any())
-    return had_nan, had_either
+        if not elementwise:
+            nan, either = nan.any(), either.any()
+        had_nan, had_either = had_nan | nan, had_either | either
+    return _Held(had_nan, had_either)
 
 
 def _input_at(arg: Any, index: tuple[int, ...], shape: tuple[int, ...]) -> str:
     if isinstance(arg, np.ndarray) and arg.shape in (shape, ()):
         return str(arg[index if arg.ndim else ()])
-    return str(arg) if isinstance(arg, int | float | complex | np.number) else describe(arg)
+    if isinstance(arg, int | float | complex | np.number):
+        return str(arg)
+    return describe(arg)
 
 
 def _floats_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -14,11 +14,31 @@ from .callers import BINARY, GENERAL, UNARY, caller_at
 # The ways to run an instruction.
 TWO, ONE, FUSED, ANY, CONTROL = range(5)
 
-# origin, name, way, caller, function, a, b, slot of the result, slots to free, step.
-# For ANY, `a` holds all the slots. For FUSED, it holds those that may be large, and `b` is how many
-# instructions the group stands for. CONTROL is like ANY, with its plans as the function, and in `b` the
-# slots that it hands over to them.
 type Instruction = tuple[Any, str, int, Any, Any, Any, Any, int, tuple[int, ...], Step]
+
+
+def _instruction(
+    step: Step,
+    way: int,
+    *,
+    caller: Callable[..., Any] | None = None,
+    function: Any = None,
+    a: Any,
+    b: Any = None,
+    out: int = 0,
+    freed: tuple[int, ...] = (),
+) -> Instruction:
+    """A plain tuple, which the run loop unpacks faster than a named one.
+
+    `out` is the slot of the result, and `freed` the slots to empty afterwards. The rest depends on the way:
+
+    way       function    a                            b
+    TWO, ONE  the kernel  the first argument's slot    the last argument's slot
+    FUSED     the Group   the slots that may be large  how many instructions it stands for
+    ANY                   all the arguments' slots
+    CONTROL   the plans   all the arguments' slots     the slots that it hands over to the plans
+    """
+    return step.origin, step.op.name, way, caller, function, a, b, out, freed, step
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,56 +75,69 @@ class _Planner:
         instructions: list[Instruction] = []
         checks = self._input_checks()
         for group in program.groups:
-            instructions += map(self._instruction, program.steps[start : group.start])
+            instructions += map(self._single, program.steps[start : group.start])
             instructions += self._fused(
                 program.steps[group.start : group.stop], [] if group.start else checks
             )
             start = group.stop
-        instructions += map(self._instruction, program.steps[start:])
+        instructions += map(self._single, program.steps[start:])
         results = [self._slot(result) for result in program.results]
         return Plan(
-            program.inputs,
-            self._slots[len(program.inputs) :],
-            instructions,
-            results,
-            self._check,
-            bool(checks),
+            inputs=program.inputs,
+            slots=self._slots[len(program.inputs) :],
+            instructions=instructions,
+            results=results,
+            check=self._check,
+            checks_inputs=bool(checks),
         )
 
     def _input_checks(self) -> list[Instruction]:
         """If the first group reads all inputs anyway, they need a pass of their own only when it gives up."""
         program = self._program
         checked = [step for step in program.inputs if self._check and step.checked]
-        first = program.groups[0] if program.groups else None
-        if not first or first.start or not Group.vouches_for(program.steps[: first.stop], checked):
+        if not program.groups:
+            return []
+        first = program.groups[0]
+        if first.start or not Group.vouches_for(program.steps[: first.stop], checked):
             return []
         slots = [self._slot_of[step] for step in checked]
         return [
-            (step.origin, step.op.name, ANY, None, None, (slot,), None, slot, (), step)
-            for step, slot in zip(checked, slots, strict=True)
+            _instruction(step, ANY, a=(slot,), out=slot) for step, slot in zip(checked, slots, strict=True)
         ]
 
-    def _instruction(self, step: Step) -> Instruction:
+    def _single(self, step: Step) -> Instruction:
         operands = [self._slot(arg) for arg in step.args]
         dying = [arg for arg in step.args if type(arg) is Step and self._last_user.get(arg) is step]
         freed = [self._slot_of[arg] for arg in dict.fromkeys(dying)]
         out = self._slot_of[step] = freed.pop() if freed else self._empty_slot()
         self._free += freed
 
-        op, origin = step.op, step.origin
+        op = step.op
         plain = type(op) is Kernel and op.key and op.function and not op.keywords
         if plain and len(operands) in (1, 2) and not (self._check and step.checked):
             assert type(op) is Kernel
             way, template = (ONE, UNARY) if len(operands) == 1 else (TWO, BINARY)
-            call = self._caller(step, template)
-            return origin, op.name, way, call, op.function, operands[0], operands[-1], out, tuple(freed), step
+            caller = self._caller(step, template)
+            return _instruction(
+                step,
+                way,
+                caller=caller,
+                function=op.function,
+                a=operands[0],
+                b=operands[-1],
+                out=out,
+                freed=tuple(freed),
+            )
         if type(op) is Invoke:
             plans = [make_plan(inner, self._check and step.checked, self._plans) for inner in op.programs]
-            test = step.args[0] if op.name == "cond" else None  # kept, since a report describes it
-            handed = [self._slot_of[arg] for arg in dying if arg is not test]
-            return origin, op.name, CONTROL, None, plans, tuple(operands), handed, out, tuple(freed), step
-        call = self._caller(step, GENERAL)
-        return origin, op.name, ANY, call, None, tuple(operands), None, out, tuple(freed), step
+            if op.name == "cond":  # its test is kept, since a report describes it
+                dying = [arg for arg in dying if arg is not step.args[0]]
+            handed = [self._slot_of[arg] for arg in dying]
+            return _instruction(
+                step, CONTROL, function=plans, a=tuple(operands), b=handed, out=out, freed=tuple(freed)
+            )
+        caller = self._caller(step, GENERAL)
+        return _instruction(step, ANY, caller=caller, a=tuple(operands), out=out, freed=tuple(freed))
 
     def _fused(self, steps: list[Step], checks: list[Instruction]) -> list[Instruction]:
         """The group, and then its steps one by one, for when it declines or fails."""
@@ -114,29 +147,14 @@ class _Planner:
         }
         inputs = {key: self._slot(arg) for key, arg in outside.items()}
         watched = tuple([inputs[key] for key, arg in outside.items() if Group.may_be_large(arg)])
-        instructions = [self._instruction(step) for step in steps]
+        instructions = [self._single(step) for step in steps]
         outputs = {step: self._slot_of[step] for step in steps if self._last_user.get(step) not in members}
         freed = [
             inputs[k] for k, a in outside.items() if type(a) is Step and self._last_user.get(a) in members
         ]
         group = Group(steps, inputs, outputs, freed, self._check)
-        first = steps[0]
-        return [
-            (
-                first.origin,
-                first.op.name,
-                FUSED,
-                None,
-                group,
-                watched,
-                len(checks) + len(steps),
-                0,
-                (),
-                first,
-            ),
-            *checks,
-            *instructions,
-        ]
+        fused = _instruction(steps[0], FUSED, function=group, a=watched, b=len(checks) + len(steps))
+        return [fused, *checks, *instructions]
 
     def _caller(self, step: Step, template: Callable[..., Any]) -> Callable[..., Any]:
         key = id(step.origin), id(template)

@@ -44,7 +44,10 @@ def run(
         raise TypeError(f"run takes an Array, or a list, tuple or dict of them, not {type(outputs).__name__}")
     if not arrays:
         return outputs
-    check = tracer.options().check_nan_inf if check_nan_inf is None else bool(check_nan_inf)
+    if check_nan_inf is None:
+        check = tracer.options().check_nan_inf
+    else:
+        check = bool(check_nan_inf)
     plan, feedable = _prepared(arrays, feed, inline, optimize, check)
     inputs = input_values(plan, feed)
     refuse_unknown_names(feed, feedable, arrays[0].__tracer_origin__)

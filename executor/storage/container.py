@@ -23,7 +23,8 @@ class Unreadable(Exception):
 def write(file: io.BufferedIOBase, graph: dict[str, Any], arrays: list[memoryview]) -> None:
     text = json.dumps(graph, separators=(",", ":"), allow_nan=False).encode()
     data_size = sum(array.nbytes for array in arrays)
-    if excess := _excess(len(text), data_size):
+    excess = _excess(len(text), data_size)
+    if excess:
         raise ValueError(f"cannot save this graph: {excess}; feed large arrays through placeholders")
     checksum = zlib.crc32(text)
     for array in arrays:
@@ -42,7 +43,8 @@ def read(file: io.BufferedIOBase) -> tuple[dict[str, Any], bytes]:
         raise Unreadable(f"its format version {version} is newer than {VERSION}; upgrade op-tracer")
     if version < 1:
         raise Unreadable("it is damaged (it has no format version)")
-    if excess := _excess(text_size, data_size):
+    excess = _excess(text_size, data_size)
+    if excess:
         raise Unreadable(f"it is too large or damaged: {excess}")
     size, expected = file.seek(0, io.SEEK_END), _HEADER.size + text_size + data_size
     if size != expected:

@@ -52,7 +52,8 @@ def decode(graph: dict[str, Any], data: bytes, wrap: Wrap) -> Any:
         nodes.append(node)
     for body, (_, parameters, results, *base) in zip(bodies, graph["bodies"], strict=True):
         body.parameters, body.results = [nodes[index] for index in parameters], resolve(results)
-        body.saved_base = _at(origins, base[0] if base else None)
+        if base:
+            body.saved_base = _at(origins, base[0])
     for node in nodes:
         _validate(node)
 
@@ -111,6 +112,9 @@ def _validate(node: Node) -> None:
             raise ValueError(f"a {op.name} with the wrong number of arguments")
     elif isinstance(op, Result):
         (source,) = node.args
-        count = 1 if isinstance(source.op, Interface) else len(source.op.bodies[-1].results)
+        if isinstance(source.op, Interface):
+            count = 1
+        else:
+            count = len(source.op.bodies[-1].results)
         if not 0 <= op.index < count:
             raise ValueError("a result that its op does not have")

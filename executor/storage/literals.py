@@ -43,13 +43,16 @@ class Writer:
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
-        if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
-            return ["scalar" if isinstance(value, np.generic) else "array", self._array(value)]
+        if kind in (np.ndarray, np.memmap):
+            return ["array", self._array(value)]
+        if isinstance(value, np.generic):
+            return ["scalar", self._array(value)]
         if kind in (list, tuple, dict, OrderedDict):
             return [kind.__name__, *map(self.encode, value.items() if isinstance(value, dict) else value)]
-        if kind in (slice, range, complex):
-            parts = (value.real, value.imag) if kind is complex else (value.start, value.stop, value.step)
-            return [kind.__name__, *map(self.encode, parts)]
+        if kind in (slice, range):
+            return [kind.__name__, *map(self.encode, (value.start, value.stop, value.step))]
+        if kind is complex:
+            return ["complex", self.encode(value.real), self.encode(value.imag)]
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return ["namedtuple", kind.__name__, value._fields, *map(self.encode, value)]
         if isinstance(value, np.dtype):
@@ -69,7 +72,8 @@ class Writer:
         if dtype.hasobject:
             raise TypeError(f"a file cannot hold the dtype {dtype}, which only pickle could store")
         with suppress(ValueError):  # fields that overlap or are out of order have no description
-            if descr_to_dtype(descr := dtype_to_descr(dtype)) == dtype:
+            descr = dtype_to_descr(dtype)
+            if descr_to_dtype(descr) == dtype:
                 return self.encode(descr)
         raise TypeError(f"a file cannot hold the dtype {dtype}")
 
