@@ -1,85 +1,117 @@
-"""Measures each budget and prints its figure beside its limit. Exits with 1 if one is broken."""
+"""Measures each budget and prints its figure beside its limit.
+
+Exits with 1 if a budget is broken or its benchmark crashes, and with 2 if a package is missing.
+"""
 
 from __future__ import annotations
 
 import argparse
-import statistics
+import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-import pyperf
-from tracer._core import CORE_NAME
-
+from .budget import Budget
+from .capture_grid import GridBudget
 from .chart import draw
-from .measure import Result, all_budgets, count_instructions, measure
+from .measure import GridResult, Result, all_budgets, count_instructions, measure, measure_grid
+from .report import describe, write_json
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m perf", description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the budgets whose names hold one of these")
-    parser.add_argument("--quick", action="store_true", help="take a third of the samples")
-    parser.add_argument("--json", metavar="FILE", help="write all samples in pyperf's format")
-    parser.add_argument("--chart", metavar="FILE", help="draw the results as SVG")
-    parser.add_argument("--instructions", action="store_true", help="count with valgrind, in place of timing")
+    parser = _parser()
     options = parser.parse_args()
-    budgets = [b for b in all_budgets() if any(word in b.name for word in options.words or [""])]
-    budgets = [budget for budget in budgets if budget.countable or not options.instructions]
-    if not budgets:
-        parser.error(
-            f"no budget that can be measured so has {' or '.join(map(repr, options.words))} in its name"
-        )
+    chosen = [budget for budget in all_budgets() if _is_chosen(budget, options)]
+    if not chosen:
+        parser.error("these words and options leave no budget to measure")
+    if options.smoke:
+        chosen = [_smallest(budget) for budget in chosen]
+    if options.json and not find_spec("pyperf"):
+        parser.error("--json needs pyperf, which is not installed")
 
-    print(f"Python {sys.version.split()[0]}, {CORE_NAME} core; each figure is a median, with its quartiles")
+    budgets = []
+    for budget in chosen:
+        missing = [package for package in budget.needs if not find_spec(package)]
+        if missing:
+            print(f"{budget.name}: not measured, for want of {', '.join(missing)}", file=sys.stderr)
+        else:
+            budgets.append(budget)
+    skipped = len(chosen) - len(budgets)
+    if skipped and not options.skip_missing:
+        print("Install what is missing, or pass --skip-missing or --without WORD.", file=sys.stderr)
+        return 2
+
+    print(f"Python {sys.version.split()[0]}, {_version_and_core()}; figures are medians, with quartiles")
     results = []
     for number, budget in enumerate(budgets, 1):
         print(f"[{number}/{len(budgets)}] {budget.name}: ", end="", flush=True)
-        rounds = max(1, budget.rounds // 3) if options.quick else budget.rounds
-        results.append(count_instructions(budget) if options.instructions else measure(budget, rounds))
-        print(_verdict(results[-1]))
-    if options.json:
-        _suite(results).dump(options.json, replace=True)
-    measured = [result for result in results if result.figures]
+        try:
+            result = _run(budget, options)
+        except subprocess.CalledProcessError as error:
+            print(f"CRASHED with status {error.returncode}")
+        else:
+            print(describe(result, judge=not options.smoke))
+            results.append(result)
+    if options.json and results:
+        write_json(results, options.json)
     if options.chart:
-        Path(options.chart).write_text(draw(measured), encoding="utf-8")
-    broken = sum(not result.holds for result in measured)
-    print(f"{len(measured) - broken} hold, {broken} broken, {len(results) - len(measured)} not measured")
-    return 1 if broken else 0
+        ratios = [result for result in results if isinstance(result, Result)]
+        Path(options.chart).write_text(draw(ratios), encoding="utf-8")
+
+    crashed = len(budgets) - len(results)
+    if options.smoke:
+        print(f"{len(results)} ran, {crashed} crashed, {skipped} not measured")
+        return int(crashed > 0)
+    broken = sum(not result.holds for result in results)
+    print(f"{len(results) - broken} hold, {broken} broken, {crashed} crashed, {skipped} not measured")
+    return int(broken + crashed > 0)
 
 
-def _verdict(result: Result) -> str:
-    budget = result.budget
-    if not result.figures:
-        return "not measured, for want of a package (see docs/performance.md)"
-    low, high = result.quartiles
-    if budget.times_as_fast:
-        meaning = f"times as fast as {result.rival}, budget {budget.times_as_fast:g}"
-    else:
-        meaning = f"times {result.rival}" if result.rival else f"{budget.unit}s"
-        meaning += "" if budget.at_most is None else f", budget {budget.at_most:g}"
-    sides = ", ".join(f"{name} {_amount(values, budget.unit)}" for name, values in result.samples.items())
-    mark = "ok" if result.holds else "BROKEN"
-    return f"{result.figure:.3g} ({low:.3g} to {high:.3g}) {meaning}: {mark}\n      {sides}"
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m perf", description=__doc__)
+    add = parser.add_argument
+    add("words", nargs="*", help="run only the budgets whose names hold one of these")
+    add("--without", metavar="WORD", action="append", default=[], help="leave out budgets with this word")
+    add("--skip-missing", action="store_true", help="leave out budgets whose peer or engine is missing")
+    add("--quick", action="store_true", help="take a third of the samples")
+    add("--smoke", action="store_true", help="run one round to see that nothing crashes; judge no figure")
+    add("--json", metavar="FILE", help="write all samples in pyperf's format")
+    add("--chart", metavar="FILE", help="draw the results as SVG")
+    add("--instructions", action="store_true", help="count with valgrind, in place of timing")
+    return parser
 
 
-def _amount(values: list[float], unit: str) -> str:
-    value = statistics.median(values)
-    if unit != "second":
-        return f"{value:.4g} {unit}s"
-    scale, name = next(
-        (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if value >= pair[0]), (1e-9, "ns")
-    )
-    return f"{value / scale:.3g} {name}"
+def _is_chosen(budget: Budget | GridBudget, options: argparse.Namespace) -> bool:
+    if options.instructions and not budget.countable:
+        return False
+    if any(word in budget.name for word in options.without):
+        return False
+    return not options.words or any(word in budget.name for word in options.words)
 
 
-def _suite(results: list[Result]) -> pyperf.BenchmarkSuite:
-    benchmarks = []
-    for result in results:
-        unit = "integer" if result.budget.unit == "instruction" else result.budget.unit
-        for side, values in result.samples.items():
-            metadata = {"name": f"{result.budget.name}: {side}", "unit": unit}
-            positive = [max(value, sys.float_info.min) for value in values]  # pyperf refuses 0
-            benchmarks.append(pyperf.Benchmark([pyperf.Run(positive, metadata=metadata)]))
-    return pyperf.BenchmarkSuite(benchmarks)
+def _smallest(budget: Budget | GridBudget) -> Budget | GridBudget:
+    if isinstance(budget, Budget) and budget.smaller:
+        return budget.smaller
+    return budget
+
+
+def _version_and_core() -> str:
+    return subprocess.check_output([sys.executable, "-m", "tracer", "--version"], text=True).strip()
+
+
+def _run(budget: Budget | GridBudget, options: argparse.Namespace) -> Result | GridResult:
+    rounds = budget.rounds
+    if options.smoke:
+        rounds = 1
+    elif options.quick:
+        rounds = max(1, rounds // 3)
+    if isinstance(budget, GridBudget):
+        return measure_grid(budget, rounds)
+    if options.instructions:
+        return count_instructions(budget)
+    if options.smoke:
+        return measure(budget, rounds, warm_ups=0)
+    return measure(budget, rounds, budget.warm_ups)
 
 
 if __name__ == "__main__":

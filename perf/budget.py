@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 import tracer
 
@@ -18,8 +17,7 @@ type Side = Callable[[], float]  # takes one sample
 class Budget:
     """Compares the first of `sides()` with the best of the `rivals`; other sides are only shown.
 
-    Without rivals, the limit is on the first side's own value. A side whose package is not installed
-    is left out by `sides()`.
+    Without rivals, the limit is on the first side's own value.
     """
 
     name: str
@@ -29,6 +27,9 @@ class Budget:
     times_as_fast: float | None = None  # rival / first side
     unit: str = "second"
     rounds: int = 15
+    warm_ups: int = 1  # rounds that come first and are not counted
+    needs: tuple[str, ...] = ()  # the packages without which it cannot be measured
+    smaller: Budget | None = None  # takes its place in a smoke run, if one round is slow
     countable: bool = False  # each side is one `timed` call, so its instructions can be counted
 
 
@@ -62,9 +63,7 @@ def overhead(name: str, limit: float, prepare: Callable[[], Callable[[], object]
     """Traced against untraced, for the work that `prepare` returns. It `needs` these packages."""
 
     def sides() -> dict[str, Side]:
-        if not all(map(find_spec, needs)):
-            return {}
         work = timed(prepare())
         return {"traced": traced(work), "untraced": work}
 
-    return Budget(name, sides, ("untraced",), at_most=limit, rounds=41, countable=True)
+    return Budget(name, sides, ("untraced",), at_most=limit, rounds=41, needs=needs, countable=True)

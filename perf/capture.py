@@ -1,11 +1,11 @@
-"""capture() beside its peers. Snapshots are kept, as an engine keeps them."""
+"""The time of a whole probe, and the memory of origins. Ops are kept, as an engine keeps them."""
 
 from __future__ import annotations
 
 import _thread
 import gc
 import struct
-import traceback
+import sys
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ import tracer
 
 from .budget import Budget, Side, traced
 
-PEERS = ("JAX", "PyTorch")
+_LEVELS = 9_000
 
 
 def at_depth(depth: int, function: Callable[[], object], calls: int) -> Side:
@@ -50,11 +50,9 @@ def at_depth(depth: int, function: Callable[[], object], calls: int) -> Side:
 
 
 def peers(depth: int) -> dict[str, Side]:
-    found = {}
-    if find_spec("jax"):
-        from jaxlib.xla_client import Traceback
+    from jaxlib.xla_client import Traceback
 
-        found["JAX"] = at_depth(depth, Traceback.get_traceback, 10_000)
+    found = {"JAX": at_depth(depth, Traceback.get_traceback, 10_000)}
     if find_spec("torch"):
         from torch._C._profiler import gather_traceback
 
@@ -62,16 +60,8 @@ def peers(depth: int) -> dict[str, Side]:
     return found
 
 
-def _sides(depth: int) -> dict[str, Side]:
-    return {
-        "tracer": at_depth(depth, tracer.capture, 10_000),
-        **peers(depth),
-        "extract_stack": at_depth(depth, traceback.extract_stack, 100),
-    }
-
-
 @tracer.builds
-class _Op:
+class Op:
     __slots__ = ("__tracer_origin__",)
 
     def __init__(self) -> None:
@@ -79,29 +69,60 @@ class _Op:
 
 
 def _probe_sides() -> dict[str, Side]:
-    building = at_depth(30, _Op, 10_000)
+    building = at_depth(30, Op, 10_000)
     return {"probe": lambda: traced(building)() - building(), **peers(30)}
 
 
-def _memory_sides() -> dict[str, Side]:
+def _memory_sides(ops: int) -> dict[str, Side]:
     def allocated() -> float:
         tracemalloc.start()
         x = executor.placeholder("x")
-        for _ in range(1_000_000):
+        for _ in range(ops):
             x = -x
         size = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        return size / 1_000_000
+        return size / ops
 
     slot = struct.calcsize("P")  # an op has it whether it is traced or not
     return {"origin": lambda: traced(allocated)() - allocated() + slot}
 
 
+def _recursion_sides() -> dict[str, Side]:
+    def descend(left: int, ops: list[Op]) -> None:
+        ops.append(Op())
+        if left > 1:
+            descend(left - 1, ops)
+
+    def allocated() -> float:
+        ops: list[Op] = []
+        tracemalloc.start()
+        descend(_LEVELS, ops)
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return size / _LEVELS
+
+    sys.setrecursionlimit(_LEVELS + 1000)
+    return {"op and origin": traced(allocated)}
+
+
 BUDGETS = [
-    *(
-        Budget(f"capture, depth {depth}", partial(_sides, depth), PEERS, times_as_fast=times, rounds=41)
-        for depth, times in [(10, 10), (30, 10), (100, 6)]
+    Budget("a whole probe, depth 30", _probe_sides, ("JAX",), at_most=0.25, rounds=41, needs=("jax",)),
+    Budget(
+        "memory for each of a million ops",
+        partial(_memory_sides, 1_000_000),
+        (),
+        at_most=16,
+        unit="byte",
+        rounds=1,
+        smaller=Budget("memory for each of 10,000 ops", partial(_memory_sides, 10_000), (), unit="byte"),
     ),
-    Budget("a whole probe, depth 30", _probe_sides, ("JAX",), at_most=0.25, rounds=41),
-    Budget("memory for each of a million ops", _memory_sides, (), at_most=16, unit="byte", rounds=1),
+    Budget(
+        f"memory for each op of a {_LEVELS:,}-deep recursion",
+        _recursion_sides,
+        (),
+        at_most=1000,
+        unit="byte",
+        rounds=1,
+        warm_ups=0,  # a warm-up could leave the stacks cached, and the counted round would get them free
+    ),
 ]

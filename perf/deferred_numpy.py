@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -29,14 +28,14 @@ def _fusion() -> dict[str, Side]:
 
 
 def _fusion_and_numexpr() -> dict[str, Side]:
-    feed, graph = _large()
-    sides = {"executor": timed(lambda: graph.compute(feed))}
-    if find_spec("numexpr"):
-        import numexpr
+    import numexpr
 
-        numexpr.set_num_threads(1)
-        sides["numexpr"] = timed(lambda: numexpr.evaluate(TEN_OPS, feed))
-    return sides
+    numexpr.set_num_threads(1)
+    feed, graph = _large()
+    return {
+        "executor": timed(lambda: graph.compute(feed)),
+        "numexpr": timed(lambda: numexpr.evaluate(TEN_OPS, feed)),
+    }
 
 
 def _nan_check() -> dict[str, Side]:
@@ -78,18 +77,30 @@ def _run_again(ops: int) -> Side:
     return timed(_built(ops).compute, ops)  # the first sample, which plans, is a warm-up
 
 
-def _growth(phase: Callable[[int], Side]) -> dict[str, Side]:
-    return {"1,000,000 ops": phase(1_000_000), "100,000 ops": phase(100_000)}
+def _growth_sides(phase: Callable[[int], Side], ops: int) -> dict[str, Side]:
+    return {f"{ops * 10:,} ops": phase(ops * 10), f"{ops:,} ops": phase(ops)}
+
+
+def _growth(action: str, phase: Callable[[int], Side]) -> Budget:
+    """Linear growth gives 1 and quadratic growth 10. The larger graph also outgrows the CPU's caches."""
+    name = f"time for each op to {action}"
+    smaller = Budget(f"{name}, in small graphs", partial(_growth_sides, phase, 1000), ("1,000 ops",))
+    sides = partial(_growth_sides, phase, 100_000)
+    return Budget(name, sides, ("100,000 ops",), at_most=2, rounds=3, smaller=smaller)
 
 
 BUDGETS = [
     Budget("ten fused ops on 10 million floats", _fusion, ("NumPy",), times_as_fast=2),
-    Budget("the same against numexpr on one thread", _fusion_and_numexpr, ("numexpr",), at_most=1),
+    Budget(
+        "the same against numexpr on one thread",
+        _fusion_and_numexpr,
+        ("numexpr",),
+        at_most=1,
+        needs=("numexpr",),
+    ),
     Budget("the same with the NaN check", _nan_check, ("unchecked",), at_most=1.5),
     Budget("1,000 prepared ops on small arrays", _small_arrays, ("NumPy",), at_most=1.5),
-    # Linear growth gives 1 and quadratic growth 10. The larger graph also outgrows the CPU's caches.
-    *(
-        Budget(f"time for each op to {name}", partial(_growth, phase), ("100,000 ops",), at_most=2, rounds=3)
-        for name, phase in [("build", _build), ("plan and run", _plan_and_run), ("run again", _run_again)]
-    ),
+    _growth("build", _build),
+    _growth("plan and run", _plan_and_run),
+    _growth("run again", _run_again),
 ]

@@ -17,22 +17,14 @@ import tracer
 
 from .budget import Budget, Side, overhead, timed, traced
 
-_ENGINES = (
-    "asyncio",
-    "multiprocessing.pool",
-    "joblib",
-    "dask.array",
-    "distributed",
-    "polars",
-    "uvloop",
-    "torch",
-)
+_ENGINES = ("joblib", "dask", "distributed", "polars", "uvloop")
 
 
 def _arm_all_adapters() -> None:
-    for name in _ENGINES:
-        if find_spec(name.partition(".")[0]):
-            import_module(name)
+    for name in ("asyncio", "multiprocessing.pool", *_ENGINES, "dask.array"):
+        import_module(name)
+    if find_spec("torch"):  # too large to demand for budgets that never call it
+        import_module("torch")
 
 
 def _ordinary_code() -> Callable[[], object]:
@@ -112,9 +104,9 @@ def _start_up_sides() -> dict[str, Side]:
 
 
 BUDGETS = [
-    overhead("code that builds no ops", 1.01, _ordinary_code),
-    overhead("raise and catch through one frame", 1.20, partial(_raising, 1)),
-    overhead("raise and catch through twenty frames", 1.30, partial(_raising, 20)),
+    overhead("code that builds no ops", 1.01, _ordinary_code, *_ENGINES),
+    overhead("raise and catch through one frame", 1.20, partial(_raising, 1), *_ENGINES),
+    overhead("raise and catch through twenty frames", 1.30, partial(_raising, 20), *_ENGINES),
     Budget("each of 10,000 handled failures", _failure_sides, (), at_most=30e-6, rounds=9),
     Budget("the same against format_exc", _failure_sides, ("format_exc",), rounds=9),
     Budget("start-up on an empty script", _start_up_sides, ("python",), at_most=2.5, rounds=41),

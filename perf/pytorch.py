@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib.util import find_spec
 
 from .budget import Budget, Side, timed, traced
 
 
 def _sides(width: int, batch: int, steps: int) -> dict[str, Side]:
-    if not find_spec("torch"):
-        return {}
     import torch
 
     torch.set_num_threads(1)
@@ -33,9 +30,13 @@ def _sides(width: int, batch: int, steps: int) -> dict[str, Side]:
     return {"traced": traced(training), "untraced": training, "anomaly mode": anomaly_mode}
 
 
+def _budget(width: int, batch: int, steps: int, at_most: float) -> Budget:
+    name = f"PyTorch step, width {width}, batch {batch}"
+    sides = partial(_sides, width, batch, steps)
+    return Budget(name, sides, ("untraced",), at_most=at_most, rounds=31, needs=("torch",))
+
+
 BUDGETS = [
-    Budget(
-        "PyTorch step, width 256, batch 128", partial(_sides, 256, 128, 10), ("untraced",), 1.06, rounds=31
-    ),
-    Budget("PyTorch step, width 16, batch 4", partial(_sides, 16, 4, 100), ("untraced",), 1.25, rounds=31),
+    _budget(width=256, batch=128, steps=10, at_most=1.06),
+    _budget(width=16, batch=4, steps=100, at_most=1.25),
 ]
