@@ -4,6 +4,7 @@ import asyncio
 import gc
 import sys
 import threading
+from itertools import pairwise
 
 import pytest
 
@@ -26,22 +27,36 @@ def deep(left):
 def rebuilt():
     node = Node(int)
     node.__init__(int)
+    return tracer.origin_of(node)
 
 
 def while_running():
     with tracer.running(PARENT, "op", within=PARENT):
-        Node(int)
+        return tracer.origin_of(Node(int))
 
 
 def fetched():
     with tracer.trace(stack_fetcher=lambda: PARENT):
-        Node(int)
+        return tracer.origin_of(Node(int))
+
+
+def failed():
+    node = Node(fail)
+    caught(evaluate, node)
+    return tracer.origin_of(node)
+
+
+def replaced():
+    node = Node(int)
+    tracer.set_origin(node, PARENT)
+    return tracer.origin_of(node)
 
 
 def in_a_thread():
     thread = threading.Thread(target=Node, args=[int])
     thread.start()
     thread.join()
+    return tracer.origin_of(thread)
 
 
 def in_tasks():
@@ -50,20 +65,24 @@ def in_tasks():
         fail()
 
     async def main():
-        await asyncio.gather(child(), return_exceptions=True)
+        task = asyncio.create_task(child())
+        await asyncio.gather(task, return_exceptions=True)
+        return tracer.origin_of(task)
 
-    asyncio.run(main())
+    return asyncio.run(main())
 
 
 PARENT = tracer.capture()
+# Each returns an origin that it made: the garbage collector cannot find them.
 PATHS = {
     "capture": tracer.capture,
     "deep": lambda: deep(300),
-    "slot": Slotted,
+    "slot": lambda: tracer.origin_of(Slotted()),
     "weak": lambda: tracer.origin_of(Node(int)),
     "rebuilt": rebuilt,
-    "failure": lambda: caught(evaluate, Node(fail)),
-    "nested": lambda: evaluate(Node(lambda: Node(int))),
+    "replaced": replaced,
+    "failure": failed,
+    "nested": lambda: tracer.origin_of(evaluate(Node(lambda: Node(int)))),
     "running": while_running,
     "fetcher": fetched,
     "thread": in_a_thread,
@@ -75,15 +94,16 @@ PATHS = {
 def test_no_reference_is_leaked(traced, name):
     def totals_after(count):
         for _ in range(count):
-            PATHS[name]()
+            origin = PATHS[name]()
+        assert isinstance(origin, tracer.Origin)
         gc.collect()
-        objects = gc.get_objects()
-        ours = [each for each in objects if type(each) in (tracer.Origin, Node, Slotted)]
-        return len(objects), sum(map(sys.getrefcount, ours)), sys.getrefcount(evaluate.__code__)
+        references = map(sys.getrefcount, [origin, PARENT, tracer.Origin, evaluate.__code__])
+        return len(gc.get_objects()), *references
 
-    # The first rounds fill the cache of the 256 newest origins.
-    *_, before, after = [totals_after(300) for _ in range(3)]
-    assert all(late - early < 100 for early, late in zip(before, after, strict=True)), (before, after)
+    # A leak grows in every round. Caches, and threads that other tests left, do not.
+    rounds = [totals_after(300) for _ in range(4)]
+    for totals in zip(*rounds, strict=True):
+        assert min(late - early for early, late in pairwise(totals)) < 100, rounds
 
 
 def test_an_op_in_a_cycle_is_collected_with_its_origin(traced):
