@@ -3,10 +3,13 @@
 import _thread
 import gc
 import queue
+import random
 import sys
 import threading
+import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -169,6 +172,78 @@ def test_threads_that_make_and_free_origins_at_once_each_get_their_own():
         assert len({extra for extras in pool.map(work, range(4)) for extra in extras}) == 1
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_each_capture_on_a_random_walk_has_the_frames_that_python_reports(seed):
+    """Successive stacks share their outer frames in every way, and frames reuse each other's addresses."""
+    choose, left = random.Random(seed), [1500]
+
+    def check():
+        origin, frame, expected = tracer.capture(), sys._getframe(1), []
+        while frame:
+            expected.append((frame.f_code, frame.f_lasti))
+            frame = frame.f_back
+        assert [(call.code, call.offset) for call in origin._entries()][-2::-1] == expected
+
+    def plain(depth):
+        while left[0] > 0 and choose.random() < (0.7 if depth < 40 else 0.2):
+            left[0] -= 1
+            check()
+            if choose.random() < 0.5:
+                choose.choice(ways)(depth + 1)
+            else:
+                choose.choice(ways)(depth + 1)
+
+    def generator(depth):
+        yield plain(depth)
+
+    def with_a_site(depth):
+        with tracer.running(None, "no op"):
+            plain(depth)
+
+    def short_lived(depth):
+        eval("plain(depth)", {"plain": plain, "depth": depth})
+
+    ways = [
+        plain,
+        plain,
+        with_a_site,
+        short_lived,
+        lambda n: next(generator(n)),
+        lambda n: [*map(plain, [n])],
+    ]
+    while left[0] > 0:
+        plain(0)
+
+
+def test_a_frame_that_starts_to_run_an_op_is_noticed_though_the_stack_is_the_same():
+    parent = tracer.capture()
+
+    def nest(left):
+        return nest(left - 1) if left else tracer.capture()
+
+    def twice():
+        with ExitStack() as stack:
+            for is_running in (False, True):
+                if is_running:
+                    stack.enter_context(tracer.running(parent, "op"))
+                yield nest(10)
+
+    assert [origin._parent for origin in twice()] == [None, parent]
+
+
+def test_an_origin_at_each_level_of_a_recursion_shares_the_outer_frames():
+    def recurse(left, kept):
+        kept.append(tracer.capture())
+        return recurse(left - 1, kept) if left else tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        shallow, deep = recurse(200, []), recurse(800, [])
+    finally:
+        tracemalloc.stop()
+    assert deep < 8 * shallow  # 16 times, if each held all its frames
+
+
 def test_one_stack_gives_one_object():
     first, second = [tracer.capture() for _ in range(2)]
     assert first is second
@@ -190,7 +265,7 @@ def many_sites(count):
     return code, lambda: eval(code, {"capture": tracer.capture})
 
 
-def test_interning_survives_the_growth_of_the_table():
+def test_many_stacks_are_each_interned():
     _, build = many_sites(5000)
     first, second = [build() for _ in range(2)]
     assert all(one is other for one, other in zip(first, second, strict=True))

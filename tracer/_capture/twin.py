@@ -237,11 +237,14 @@ _tasks: dict[int, _Task] = {}  # by the id of the coroutine's frame
 
 
 def stored_origin(op: object, /) -> Origin | None:
+    origin = _origins.get(op)
     # Asking the type first keeps a proxy's __getattr__ from building an op of its own.
-    held: Any = _held_by(op) if hasattr(type(op), _SLOT) else None
-    origin: Origin | None = held if isinstance(held, Snapshot) else _origins.get(op)  # type: ignore[assignment]
+    if origin is None and hasattr(type(op), _SLOT):
+        held: Any = _held_by(op)
+        if isinstance(held, Snapshot):
+            origin = held  # type: ignore[assignment]
     getter = getattr(type(op), "get_coro", None)
-    if origin is None and type(getter) is MethodDescriptorType:
+    if op not in _origins and origin is None and type(getter) is MethodDescriptorType:
         return _origins.get(getter(op))  # an asyncio task has the origin of its coroutine
     return origin
 

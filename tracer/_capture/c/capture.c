@@ -1,13 +1,11 @@
-/* capture(): one walk down the stack, which ends at the innermost frame that runs an op. */
+/* capture(): the frames from the innermost one that runs an op, after that op's origin. */
 #include "core.h"
 
-enum {
-    MOST_LINKS = 32, /* as in origin.py */
-    SHALLOW = 256,   /* deeper stacks are copied to the heap */
-};
+enum { MOST_LINKS = 32 }; /* as in origin.py */
 
 static PyObject *fetch; /* kept once it is set, since another thread may be calling it */
 static int fetching;
+static Trunk *idle_trunk;
 
 typedef enum { FAILED = -1, GO_ON, STOP, START_OVER } Verdict;
 
@@ -38,7 +36,7 @@ settle(Running *running)
     return running->origin ? STOP : FAILED;
 }
 
-static Py_NO_INLINE Verdict
+static Verdict
 examine(Frame *frame, Running *running)
 {
     PyObject *site = site_of((PyObject *)frame_code(frame));
@@ -56,49 +54,54 @@ examine(Frame *frame, Running *running)
     return calls_handlers ? START_OVER : GO_ON;
 }
 
-typedef struct {
-    Frame *frame; /* the next to visit */
-    Call *calls;
-    int depth, capacity;
-} Walk;
-
-/* Copies frames until the buffer is full, the stack ends, or one may run an op; that one it returns.
-   This is the hot loop.
-
-   Following `previous` makes each load wait for the one before. Frames mostly lie where they lay in
-   the last walk, so the loop goes on from that address, and the CPU checks the guess meanwhile. */
-static inline Frame *
-copy_frames(Walk *walk)
+/* Narrows `first` and `last` to the steps that an origin holds. Fills `running` as settle() does. */
+static Py_NO_INLINE int
+find_running(const Step *steps, int *first, int *last, Running *running)
 {
-    static PER_THREAD_IF_PARALLEL Frame *last_walk[SHALLOW];
-    Frame *frame = walk->frame, *notable = NULL;
-    Call *call = walk->calls + walk->depth, *end = walk->calls + walk->capacity;
-    for (uint8_t step = walk->depth; frame && call < end; step++) {
-        if (!frame_is_shim(frame)) {
-            PyCodeObject *code = frame_code(frame);
-            *call++ = (Call){frame_position(frame), code};
-            if (RARELY(code->co_extra || frame->owner == FRAME_OWNED_BY_GENERATOR)) {
-                notable = frame;
-                frame = frame->previous;
-                break;
-            }
+    for (int index = steps[*last].notable; index; index = steps[index - 1].notable) {
+        Verdict verdict = examine(steps[index].frame, running);
+        if (verdict == FAILED) {
+            return -1;
         }
-        Frame *previous = frame->previous;
-        frame = last_walk[step];
-        if (RARELY(opaque(frame) != previous)) {
-            frame = last_walk[step] = previous;
+        if (verdict == STOP) {
+            *first = index;
+            break;
+        }
+        if (verdict == START_OVER) {
+            *last = index - 1; /* those were an adapter's own frames */
         }
     }
-    walk->frame = frame;
-    walk->depth = call - walk->calls;
-    return notable;
+    return 0;
 }
 
-static Py_NO_INLINE Call *
-doubled(const Call *calls, int count)
+static inline int
+continues_the_same(const Running *one, const Running *other)
 {
-    Call *larger = PyMem_New(Call, 2 * (size_t)count);
-    return larger ? memcpy(larger, calls, count * sizeof(Call)) : PyErr_NoMemory();
+    return one->origin == other->origin && one->remark == other->remark && one->pooled == other->pooled;
+}
+
+/* Brings the trunk and its origin up to date with the stack that ends in `top`. */
+static inline int
+update_trunk(Trunk *trunk, Frame *top)
+{
+    int stayed = follow_stack(trunk, top), first = 1, last = trunk->depth;
+    Running running = {0};
+    if (stayed < 0 || (trunk->steps[last].notable && find_running(trunk->steps, &first, &last, &running) < 0)) {
+        Py_CLEAR(trunk->origin);
+    }
+    else {
+        Origin *similar = first == trunk->first && continues_the_same(&running, &trunk->running) ? trunk->origin : NULL;
+        if (similar == NULL || last != trunk->last || stayed < last) {
+            int shared = Py_MIN(stayed, last) - first + 1;
+            Py_XSETREF(trunk->origin, intern_stack(trunk->steps + first, last - first + 1, &running, similar, shared));
+            trunk->first = first;
+            trunk->last = last;
+            trunk->running = running;
+        }
+    }
+    Py_XDECREF(running.origin);
+    Py_XDECREF(running.remark);
+    return trunk->origin ? 0 : -1;
 }
 
 PyObject *
@@ -111,32 +114,28 @@ capture_from(Frame *top)
         }
         Py_DECREF(fetched);
     }
-    Call shallow[SHALLOW], *deep = NULL;
-    Walk walk = {.frame = top, .calls = shallow, .capacity = SHALLOW};
-    Running running = {0};
-    Verdict verdict = GO_ON;
-    while (walk.frame && verdict != STOP && verdict != FAILED) {
-        if (RARELY(walk.depth == walk.capacity)) {
-            walk.calls = doubled(walk.calls, walk.capacity);
-            walk.capacity *= 2;
-            PyMem_Free(deep);
-            if ((deep = walk.calls) == NULL) {
-                return NULL;
-            }
-        }
-        Frame *notable = copy_frames(&walk);
-        verdict = notable ? examine(notable, &running) : GO_ON;
-        if (verdict == START_OVER) {
-            walk.depth = 0; /* those were an adapter's own frames */
-        }
+    Step tip[TIP];
+    int count = 0;
+    for (top = skip_shims(top); count < TIP && top && !is_notable(top); top = skip_shims(top->previous)) {
+        count++;
+        tip[TIP - count].frame = top;
+        tip[TIP - count].position = frame_position(top);
     }
-    PyObject *origin = verdict == FAILED ? NULL : intern_stack(walk.calls, walk.depth, &running);
-    Py_XDECREF(running.origin);
-    Py_XDECREF(running.remark);
-    if (RARELY(deep)) {
-        PyMem_Free(deep);
+    /* A capture can run Python code, and so start another. Each has a trunk to itself. */
+    Trunk *trunk = exchange(&idle_trunk, NULL);
+    if (RARELY(trunk == NULL) && (trunk = new_trunk()) == NULL) {
+        return NULL;
     }
-    return origin;
+    Origin *origin = NULL;
+    if (update_trunk(trunk, top) == 0) {
+        int has_tip = count && trunk->last == trunk->depth;
+        origin = has_tip ? intern_tip(trunk->origin, tip + TIP - count, count) : (Origin *)Py_NewRef(trunk->origin);
+    }
+    Trunk *spare = exchange(&idle_trunk, trunk);
+    if (RARELY(spare)) {
+        free_trunk(spare);
+    }
+    return (PyObject *)origin;
 }
 
 static PyObject *

@@ -158,7 +158,7 @@ typedef PyMutex Lock;
 #define try_incref(object) PyUnstable_TryIncRef((PyObject *)(object))
 #define BEGIN_EXCLUSIVE(object) Py_BEGIN_CRITICAL_SECTION(object)
 #define END_EXCLUSIVE() Py_END_CRITICAL_SECTION()
-#define PER_THREAD_IF_PARALLEL _Thread_local
+#define exchange(place, pointer) _Py_atomic_exchange_ptr(place, pointer)
 #define increment(count) (_Py_atomic_add_ssize(count, 1) + 1)
 #define GIL_SLOT {Py_mod_gil, Py_MOD_GIL_NOT_USED},
 #else
@@ -169,9 +169,17 @@ typedef char Lock;
 #define try_incref(object) (Py_REFCNT(object) > 0 && Py_NewRef(object))
 #define BEGIN_EXCLUSIVE(object) {
 #define END_EXCLUSIVE() }
-#define PER_THREAD_IF_PARALLEL
 #define increment(count) (++*(count))
 #define GIL_SLOT
+
+static inline void *
+exchange(void *place, void *pointer)
+{
+    void *old;
+    memcpy(&old, place, sizeof old);
+    memcpy(place, &pointer, sizeof pointer);
+    return old;
+}
 #endif
 
 #ifdef HAVE_FORK
@@ -183,10 +191,8 @@ typedef char Lock;
 
 #ifdef __GNUC__
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
-#define UNROLLED _Pragma("GCC unroll 8")
 #else
 #define RARELY(condition) (condition)
-#define UNROLLED
 #endif
 
 /* The same pointer, of which the compiler may assume nothing. */

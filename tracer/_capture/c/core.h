@@ -10,22 +10,21 @@ typedef struct {
     PyCodeObject *code;
 } Call;
 
-/* tracer.Origin. A captured stack is cut into pieces of eight calls, counted from the outermost, and
-   is known by its innermost piece. Stacks that begin alike share their outer pieces. */
+/* tracer.Origin. A captured stack is cut into pieces of up to eight calls, counted from the outermost,
+   and then its tip. It is known by that last piece. Stacks that begin alike share their outer pieces. */
 typedef struct Origin {
     PyObject_HEAD
-    struct Origin *outer; /* the piece before this one; at level 0, the origin that it continues */
-    struct Origin *next;  /* in its bucket of the intern table */
+    struct Origin *outer; /* the piece before this one; for the first, the origin that it continues */
     uint32_t hash;
     int32_t level;        /* how many pieces of the same stack come before it */
     int32_t links;        /* how many origins it continues */
     uint8_t count;        /* of calls */
-    uint8_t pooled;       /* at level 0, as in Running */
-    PyObject *remark;     /* at level 0, as in Running */
+    uint8_t pooled;       /* of the first piece, as in Running */
+    PyObject *remark;     /* of the first piece, as in Running */
     PyObject *given;      /* in place of calls: the entries of an origin that was not captured */
     PyObject *memo;       /* what Python has worked out about it */
     PyObject *weak_references;
-    Call calls[];         /* innermost first; the code is owned, so no position is reused as a key */
+    Call calls[];         /* outermost first; the code is owned, so no position is reused as a key */
 } Origin;
 
 /* "This frame runs that op", however it was declared. Any field may be NULL or None. */
@@ -36,6 +35,24 @@ typedef struct {
     PyObject *remark; /* says how the op was handed over */
     char pooled;      /* the frame may be a worker's, which goes on to serve other callers */
 } Running;
+
+/* One frame of a live stack. */
+typedef struct {
+    Frame *frame;
+    Position position;
+    int notable; /* the innermost step up to this one whose frame may run an op, or 0 */
+} Step;
+
+/* The stack of the last capture, without its tip. A frame here may be dead by now, until follow_stack has checked it. */
+typedef struct {
+    Step *steps; /* the outermost is at 1; step 0 has no frame */
+    int depth, capacity;
+    Py_ssize_t site_changes;
+    Origin *origin;  /* of its steps from `first` to `last`, or NULL */
+    int first, last;
+    Running running; /* what that origin continues, borrowed from it */
+    int index_by_address[256]; /* a hint at the step of a frame */
+} Trunk;
 
 /* The base of tracer.running: a Running that a frame keeps until it leaves. */
 typedef struct {
@@ -54,6 +71,9 @@ typedef struct {
     PyObject *only, *attribute, *remark;
     PyObject *on_start, *on_return, *on_raise, *on_failure;
 } Hook;
+
+/* The innermost frames, in which one capture mostly differs from the last. */
+enum { TIP = 4 };
 
 enum { NO_ARGUMENT = -2, RESULT = -1 };
 
@@ -74,9 +94,15 @@ extern PyObject *on_fault, *on_unfit_op;
 
 /* origin.c */
 extern PyTypeObject *OriginType;
-PyObject *intern_stack(const Call *calls, int depth, const Running *running);
+Origin *intern_stack(const Step *steps, int depth, const Running *running, Origin *similar, int shared);
+Origin *intern_tip(Origin *outer, const Step *steps, int count);
 void origins_after_fork(void);
 int origin_init(PyObject *module);
+
+/* trunk.c */
+Trunk *new_trunk(void);
+void free_trunk(Trunk *trunk);
+int follow_stack(Trunk *trunk, Frame *top);
 
 /* capture.c */
 PyObject *capture_from(Frame *top);
@@ -97,6 +123,7 @@ Record *task_run_by(Frame *frame);
 int store_init(PyObject *module);
 
 /* sites.c */
+extern Py_ssize_t site_changes;
 PyObject *site_of(PyObject *code);
 int ensure_site(PyObject *code);
 void sites_after_fork(void);
@@ -119,6 +146,22 @@ int report_crash(PyObject *settings, const char *signal_name, const char *descri
 #define EACH_HOOK(hook, site) \
     for (Hook *hook, **at_ = (Hook **)((PyTupleObject *)(site))->ob_item, **end_ = at_ + PyTuple_GET_SIZE(site); \
          at_ < end_ && (hook = *at_); at_++)
+
+static inline Frame *
+skip_shims(Frame *frame)
+{
+    while (frame && RARELY(frame_is_shim(frame))) {
+        frame = frame->previous;
+    }
+    return frame;
+}
+
+/* May this frame run an op? */
+static inline int
+is_notable(Frame *frame)
+{
+    return frame_code(frame)->co_extra || frame->owner == FRAME_OWNED_BY_GENERATOR;
+}
 
 static inline int
 is_set(PyObject *field)

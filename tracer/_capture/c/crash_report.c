@@ -161,7 +161,8 @@ static void
 add_origin(PyObject *object)
 {
     for (Origin *piece = is_origin(object) ? (Origin *)object : NULL; piece; piece = piece->outer) {
-        for (Call *call = piece->calls; call < piece->calls + piece->count; call++) {
+        for (int i = piece->count; i-- > 0;) {
+            Call *call = &piece->calls[i];
             add_code(call->code, position_offset(call->position, call->code));
         }
         for (Py_ssize_t i = piece->given ? PyTuple_GET_SIZE(piece->given) : 0; i-- > 0;) {

@@ -3,27 +3,33 @@
 
 enum {
     PIECE = 8,
-    FEWEST_BUCKETS = 1024,
-    RECENT = 256,      /* kept alive, so that a line whose ops die at once still finds its origin */
-    TRUNK_LEVELS = 64, /* deeper pieces are found through the table alone */
+    SETS = 2048,
+    WAYS = 4,
+    RECENT = 256, /* kept alive, so that a line whose ops die at once still finds its origin */
 };
+
+static const uint64_t SCATTER = 0x9E3779B97F4A7C15u;
 
 PyTypeObject *OriginType;
 static PyTypeObject *CallType;
 
+/* The newest pieces with one share of the hashes, borrowed. A table of all pieces would outgrow the CPU's
+   caches, and one miss there costs more than a whole capture. A piece that has dropped out is made again. */
+typedef struct {
+    uint32_t hashes[WAYS];
+    Origin *pieces[WAYS];
+} Set;
+
 static Lock table_lock;
-static Origin *first_buckets[FEWEST_BUCKETS], **buckets = first_buckets;
-static size_t bucket_count = FEWEST_BUCKETS, interned_count;
+static Set table[SETS];
 static Origin *recent[RECENT];
 static size_t recent_next;
-/* The pieces of the last stack, borrowed. The next one mostly begins alike, and needs no hash there. */
-static Origin *trunk[TRUNK_LEVELS];
 
 /* All that makes two pieces the same. */
 typedef struct {
     Origin *outer;
     PyObject *remark;
-    const Call *calls;
+    const Step *steps;
     int level, count, pooled;
 } Key;
 
@@ -32,9 +38,9 @@ hash_of(const Key *key)
 {
     uint64_t hash = (uintptr_t)key->outer;
     for (int i = 0; i < key->count; i++) {
-        hash = (hash << 7 | hash >> 57) + key->calls[i].position;
+        hash = hash * SCATTER + key->steps[i].position;
     }
-    return (hash * 0x9E3779B97F4A7C15u) >> 32;
+    return (hash * SCATTER) >> 32;
 }
 
 static inline int
@@ -45,50 +51,13 @@ matches(const Origin *piece, const Key *key)
         return 0;
     }
     Position difference = 0;
-    UNROLLED
     for (int i = 0; i < key->count; i++) {
-        difference |= piece->calls[i].position ^ key->calls[i].position;
+        difference |= piece->calls[i].position ^ key->steps[i].position;
     }
     return difference == 0;
 }
 
-static inline Origin **
-bucket_for(uint32_t hash)
-{
-    return &buckets[hash & (bucket_count - 1)];
-}
-
-static inline void
-link_piece(Origin *piece)
-{
-    Origin **bucket = bucket_for(piece->hash);
-    piece->next = *bucket;
-    *bucket = piece;
-}
-
-/* Without memory the table keeps its size, and is only slower. */
-static Py_NO_INLINE void
-resize_table(size_t count)
-{
-    Origin **old = buckets, **fresh = PyMem_Calloc(count, sizeof(Origin *));
-    size_t old_count = bucket_count;
-    if (fresh == NULL) {
-        return;
-    }
-    buckets = fresh;
-    bucket_count = count;
-    for (size_t i = 0; i < old_count; i++) {
-        for (Origin *piece = old[i], *next; piece; piece = next) {
-            next = piece->next;
-            link_piece(piece);
-        }
-    }
-    if (old != first_buckets) {
-        PyMem_Free(old);
-    }
-}
-
-static inline Origin *
+static inline Py_ALWAYS_INLINE Origin *
 make_piece(const Key *key, uint32_t hash)
 {
     Origin *piece = PyObject_Malloc(sizeof(Origin) + key->count * sizeof(Call));
@@ -105,88 +74,103 @@ make_piece(const Key *key, uint32_t hash)
     piece->remark = Py_XNewRef(key->remark);
     piece->given = piece->memo = piece->weak_references = NULL;
     for (int i = 0; i < key->count; i++) {
-        piece->calls[i].position = key->calls[i].position;
-        piece->calls[i].code = (PyCodeObject *)Py_NewRef(key->calls[i].code);
+        piece->calls[i].position = key->steps[i].position;
+        piece->calls[i].code = (PyCodeObject *)Py_NewRef(frame_code(key->steps[i].frame));
     }
     allow_try_incref(piece);
-    link_piece(piece);
-    if (++interned_count > bucket_count / 2) {
-        resize_table(bucket_count * 4);
-    }
     return piece;
 }
 
-/* A new reference, or NULL without memory. */
-static inline Origin *
-find_or_make(const Key *key, int *is_new)
+/* Lists a new piece. Returns a reference that it displaced, to be released outside the lock. */
+static Origin *
+remember(Set *set, Origin *piece)
 {
-    Origin *piece = key->level < TRUNK_LEVELS ? trunk[key->level] : NULL;
-    if (piece && matches(piece, key) && try_incref(piece)) {
-        return piece;
+    for (int way = WAYS - 1; way > 0; way--) {
+        set->hashes[way] = set->hashes[way - 1];
+        set->pieces[way] = set->pieces[way - 1];
     }
-    uint32_t hash = hash_of(key);
-    piece = *bucket_for(hash);
-    while (piece && !(piece->hash == hash && matches(piece, key) && try_incref(piece))) {
-        piece = piece->next;
-    }
-    if (piece == NULL) {
-        piece = make_piece(key, hash);
-        *is_new = 1;
-    }
-    if (key->level < TRUNK_LEVELS) {
-        trunk[key->level] = piece;
-    }
-    return piece;
+    set->hashes[0] = piece->hash;
+    set->pieces[0] = piece;
+    Origin *displaced = recent[recent_next];
+    recent[recent_next] = (Origin *)Py_NewRef(piece);
+    recent_next = (recent_next + 1) % RECENT;
+    return displaced;
 }
 
-/* The origin for `calls`, which are innermost first, after the origin of the op that is `running`. */
-PyObject *
-intern_stack(const Call *calls, int depth, const Running *running)
+static inline Py_ALWAYS_INLINE Origin *
+intern_piece(Key key)
 {
-    Key key = {
-        .outer = (Origin *)Py_XNewRef(running->origin),
-        .remark = running->remark,
-        .pooled = running->pooled,
-        .calls = calls + depth,
-    };
-    Origin *piece, *released = NULL;
-    int is_new = 0;
+    uint32_t hash = hash_of(&key);
+    Set *set = &table[hash % SETS];
+    Origin *piece = NULL, *displaced = NULL;
     lock(&table_lock);
-    do {
-        key.count = Py_MIN(key.calls - calls, PIECE);
-        key.calls -= key.count;
-        piece = find_or_make(&key, &is_new);
-        if (RARELY(piece == NULL)) {
-            released = key.outer;
-            break;
-        }
-        Py_XDECREF(key.outer); /* never the last reference, since the piece has one */
-        key = (Key){.outer = piece, .calls = key.calls, .level = key.level + 1};
-    } while (key.calls > calls);
-    if (piece && is_new) {
-        released = recent[recent_next];
-        recent[recent_next] = (Origin *)Py_NewRef(piece);
-        recent_next = (recent_next + 1) % RECENT;
+    for (int way = WAYS - 1; way >= 0; way--) {
+        Origin *listed = opaque(set->pieces[way]); /* read first, so that the choice needs no branch */
+        piece = set->hashes[way] == hash ? listed : piece;
+    }
+    if (!(piece && matches(piece, &key) && try_incref(piece))) {
+        piece = make_piece(&key, hash);
+        displaced = piece ? remember(set, piece) : NULL;
     }
     unlock(&table_lock);
-    Py_XDECREF(released); /* which can run Python code, and so capture again */
-    return piece ? (PyObject *)piece : PyErr_NoMemory();
+    Py_XDECREF(displaced); /* which can run Python code, and so capture again */
+    return piece ? piece : (Origin *)PyErr_NoMemory();
+}
+
+/* The innermost full piece of `similar` that ends within its first `shared` calls, or NULL. */
+static Origin *
+last_shared_piece(Origin *similar, int shared)
+{
+    Origin *piece = similar;
+    while (piece && (piece->count < PIECE || (piece->level + 1) * PIECE > shared)) {
+        piece = piece->level ? piece->outer : NULL;
+    }
+    return piece;
+}
+
+/* The origin of these steps, after that of the op that is `running`. `similar` is NULL, or an origin
+   that continues the same and begins with `shared` of them. */
+Origin *
+intern_stack(const Step *steps, int depth, const Running *running, Origin *similar, int shared)
+{
+    Origin *piece = (Origin *)Py_XNewRef(last_shared_piece(similar, shared));
+    if (piece == NULL) {
+        piece = intern_piece((Key){
+            .outer = (Origin *)running->origin,
+            .remark = running->remark,
+            .pooled = running->pooled,
+            .steps = steps,
+            .count = Py_MIN(depth, PIECE),
+        });
+    }
+    while (piece && (piece->level + 1) * PIECE < depth) {
+        int start = (piece->level + 1) * PIECE;
+        Key key = {.outer = piece, .level = piece->level + 1, .steps = steps + start};
+        key.count = Py_MIN(depth - start, PIECE);
+        Py_SETREF(piece, intern_piece(key));
+    }
+    return piece;
+}
+
+Origin *
+intern_tip(Origin *outer, const Step *steps, int count)
+{
+    if (RARELY(count < TIP)) {
+        return intern_piece((Key){.outer = outer, .level = outer->level + 1, .steps = steps, .count = count});
+    }
+    /* With a constant count, the compiler unrolls every loop. */
+    return intern_piece((Key){.outer = outer, .level = outer->level + 1, .steps = steps, .count = TIP});
 }
 
 static inline void
 forget(Origin *piece)
 {
     lock(&table_lock);
-    if (piece->level < TRUNK_LEVELS && trunk[piece->level] == piece) {
-        trunk[piece->level] = NULL;
-    }
-    Origin **link = bucket_for(piece->hash);
-    while (*link != piece) {
-        link = &(*link)->next;
-    }
-    *link = piece->next;
-    if (--interned_count < bucket_count / 64 && bucket_count > FEWEST_BUCKETS) {
-        resize_table(bucket_count / 4);
+    Set *set = &table[piece->hash % SETS];
+    for (int way = 0; way < WAYS; way++) {
+        int is_here = set->pieces[way] == piece;
+        set->hashes[way] = is_here ? 0 : set->hashes[way];
+        set->pieces[way] = is_here ? NULL : set->pieces[way];
     }
     unlock(&table_lock);
 }
@@ -279,7 +263,7 @@ origin_own_entries(PyObject *self, PyObject *Py_UNUSED(ignored))
     PyObject *entries = PyList_New(0);
     int failed = entries == NULL;
     for (Origin *piece = (Origin *)self; piece != first->outer; piece = piece->outer) {
-        for (int i = 0; i < piece->count; i++) {
+        for (int i = piece->count - 1; i >= 0; i--) {
             failed = failed || append_call(entries, &piece->calls[i]);
         }
     }

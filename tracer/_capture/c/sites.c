@@ -3,6 +3,7 @@
 
 static Lock site_lock;
 static Py_ssize_t site_index = -1;
+Py_ssize_t site_changes;
 
 static void
 hook_dealloc(PyObject *self)
@@ -71,6 +72,7 @@ set_site(PyObject *code, PyObject *site, int replaces)
     Py_XINCREF(old); /* so that it is freed outside the lock */
     if (status == 0 && (replaces || old == NULL)) {
         status = PyUnstable_Code_SetExtra(code, site_index, Py_NewRef(site));
+        site_changes++;
     }
     unlock(&site_lock);
     Py_XDECREF(old);

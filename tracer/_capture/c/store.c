@@ -185,6 +185,10 @@ origin_of_task(PyObject *op)
 PyObject *
 origin_of(PyObject *op)
 {
+    Record *record = record_of(op);
+    if (record && is_set(record->origin)) {
+        return Py_NewRef(record->origin);
+    }
     /* Asking the type first keeps a proxy's __getattr__ from building an op of its own. */
     PyObject *declared = type_lookup(Py_TYPE(op), slot_name);
     if (declared) {
@@ -199,8 +203,7 @@ origin_of(PyObject *op)
         PyErr_Clear();
         Py_XDECREF(held);
     }
-    Record *record = record_of(op);
-    return record && record->origin ? Py_NewRef(record->origin) : origin_of_task(op);
+    return record ? Py_NewRef(Py_None) : origin_of_task(op);
 }
 
 static PyObject *
