@@ -14,7 +14,8 @@ from ._engines.adapter import Adapter, Probe, Resumes, Spawns
 from ._engines.marks import builds, runs
 from ._engines.roster import origin_of
 from ._faults import TracerWarning
-from ._reports.report import Report, attach, explain
+from ._reports.attach import attach
+from ._reports.report import Report, explain
 from ._reports.settings import options, owner_of
 from ._start.notebook import load_ipython_extension as load_ipython_extension
 from ._start.notebook import unload_ipython_extension as unload_ipython_extension

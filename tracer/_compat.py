@@ -7,11 +7,12 @@ import sys
 from _thread import RLock as RLock
 from _thread import get_ident as get_ident
 from _weakref import ref as ref
-from importlib import _bootstrap
+from importlib import _bootstrap, _bootstrap_external
+from types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container, Generator
     from dis import Bytecode
     from traceback import FrameSummary
     from types import CodeType, ModuleType
@@ -29,12 +30,14 @@ CO_ASYNC_GENERATOR = 0x200
 UNWIND_EVENTS_ARE_LOCAL = sys.version_info >= (3, 15)
 LOCALS_ARE_A_PROXY = sys.version_info >= (3, 13)  # before, `f_locals` is a copy that the frame keeps
 TRACEBACKS_SHOW_EVERY_LINE = sys.version_info >= (3, 13)  # before, only the first line of a call
+UNCAUGHT_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 13)  # later, by the `traceback` module
 MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy
 MAIN_HAS_CACHED = sys.version_info < (3, 15)
 # Before gh-152132, a script lost `__file__` only after `sys.excepthook` had run, and kept it on SystemExit.
 MAIN_IS_TIDIED_LATE = sys.version_info < (3, 13, 15) or (3, 14) <= sys.version_info < (3, 14, 7)
 
 IMPORT_CODE: CodeType = _bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
+decode_source: Callable[[bytes], str] = _bootstrap_external.decode_source
 
 
 def namespace_of(module: object) -> dict[str, Any]:
@@ -50,6 +53,17 @@ def is_being_imported(module: object) -> bool:
     return bool(getattr(namespace_of(module).get("__spec__"), "_initializing", False))
 
 
+def abandon_imports_of(threads: Container[int]) -> None:
+    """In a forked child: forgets the modules that these threads, which are gone, had half imported."""
+    locks = vars(_bootstrap)["_module_locks"]
+    for name, reference in list(locks.items()):
+        lock = reference()
+        if lock is not None and lock.owner in threads:
+            del locks[name]
+            if is_being_imported(sys.modules.get(name)):
+                del sys.modules[name]
+
+
 def code_that_wakes(module: object) -> CodeType | None:
     """For a module that `importlib.util.LazyLoader` has put off, the code that will load it."""
     kind = type(module)
@@ -60,6 +74,11 @@ def code_that_wakes(module: object) -> CodeType | None:
 
 def dataclass_maker(dataclasses: ModuleType) -> Callable[..., type] | None:
     return getattr(dataclasses, "_process_class", None)
+
+
+def takes_an_empty_state(kind: type[BaseException]) -> bool:
+    """As the `__setstate__` of a frozen dataclass with slots does."""
+    return getattr(kind.__setstate__, "__name__", "") == "_dataclass_setstate"
 
 
 def module_runner(runpy: ModuleType) -> Callable[[str, bool], object]:
@@ -84,14 +103,65 @@ def source_in(summary: FrameSummary) -> str:
     return first_line
 
 
-def typed_source(linecache: ModuleType, code: CodeType) -> list[str]:
+def frame_formatter(traceback: ModuleType, suppress: type) -> Callable[[FrameSummary], str]:
+    """The module's own, except that it uses another `suppress` while it places the carets."""
+    method = traceback.StackSummary.format_frame_summary
+    names = method.__globals__ | {"suppress": suppress}
+    copy = FunctionType(method.__code__, names, argdefs=method.__defaults__, closure=method.__closure__)
+    copy.__kwdefaults__ = method.__kwdefaults__
+    return lambda summary: str(copy(traceback.StackSummary(), summary))
+
+
+def typed_source(code: CodeType) -> list[str]:
     """From 3.14 the source of the prompt and of `-c` is kept by code object."""
-    lines_of = getattr(linecache, "_getlines_from_code", None)
+    lines_of = namespace_of(sys.modules.get("linecache")).get("_getlines_from_code")
     return lines_of(code) if lines_of else []
 
 
-def warning_filters(warnings: ModuleType) -> list[Any]:
+def warning_filters() -> list[Any]:
     """From 3.14 each context may have its own."""
-    in_context = getattr(warnings, "_get_filters", None)
-    filters: list[Any] = in_context() if in_context else warnings.filters
+    warnings = namespace_of(sys.modules.get("warnings") or __import__("_warnings"))
+    filters: list[Any] = warnings["_get_filters"]() if "_get_filters" in warnings else warnings["filters"]
     return filters
+
+
+def to_json(data: object) -> str:
+    """By the C half of `json`, since the program may have a json.py of its own."""
+    c_json: Any = __import__("_json")
+    encode = c_json.make_encoder(
+        None, str, c_json.encode_basestring_ascii, None, ": ", ", ", False, False, False
+    )
+    return "".join(encode(data, 0))
+
+
+def instruction_at(code: CodeType, offset: int) -> int:
+    """Its opcode. On 3.12 a frame that has made a call points into the cache after the instruction."""
+    bytecode = code.co_code
+    while offset > 0 and bytecode[offset] == 0:
+        offset -= 2
+    return bytecode[offset]
+
+
+def _sample_opcodes() -> tuple[int, int]:
+    """They differ by version, and importing `opcode` could hide a file of the program."""
+    found = []
+
+    class Awaited:
+        def __await__(self) -> Generator[None]:
+            awaiting = sys._getframe(1)
+            found.append(instruction_at(awaiting.f_code, awaiting.f_lasti))
+            raise LookupError
+            yield
+
+    async def awaits() -> None:
+        await Awaited()
+
+    try:
+        awaits().send(None)
+    except LookupError as error:
+        raised: Any = error.__traceback__
+        raised = raised.tb_next.tb_next
+    return found[0], instruction_at(raised.tb_frame.f_code, raised.tb_lasti)
+
+
+AWAIT, RAISE = _sample_opcodes()

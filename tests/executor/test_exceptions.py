@@ -69,7 +69,7 @@ def test_the_very_exception_comes_out_and_nothing_is_printed(name, kind, check, 
         assert caught(output.compute, inline=False, check_nan_inf=check) is error
         assert (error.args, str(error)) == before
         assert error.__cause__ is error.__context__ is None
-        assert len(getattr(error, "__notes__", [])) == gets_note
+        assert "".join(traceback.format_exception(error)).count("was built here:") == gets_note
     assert capfd.readouterr() == ("", "")
 
 

@@ -111,7 +111,7 @@ def test_uvicorn_workers(tmp_path):
 def test_the_list_of_adapters(tmp_path):
     done = run_python("-m", "tracer", "adapters", "asyncio", "threading")
     assert done.returncode == 0
-    assert [line.split()[::3] for line in done.stdout.splitlines()[1:]] == [
+    assert [line.split(",")[0].split()[::3] for line in done.stdout.splitlines()[1:]] == [
         ["asyncio", "fit"],
         ["threading", "fit"],
     ]

@@ -14,7 +14,7 @@ from tests.support import run_python, write_source
 
 PACKAGES = SimpleNamespace(tracer=tracer, executor=executor)
 OPTIONS = (
-    "adapters=None, builds=(), runs=(), check_nan_inf=False, context=0, full=False, hide=(), notes=True, "
+    "adapters=None, builds=(), runs=(), check_nan_inf=False, context=0, full=False, hide=(), show=(), notes=True, "
     "report=None, on_report=None, signals=True, rerun=False, stack_fetcher=None"
 )
 # Each may gain optional arguments, and nothing else. None stands for a name that is not called.
@@ -53,7 +53,10 @@ SURFACE = {
     "tracer.TracerWarning": None,
     "tracer.WeakTable": "",
     "tracer.WeakTable.get": "self, key",
-    "tracer.attach": "exception, origins, *, label, details=None, certain=True",
+    "tracer.attach": (
+        "exception, origins, *, label, details=None, certain=True, "
+        "labels=None, advice=None, related=None, is_job=False"
+    ),
     "tracer.builds": "target",
     "tracer.capture": "",
     "tracer.explain": "exception",
@@ -92,6 +95,7 @@ FLAGS = {
     "--context=2": ("context", 2),
     "--full": ("full", True),
     "--hide=json": ("hide", ("json",)),
+    "--show=json": ("show", ("json",)),
     "--no-notes": ("notes", False),
     "--report=/reports": ("report", "/reports"),
     "--rerun": ("rerun", True),

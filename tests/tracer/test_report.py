@@ -77,7 +77,7 @@ def test_the_exception_is_otherwise_as_it_was(traced):
     assert (error.__cause__, error.__context__) == (cause, context)
     names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
     assert names == ["caught", "evaluate", "<lambda>", "fail"]
-    assert set(vars(error)) == {"__notes__", "_tracer_report"}
+    assert set(vars(error)) == {"__notes__"}
     assert "secret" not in repr(vars(error))
 
 

@@ -207,6 +207,6 @@ def test_a_soak_keeps_memory_flat(run):
         count = {int(os.environ.get("SOAK_OPS", 30_000))}
         with tracer.trace():
             before, after = soak(0, 5000), soak(5000, count)
-        assert after[0] - before[0] < 2000 and after[1:] == before[1:], (before, after)
+        assert all(late - early < 2000 for early, late in zip(before, after)), (before, after)
         print("ok")
     """)

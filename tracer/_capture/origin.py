@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from .core import core
-from .loops import waits_for_work
 from .positions import position
 
 TYPE_CHECKING = False
@@ -151,11 +150,11 @@ class Origin(core.Snapshot):
         memo = self._remembered()
         if memo.serves_many is None:
             calls = [entry for entry in own if isinstance(entry, core.Call)]
-            memo.serves_many = any(waits_for_work(call.code, call.offset) for call in calls)
+            memo.serves_many = _view().waits_for_work(calls)
         return memo.serves_many
 
     def _places(self) -> tuple[object, ...]:
-        return tuple(map(_place, self._entries()))
+        return tuple(map(place_of, self._entries()))
 
     def _abridged(self) -> Origin:
         """Replaces a long chain of parents, so that work which respawns uses bounded memory."""
@@ -181,7 +180,7 @@ def _name_of(frame: core.Call | Frame) -> str:
     return frame.code.co_name if isinstance(frame, core.Call) else frame.name
 
 
-def _place(entry: Entry) -> object:
+def place_of(entry: Entry) -> object:
     """What makes two entries equal. An offset does not: it can move when code is specialised."""
     if isinstance(entry, str):
         return entry
@@ -195,4 +194,4 @@ def _same_place(one: Entry, other: Entry) -> bool:
     if isinstance(one, core.Call) and isinstance(other, core.Call):
         if one.code is other.code and one.offset == other.offset:
             return True
-    return _place(one) == _place(other)
+    return place_of(one) == place_of(other)

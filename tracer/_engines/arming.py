@@ -9,6 +9,7 @@ from .. import _faults
 from .._capture.core import core
 from .._capture.hook import Hook
 from .._compat import namespace_of
+from .._reports import late
 from . import imports, monitor
 from .adapter import Adapter, Probe, Reliance, Resumes, Spawns
 from .marks import builds_hooks, runs_hook
@@ -58,11 +59,11 @@ class Armed:
 
     def _wake(self) -> None:
         try:
-            adapter = self.offer.load()
-            _check_version(adapter)
-            modules = [probe._module for probe in adapter.probes] + [
-                each.module for each in adapter._relies_on
-            ]
+            with late.importing():
+                adapter = self.offer.load()
+                _check_version(adapter)
+                modules = [probe._module for probe in adapter.probes]
+            modules += [reliance.module for reliance in adapter._relies_on]
             _check_modules(adapter)
         except DoesNotFit as reason:
             return self._step_aside(f"{self.offer.name} is off: {reason}")
@@ -89,6 +90,7 @@ class Armed:
                 if probe._module == module:
                     hooks += self._hooks(probe)
             except Exception as error:
+                _faults.raise_if_interruption(error)
                 if not probe._optional:
                     return self._step_aside(
                         f"{adapter.name} is off: cannot probe {probe.target}: {_why(error)}"
@@ -99,6 +101,7 @@ class Armed:
                 if reliance.module == module:
                     _check_reliance(reliance)
             except Exception as error:
+                _faults.raise_if_interruption(error)
                 return self._step_aside(
                     f"{adapter.name} is off: it relies on {reliance.target}: {_why(error)}"
                 )

@@ -10,7 +10,7 @@ from .._capture.hook import NO_ARGUMENT, RESULT, Hook
 from .._capture.running import running_in
 from .._capture.tables import evicting
 from .._compat import dataclass_maker, ref
-from .._reports.report import attach
+from .._reports.attach import attach
 from . import imports, monitor
 from .targets import DoesNotFit, argument_index, code_of, constructors
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # By the id of the class or code, and the argument that it runs; None stands for `builds`.
 _marks: dict[tuple[int, str | None], ref[Any]] = {}
 _unsaid: set[str] = set()  # warnings that wait for a trace
+_are_armed = False
 
 
 def builds[Target](target: Target) -> Target:
@@ -67,6 +68,8 @@ def runs_hook(code: CodeType, argument: str) -> Hook:
 
 
 def arm_marks() -> None:
+    global _are_armed
+    _are_armed = True
     _say_unsaid()
     imports.when_imported(__name__, "dataclasses", _watch_dataclasses)
     for (_, argument), reference in list(_marks.items()):
@@ -75,8 +78,11 @@ def arm_marks() -> None:
             _arm(subject, argument)
 
 
-def forget_marks() -> None:
+def disarm_marks() -> None:
+    global _are_armed
+    _are_armed = False
     imports.cancel(__name__)
+    monitor.disarm(__name__)
 
 
 def _blame_running_op(frame: FrameType, exception: BaseException) -> None:
@@ -100,7 +106,7 @@ def _mark(target: object, argument: str | None) -> None:
     with monitor.lock:
         if key not in _marks:
             _marks[key] = evicting(subject, _marks, key)
-            if monitor.is_open():
+            if _are_armed:
                 _arm(subject, argument)
 
 
@@ -117,7 +123,7 @@ def _dataclass_defined(frame: object, cls: type) -> None:
 
 
 def _say_unsaid() -> None:
-    while _unsaid and monitor.is_open():
+    while _unsaid and _are_armed:
         _faults.warn_once(_unsaid.pop())
 
 

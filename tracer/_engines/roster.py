@@ -40,7 +40,7 @@ def arm_only(offers: Iterable[Offer], on_change: Callable[[], None]) -> None:
             armed[source].arm()
 
 
-def view(hide: Iterable[str], full: bool, context: int) -> View:
+def view(hide: Iterable[str], show: tuple[str, ...], full: bool, context: int) -> View:
     engines = set(hide)
     installed_engines = {*adapters.TOOLS, *adapters.WOKEN_BY.values()}
     for adapter in _given():
@@ -53,11 +53,11 @@ def view(hide: Iterable[str], full: bool, context: int) -> View:
         engines.update(_modules_of_hooks(adapter))
     own_work = frozenset(name for adapter in _known() for name in adapter._own_work)
 
-    key = frozenset(engines), frozenset(installed_engines), own_work, full, context
+    key = frozenset(engines), frozenset(installed_engines), own_work, show, full, context
     known = _views.get(key)
     if known is None:
         known = _views[key] = View(
-            Owners(engines, installed_engines, own_work), adapters.RUNNERS, full, context
+            Owners(engines, installed_engines, own_work, show), adapters.RUNNERS, full, context
         )
     return known
 

@@ -6,18 +6,18 @@ The functions are bound at import, so that a program which patches `os` or `open
 from __future__ import annotations
 
 from _io import FileIO
-from os import listdir
-from time import time
+from os import listdir, lstat, stat
 
-STARTED_AT = time()
+from .._faults import raise_if_interruption
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from os import stat_result
 
 
 def read(path: str) -> bytes | None:
-    try:
-        with FileIO(path) as file:
-            return file.readall()
-    except (OSError, ValueError):
-        return None
+    return _if_there(_read, path)
 
 
 def lines_in(path: str) -> list[str]:
@@ -25,7 +25,31 @@ def lines_in(path: str) -> list[str]:
 
 
 def names_in(folder: str) -> list[str]:
+    return sorted(_if_there(listdir, folder) or [])
+
+
+def status_of(path: str) -> stat_result | None:
+    return _if_there(stat, path)
+
+
+def status_of_link(path: str) -> stat_result | None:
+    return _if_there(lstat, path)
+
+
+def append(path: str, data: bytes) -> None:
+    """One unbuffered write in append mode, so that the lines of several processes do not mix."""
+    with FileIO(path, "a") as file:
+        file.write(data)
+
+
+def _read(path: str) -> bytes:
+    with FileIO(path) as file:
+        return file.readall()
+
+
+def _if_there[Answer](ask: Callable[[str], Answer], path: str) -> Answer | None:
     try:
-        return sorted(listdir(folder))
-    except (OSError, ValueError):
-        return []
+        return ask(path)
+    except (OSError, ValueError) as error:
+        raise_if_interruption(error)
+        return None

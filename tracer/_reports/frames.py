@@ -2,37 +2,69 @@
 
 from __future__ import annotations
 
-import linecache
-import os
-from collections.abc import Mapping, Sequence
-from traceback import FrameSummary
-from typing import Any, NamedTuple
+from _collections_abc import Mapping
+from os import fspath
 
 from .._capture.core import core
 from .._capture.positions import position
 from .._compat import source_in
-from .source import source_lines
+from .source import source_lines, unchecked_lines
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from traceback import FrameSummary
+    from typing import Any, Self
+
+    type FrameLike = FrameSummary | Mapping[str, Any] | Sequence[Any]
 
 
-class Frame(NamedTuple):
-    """Pickles and crash_report.c know these fields by their places."""
-
-    filename: str
-    lineno: int | None
-    name: str
-    end_lineno: int | None = None
-    colno: int | None = None
-    end_colno: int | None = None
-    source: str | None = ""  # the lines from lineno to end_lineno; "" if missing, None if changed
-    hidden: bool = False  # decided where it was resolved: another machine has other paths
-    before: tuple[str, ...] = ()  # the lines that `context=` asks for
-    after: tuple[str, ...] = ()
+def _field(index: int) -> Any:
+    return property(lambda frame: frame[index])
 
 
-Frame.__module__ = "tracer._frames"  # so that every release reads the pickles of every other
+class Frame(tuple[object, ...]):
+    """A named tuple made without imports. Pickles and crash_report.c know its fields by their places."""
+
+    __module__ = "tracer._frames"  # so that every release reads the pickles of every other
+    __slots__ = ()
+
+    filename: str = _field(0)
+    lineno: int | None = _field(1)
+    name: str = _field(2)
+    end_lineno: int | None = _field(3)
+    colno: int | None = _field(4)
+    end_colno: int | None = _field(5)
+    source: str | None = _field(6)  # the lines from lineno to end_lineno; "" if missing, None if changed
+    hidden: bool = _field(7)  # decided where it was resolved: another machine has other paths
+    before: tuple[str, ...] = _field(8)  # the lines that `context=` asks for
+    after: tuple[str, ...] = _field(9)
+
+    def __new__(
+        cls,
+        filename: str,
+        lineno: int | None,
+        name: str,
+        end_lineno: int | None = None,
+        colno: int | None = None,
+        end_colno: int | None = None,
+        source: str | None = "",
+        hidden: bool = False,
+        before: tuple[str, ...] = (),
+        after: tuple[str, ...] = (),
+    ) -> Self:
+        fields = filename, lineno, name, end_lineno, colno, end_colno, source, hidden, before, after
+        return super().__new__(cls, fields)
+
+    def __getnewargs__(self) -> tuple[object, ...]:
+        return tuple(self)
+
+    def as_hidden(self) -> Frame:
+        place = self.filename, self.lineno, self.name, self.end_lineno, self.colno, self.end_colno
+        return Frame(*place, self.source, True, self.before, self.after)
+
 
 type Resolved = Frame | str
-type FrameLike = FrameSummary | Mapping[str, Any] | Sequence[Any]
 
 _DICT_FIELDS: dict[str, type] = {
     "filename": str,
@@ -45,24 +77,22 @@ _DICT_FIELDS: dict[str, type] = {
 }
 
 
-def resolve(entry: core.Call | Frame, hidden: bool, context: int) -> Frame:
-    if isinstance(entry, Frame):
-        return entry._replace(hidden=True) if hidden else entry
-    code = entry.code
-    first, last, column, last_column = position(code, entry.offset)
-    frame = Frame(code.co_filename, first, code.co_name, last, column, last_column, hidden=hidden)
-    if hidden:
-        return frame
-    return _with_source(frame, source_lines(code), context)
+def without_source(call: core.Call, hidden: bool) -> Frame:
+    first, last, column, last_column = position(call.code, call.offset)
+    return Frame(call.code.co_filename, first, call.code.co_name, last, column, last_column, hidden=hidden)
 
 
-def _with_source(frame: Frame, lines: Sequence[str] | None, context: int) -> Frame:
+def with_source(call: core.Call, context: int) -> Frame:
+    first, last, column, last_column = position(call.code, call.offset)
+    place = call.code.co_filename, first, call.code.co_name, last, column, last_column
+    lines = source_lines(call.code)
     if lines is None:
-        return frame._replace(source=None)
-    if not frame.lineno:
-        return frame
-    start, stop = frame.lineno - 1, frame.end_lineno or frame.lineno
-    return frame._replace(
+        return Frame(*place, source=None)
+    if not first:
+        return Frame(*place)
+    start, stop = first - 1, last or first
+    return Frame(
+        *place,
         source="".join(lines[start:stop]),
         before=tuple(lines[max(0, start - context) : start]),
         after=tuple(lines[stop : stop + context]),
@@ -72,16 +102,13 @@ def _with_source(frame: Frame, lines: Sequence[str] | None, context: int) -> Fra
 def to_dict(entry: Resolved) -> dict[str, Any]:
     if isinstance(entry, str):
         return {"remark": entry}
-    return {field: getattr(entry, field) for field in _DICT_FIELDS}
+    return dict(zip(_DICT_FIELDS, entry, strict=False))
 
 
-def entry_from(given: FrameLike) -> Resolved:
-    if isinstance(given, FrameSummary):
-        filename = os.fspath(given.filename)
-        columns = given.colno, given.end_colno
-        return _checked(
-            Frame(filename, given.lineno, given.name, given.end_lineno, *columns, source_in(given))
-        )
+def entry_from(given: Any) -> Resolved:
+    if any(kind.__name__ == "FrameSummary" for kind in type(given).__mro__):
+        place = fspath(given.filename), given.lineno, given.name, given.end_lineno
+        return _checked(Frame(*place, given.colno, given.end_colno, source_in(given)))
     if isinstance(given, Mapping):
         if isinstance(given.get("remark"), str) and given["remark"]:
             return str(given["remark"])
@@ -92,12 +119,12 @@ def entry_from(given: FrameLike) -> Resolved:
 
 
 def _from_tuple(filename: str, lineno: int, name: str, line: str | None = None) -> Frame:
-    frame = _checked(Frame(os.fspath(filename), lineno, name, lineno, source=line))
+    frame = _checked(Frame(fspath(filename), lineno, name, lineno, source=line))
     if line is not None:
         return frame
     # No code object can vouch for this file later, so its text is taken now.
-    linecache.checkcache(frame.filename)
-    return frame._replace(source=linecache.getline(frame.filename, lineno or 0))
+    text = "".join(unchecked_lines(frame.filename)[max(0, lineno - 1) : lineno]) if lineno else ""
+    return Frame(frame.filename, lineno, name, lineno, source=text)
 
 
 def _checked(frame: Frame) -> Frame:

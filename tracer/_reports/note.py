@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
-from .._capture.origin import Origin
-from .settings import in_force
+from .tracebacks import format_entries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import Any
+    from collections.abc import Sequence
+
+    from .finding import Finding
+    from .frames import Resolved
+
+    type Block = tuple[str, Sequence[Resolved]]  # a heading, and the frames below it
 
 NOTE_LIMIT = 16_000  # characters
 _LINE_LIMIT = 500
 _MOST_DETAILS = 8
 _MARGIN = "    "
 
+# stored.py reads a note by these words.
+SUBJECT = "The failing operation"
+CERTAIN = "was built here:"
+POSSIBLE = "may have been built here:"
+UNKNOWN = "has no recorded origin."
+SHARED_CALLERS = f"{SUBJECT} is one of several, all reached from here:"
+OMITTED = " more not shown."
+
+_TRACEBACK = "Traceback (most recent call last):"
+_HOW_TO_TELL = "To tell them apart, run the job in smaller parts."
 _HOW_TO_TRACE = (
     "To see the line that built it, run `python -m tracer run script.py`, "
     "or build it inside `with tracer.trace():`."
@@ -25,22 +38,72 @@ _WHY_UNTRACED = (
 )
 
 
-def format_note(
-    label: str, origins: Sequence[Origin], omitted: int, certain: bool, details: Mapping[str, Any]
-) -> str:
-    subject = f"The failing operation, {_one_line(label)},"
-    ending = [_one_line(f"{name}: {value}") for name, value in details.items()][:_MOST_DETAILS]
-    if omitted:
-        ending.insert(0, f"{omitted} more not shown. To tell them apart, run the job in smaller parts.")
-    if not origins:
-        advice = _WHY_UNTRACED if in_force().is_tracing else _HOW_TO_TRACE
-        return "\n".join(["", f"{subject} has no recorded origin.", advice, *ending])
+def format_note(finding: Finding) -> str:
+    # With too many ops to show, the reader's may be none of these.
+    is_certain = finding.certain and not finding.more_others
+    parts: list[Block | str] = [*_origins_of(finding, is_certain)]
+    parts += [_one_line(f"{name}: {value}") for name, value in finding.details.items()][:_MOST_DETAILS]
+    for heading, origin in finding.related.items():
+        parts.append((_one_line(heading), finding.view.folded(origin)))
+    parts += _advice_on(finding)
+    if finding.others:
+        parts.append("The same exception object had already failed other operations.")
+    for other in finding.others:
+        parts += _origins_of(other, other.certain and not finding.more_others)
+    if finding.more_others:
+        parts.append(f"{finding.more_others}{OMITTED} Raise a new exception for each, to give it one origin.")
+    return "\n" + _joined(parts)
 
-    verb = "was" if certain else "may have been"
-    heading = f"\n{subject} {verb} built here:\nTraceback (most recent call last):\n"
-    room = (NOTE_LIMIT - sum(len(line) + 1 for line in ending)) // len(origins) - len(heading)
-    blocks = [heading + _fitted(origin.format(), room) for origin in origins]
-    return ("".join(blocks) + "\n".join(ending)).rstrip("\n")
+
+def _origins_of(finding: Finding, is_certain: bool) -> list[Block | str]:
+    if not finding.origins:
+        why = _WHY_UNTRACED if finding.was_tracing else _HOW_TO_TRACE
+        return [f"{SUBJECT}, {_one_line(finding.label)}, {UNKNOWN}", why]
+    stacks = [finding.view.folded(origin) for origin in finding.origins]
+    labels = finding.labels or [finding.label] * len(stacks)
+    shared = _count_shared_callers(stacks)
+    blocks: list[Block | str] = [(SHARED_CALLERS, stacks[0][:shared])] if shared else []
+    for label, stack in zip(labels, stacks, strict=True):
+        blocks.append(
+            (f"{SUBJECT}, {_one_line(label)}, {CERTAIN if is_certain else POSSIBLE}", stack[shared:])
+        )
+    return blocks
+
+
+def _count_shared_callers(stacks: Sequence[Sequence[Resolved]]) -> int:
+    """Each candidate keeps at least the frame that built it."""
+    if len(stacks) < 2:
+        return 0
+    shared = 0
+    for entries in zip(*stacks, strict=False):
+        if len(set(entries)) > 1:
+            break
+        shared += 1
+    for stack in stacks:
+        frames = [index for index, entry in enumerate(stack) if not isinstance(entry, str)]
+        shared = min(shared, max(frames, default=0))
+    while shared and isinstance(stacks[0][shared - 1], str):
+        shared -= 1  # a remark is about the frames after it
+    return shared
+
+
+def _advice_on(finding: Finding) -> list[str]:
+    if finding.omitted:
+        return [f"{finding.omitted}{OMITTED} {_one_line(finding.advice or _HOW_TO_TELL)}"]
+    if finding.advice and not finding.certain:
+        return [_one_line(finding.advice)]
+    return [_HOW_TO_TELL] if len(finding.origins) > 1 else []
+
+
+def _joined(parts: Sequence[Block | str]) -> str:
+    """The tracebacks share the room that the other lines leave."""
+    lines = [part if isinstance(part, str) else f"{part[0]}\n{_TRACEBACK}" for part in parts]
+    blocks = [index for index, part in enumerate(parts) if not isinstance(part, str)]
+    room = NOTE_LIMIT - sum(len(line) + 2 for line in lines)
+    for index in blocks:
+        text = _fitted(format_entries(parts[index][1]), max(room // len(blocks), 200))
+        lines[index] += "\n" + text.removesuffix("\n")
+    return "\n".join(lines)
 
 
 def _fitted(text: str, room: int) -> str:

@@ -32,15 +32,21 @@ class Owners:
 
     `engines` are packages or modules, wherever they lie. `installed_engines` count only where a
     distribution put them, since the program may have a `coverage.py` of its own. `own_work` names the
-    packages, modules and "module:function"s whose threads and tasks are an engine's own.
+    packages, modules and "module:function"s whose threads and tasks are an engine's own. `shown` packages
+    are the program's, though they were installed like a library.
     """
 
     def __init__(
-        self, engines: Iterable[str], installed_engines: Iterable[str], own_work: Iterable[str]
+        self,
+        engines: Iterable[str],
+        installed_engines: Iterable[str],
+        own_work: Iterable[str],
+        shown: Iterable[str],
     ) -> None:
         self.engines = frozenset(engines)
         self.installed_engines = frozenset(installed_engines)
         self._own_work = tuple(own_work)
+        self._shown = tuple(shown)
         self._files: BoundedTable[str, Owner] = BoundedTable(_MOST_FILES)
 
     def of_file(self, filename: str) -> Owner:
@@ -74,6 +80,10 @@ class Owners:
     def _find_owner(self, filename: str) -> Owner:
         if self.is_engines(filename):
             return ENGINE
+        if _is_console_script(filename):
+            return LIBRARY  # or an installed application would have this one frame of the program
+        if any(filename.startswith(paths_of(name)) for name in self._shown):
+            return PROGRAM
         package = installed.package_of(filename)
         if package is None or not package.is_from_index or package.name == _main_package():
             return PROGRAM
@@ -95,6 +105,24 @@ def paths_of(name: str) -> tuple[str, ...]:
     if namespace.get("__file__"):
         return (namespace["__file__"],)
     return ()
+
+
+def library_of(filename: str) -> str:
+    package = installed.package_of(filename)
+    return package.name if package else filename.rpartition(sep)[2]
+
+
+def _is_console_script(filename: str) -> bool:
+    """Installers put these in PREFIX/bin or PREFIX/Scripts, and packages below PREFIX/lib."""
+    for scripts in ("bin", "Scripts"):
+        prefix, found, name = filename.rpartition(f"{sep}{scripts}{sep}")
+        if found and "." not in name.partition(".exe")[0]:
+            below = (prefix + sep + "lib").lower()
+            return any(
+                str(entry).lower().startswith(below) and str(entry).endswith("-packages")
+                for entry in sys.path
+            )
+    return False
 
 
 def _main_package() -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._capture.origin import Origin
+from .._capture.tables import WeakTable
 from .view import View
 
 TYPE_CHECKING = False
@@ -12,13 +13,22 @@ if TYPE_CHECKING:
 
 
 class Settings:
-    __slots__ = ("control_flow", "is_tracing", "options", "view")
+    __slots__ = ("_control_flow", "_verdicts", "is_tracing", "options", "view")
 
     def __init__(self, options: Options, view: View, control_flow: frozenset[str], is_tracing: bool) -> None:
         self.options = options
         self.view = view
-        self.control_flow = control_flow  # names of exception classes, as "Name" or "package:Name"
         self.is_tracing = is_tracing
+        self._control_flow = control_flow  # names of exception classes, as "Name" or "package:Name"
+        self._verdicts: WeakTable[bool] = WeakTable()
+
+    def names_as_control_flow(self, kind: type) -> bool:
+        verdict = self._verdicts.get(kind)
+        if verdict is None:
+            names = [base.__name__ for base in kind.__mro__]
+            names += [f"{str(base.__module__).partition('.')[0]}:{base.__name__}" for base in kind.__mro__]
+            verdict = self._verdicts[kind] = not self._control_flow.isdisjoint(names)
+        return verdict
 
 
 _in_force: Settings

@@ -2,82 +2,198 @@
 
 from __future__ import annotations
 
-import linecache
-import os
-import re
+import marshal
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from importlib.machinery import SourceFileLoader
+from os import sep
+from stat import S_ISLNK, S_ISREG
+from time import time
 from types import CodeType
-from typing import Any
 
-from .._compat import CO_ITERABLE_COROUTINE, namespace_of, typed_source, warning_filters
-from .disk import STARTED_AT
+from .._capture.tables import BoundedTable
+from .._compat import CO_ITERABLE_COROUTINE, decode_source, namespace_of, typed_source, warning_filters
+from .._faults import raise_if_interruption
+from . import disk, late
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from os import stat_result
+    from typing import Any
+
+    type Codes = dict[tuple[str, int], list[CodeType]]  # by name and first line
+
+_STARTED_AT = time() - 0.02  # the clock of a file system lags by a tick
+_IMPORTED_EARLIER = frozenset(namespace_of(module).get("__file__") for module in list(sys.modules.values()))
 _SCRATCH = "<op-tracer source check>"
-_QUIET: Any = ("ignore", None, Warning, re.compile(re.escape(_SCRATCH)), 0)
+
+
+class _File:
+    def __init__(self, name: str, status: stat_result) -> None:
+        self.name = name
+        self.status = status
+        self.lines = _decoded(disk.read(name) or b"")
+        self._is_old = _is_older_than_the_tracer(name, status)
+        self._compiled: Codes | None = None
+
+    def holds(self, code: CodeType) -> bool:
+        """Compiling comes last. It is slow, and a newer compiler may make other code of the same text."""
+        if self._is_old and self.name not in _IMPORTED_EARLIER:
+            return True
+        if self._compiled is None or not _is_among(code, self._compiled):
+            module = _globals_of(self.name)
+            if self._is_old and type(module.get("__loader__")).__name__ not in (
+                "SourceFileLoader",
+                "NoneType",
+            ):
+                return True  # an import hook, such as pytest's, changes the code: only age can vouch for it
+            self._compiled = self._cached_code(module)
+        if not _is_among(code, self._compiled):
+            self._compiled = _compile(self.lines)
+        return _is_among(code, self._compiled)
+
+    def _cached_code(self, module: dict[str, Any]) -> Codes:
+        """From the module's .pyc file, if that was made from this very text."""
+        path = getattr(module.get("__spec__"), "cached", None) or ""
+        cache = disk.status_of(path)
+        if cache is None or cache.st_mtime <= _changed_at(self.status):
+            return {}
+        data = disk.read(path) or b""
+        stamp = int(self.status.st_mtime).to_bytes(8, "little")[:4] + self.status.st_size.to_bytes(
+            4, "little"
+        )
+        return _codes_in(marshal.loads(data[16:])) if data[8:16] == stamp else {}
+
+
+_files: BoundedTable[str, _File] = BoundedTable(64)
 
 
 def source_lines(code: CodeType) -> Sequence[str] | None:
     """The lines of the code's file: none if it is missing, and None if it has changed."""
-    filename = code.co_filename
-    namespace = None if os.path.exists(filename) else _globals_of(filename)
     try:
-        linecache.checkcache(filename)
-        lines = linecache.getlines(filename, namespace)
-    except Exception:  # a loader may raise anything, as zipimport does once its archive is replaced
+        return _checked_lines(code)
+    except Exception as error:  # a loader may raise anything, as zipimport does once its archive is replaced
+        raise_if_interruption(error)
         return []
-    if not lines:
-        lines = typed_source(linecache, code)
-        return lines if lines and _compiles_to(lines, code) else []
-    if filename == "<string>":  # 3.13 lends the text of `-c` to everything that exec() runs
-        return lines if _compiles_to(lines, code) else []
-    entry: Any = linecache.cache.get(filename, ())
-    if hasattr((namespace or {}).get("__loader__"), "archive"):  # a zip file, read anew for the source
-        return lines if _compiles_to(lines, code) else None
-    if len(entry) < 2 or entry[1] is None:
+
+
+def unchecked_lines(filename: str) -> Sequence[str]:
+    file = _on_disk(filename)
+    return _registered(filename) or (file.lines if file else [])
+
+
+def _checked_lines(code: CodeType) -> Sequence[str] | None:
+    filename = code.co_filename
+    lines = _registered(filename)
+    if lines and filename != "<string>" and not hasattr(_globals_of(filename).get("__loader__"), "archive"):
         return lines  # a notebook cell, which is compiled piece by piece and never edited in place
-    return lines if _compiles_to(lines, code) or _rewritten_but_untouched(filename, entry[3]) else None
+    file = _on_disk(filename)
+    if file is not None:
+        return file.lines if not file.lines or file.holds(code) else None
+    if filename.startswith("<"):  # 3.13 lends the text of `-c` to everything that exec() runs
+        lines = lines or typed_source(code)
+        return lines if _is_among(code, _compile(lines)) else []
+    module = _globals_of(filename)
+    if not hasattr(module.get("__loader__"), "get_source"):
+        return []
+    lines = _split(module["__loader__"].get_source(module["__name__"]) or "")
+    is_read_anew = hasattr(module["__loader__"], "archive")  # a zip file
+    return None if is_read_anew and not _is_among(code, _compile(lines)) else lines
 
 
-def _globals_of(filename: str) -> dict[str, Any] | None:
+def _registered(filename: str) -> Sequence[str]:
+    """Text that is in no file. `linecache` is only read: its functions change it, and call `os`."""
+    entry = namespace_of(sys.modules.get("linecache")).get("cache", {}).get(filename, ())
+    is_from_a_file = len(entry) < 3 or entry[1] is not None
+    return [] if is_from_a_file else entry[2]
+
+
+def _on_disk(filename: str) -> _File | None:
+    status = disk.status_of(filename)
+    if status is None or not S_ISREG(status.st_mode):
+        return None
+    file = _files.get(filename)
+    if file is None or (_changed_at(file.status), file.status.st_size) != (
+        _changed_at(status),
+        status.st_size,
+    ):
+        file = _files[filename] = _File(filename, status)
+    return file
+
+
+def _changed_at(status: stat_result) -> float:
+    return max(status.st_mtime, status.st_ctime)
+
+
+def _is_older_than_the_tracer(filename: str, status: stat_result) -> bool:
+    """A deployment may also swap an old file in, by a link or a rename higher up."""
+    if _changed_at(status) >= _STARTED_AT or not (filename.startswith(sep) or filename[1:2] == ":"):
+        return False
+    path = filename
+    while sep in path:
+        step = disk.status_of_link(path)
+        if (
+            step
+            and step.st_ctime >= _STARTED_AT
+            and (S_ISLNK(step.st_mode) or step.st_ctime != step.st_mtime)
+        ):
+            return False
+        path = path.rpartition(sep)[0]
+    return True
+
+
+def _globals_of(filename: str) -> dict[str, Any]:
     for module in list(sys.modules.values()):
         namespace = namespace_of(module)
         if namespace.get("__file__") == filename:
             return namespace
-    return None
+    return {}
 
 
-def _rewritten_but_untouched(filename: str, path: str) -> bool:
-    """Import hooks, such as pytest's, change the code. Then only the file's age can vouch for it."""
-    loader = (_globals_of(filename) or {}).get("__loader__")
-    if loader is None or type(loader) is SourceFileLoader:
-        return False
-    status = os.stat(path)
-    return max(status.st_mtime, status.st_ctime) < STARTED_AT
+def _decoded(data: bytes) -> list[str]:
+    if not late.may_import():
+        return _split(data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n"))
+    with late.importing():
+        late.load("tokenize")
+        return _split(decode_source(data))
 
 
-def _compiles_to(lines: Sequence[str], code: CodeType) -> bool:
+def _split(text: str) -> list[str]:
+    """Unlike `splitlines`, only where the compiler ends a line."""
+    return [line + "\n" for line in text.removesuffix("\n").split("\n")] if text else []
+
+
+def _is_among(code: CodeType, codes: Codes) -> bool:
     code = code.replace(co_flags=code.co_flags & ~CO_ITERABLE_COROUTINE)  # set by @types.coroutine
     # Equality covers bytecode, names, constants and positions, and ignores the file name.
-    return code in _compiled("".join(lines)).get((code.co_name, code.co_firstlineno), ())
+    return code in codes.get((code.co_name, code.co_firstlineno), ())
 
 
-@lru_cache(maxsize=32)
-def _compiled(source: str) -> dict[tuple[str, int], list[CodeType]]:
+def _compile(lines: Sequence[str]) -> Codes:
     # The program has seen this source's warnings once. catch_warnings() would silence other
     # threads, and would make every warning that is shown only once appear again.
-    filters = warning_filters(warnings)
-    filters.insert(0, _QUIET)
+    quiet, filters = ("ignore", None, Warning, _Scratch(), 0), warning_filters()
     try:
-        module = compile(source, _SCRATCH, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):
+        filters.insert(0, quiet)
+        return _codes_in(compile("".join(lines), _SCRATCH, "exec", dont_inherit=True))
+    except (SyntaxError, ValueError) as error:
+        raise_if_interruption(error)
         return {}
     finally:
-        filters.remove(_QUIET)
-    found: dict[tuple[str, int], list[CodeType]] = {}
+        if quiet in filters:
+            filters.remove(quiet)
+
+
+class _Scratch:
+    """Stands for the pattern of a warning filter."""
+
+    pattern = _SCRATCH
+
+    def match(self, module: str) -> bool:
+        return module == _SCRATCH
+
+
+def _codes_in(module: CodeType) -> Codes:
+    found: Codes = {}
     for code in _nested(module):
         found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return found

@@ -3,39 +3,106 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
-from traceback import FrameSummary, StackSummary
-from typing import Any
 
-from .._compat import TRACEBACKS_SHOW_EVERY_LINE
+from .._capture.tables import BoundedTable
+from .._compat import TRACEBACKS_SHOW_EVERY_LINE, frame_formatter
+from .._faults import raise_if_interruption
+from . import late
 from .frames import Frame, Resolved
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from traceback import FrameSummary, StackSummary
 
 _CHANGED = "<the source has changed since it was loaded>"
 _MARGIN = "    "
+_MOST_REPEATS = 3  # as in Python's own tracebacks
+
+_texts: BoundedTable[Frame, str] = BoundedTable(4096)
 
 
 def summarise(entries: Iterable[Resolved]) -> StackSummary:
-    return StackSummary(_summary_of(entry) for entry in entries if isinstance(entry, Frame))
+    with late.importing():
+        from traceback import StackSummary
+
+        return StackSummary(_summary_of(entry) for entry in entries if isinstance(entry, Frame))
 
 
 def format_entries(entries: Iterable[Resolved]) -> str:
     parts: list[str] = []
-    frames: list[Frame] = []
+    last_place, count = None, 0
     for entry in entries:
-        if isinstance(entry, Frame):
-            frames.append(entry)
-        else:
-            parts += [*_Stack(frames).format(), f"  [{entry}]\n"]
-            frames = []
-    return "".join([*parts, *_Stack(frames).format()])
+        place = None if isinstance(entry, str) else (entry.filename, entry.lineno, entry.name)
+        if place is None or place != last_place:
+            parts += _repeats(count)
+            last_place, count = place, 0
+        count += 1
+        if isinstance(entry, str):
+            parts.append(f"  [{entry}]\n")
+        elif count <= _MOST_REPEATS:
+            parts.append(_text_of(entry))
+    return "".join(parts + _repeats(count))
+
+
+def _repeats(count: int) -> list[str]:
+    more = count - _MOST_REPEATS
+    if more <= 0:
+        return []
+    return [f"  [Previous line repeated {more} more time{'s' * (more > 1)}]\n"]
+
+
+def _text_of(frame: Frame) -> str:
+    text = _texts.get(frame)
+    if text is None:
+        text = _with_carets(frame) if frame.source and late.may_import() else _without_carets(frame)
+        if frame.source and (frame.before or frame.after):
+            text = _with_context(text, frame)
+        _texts[frame] = text
+    cell = _cell_name(frame.filename) if "IPython" in sys.modules else None
+    return text.replace(f'File "{frame.filename}"', cell, 1) if cell else text
+
+
+def _without_carets(frame: Frame) -> str:
+    heading = f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n'
+    line = _CHANGED if frame.source is None else frame.source.partition("\n")[0].strip()
+    return f"{heading}{_MARGIN}{line}\n" if line else heading
+
+
+def _with_carets(frame: Frame) -> str:
+    try:
+        with late.importing():
+            late.load("traceback")
+            late.load("ast")
+            return frame_formatter(sys.modules["traceback"], _Suppress)(_summary_of(frame))
+    except Exception as error:
+        raise_if_interruption(error)
+        return _without_carets(frame)
+
+
+class _Suppress:
+    """`contextlib.suppress`, but for the exception of a signal's handler."""
+
+    def __init__(self, kind: type[Exception]) -> None:
+        self._kind = kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, self._kind):
+            return False
+        raise_if_interruption(error)
+        return True
 
 
 def _summary_of(frame: Frame) -> FrameSummary:
+    from traceback import FrameSummary
+
     place = frame.filename, frame.lineno, frame.name
     if not frame.source:
-        return FrameSummary(
-            *place, line=_CHANGED if frame.source is None else "", end_lineno=frame.end_lineno
-        )
+        line = _CHANGED if frame.source is None else ""
+        return FrameSummary(*place, line=line, end_lineno=frame.end_lineno)
     # FrameSummary places its carets rightly only if it is given the text as it would have read it.
     lines = frame.source.removesuffix("\n").split("\n")
     text = lines[0] + "\n"
@@ -45,22 +112,6 @@ def _summary_of(frame: Frame) -> FrameSummary:
     if frame.lineno and frame.end_lineno and frame.end_lineno - frame.lineno + 1 == len(lines):
         summary.colno, summary.end_colno = frame.colno, frame.end_colno
     return summary
-
-
-class _Stack(StackSummary):
-    def __init__(self, frames: Sequence[Frame]) -> None:
-        super().__init__(map(_summary_of, frames))
-        self._frames = {id(summary): frame for summary, frame in zip(self, frames, strict=True)}
-
-    def format_frame_summary(self, frame_summary: FrameSummary, **options: Any) -> str:
-        frame = self._frames[id(frame_summary)]
-        text = super().format_frame_summary(frame_summary, **options)
-        cell = _cell_name(frame.filename)
-        if cell:
-            text = text.replace(f'File "{frame.filename}"', cell, 1)
-        if frame.source and (frame.before or frame.after):
-            return _with_context(text, frame)
-        return text
 
 
 def _cell_name(filename: str) -> str | None:

@@ -1,17 +1,16 @@
-"""How origins are shown under one set of options. Each answer is worked out once, and kept on the origin.
-
-`frames` and `tracebacks` load much of the standard library, so they wait until text is asked for.
-"""
+"""How origins are shown under one set of options. Each answer is worked out once, and kept on the origin."""
 
 from __future__ import annotations
 
 from os import sep
 
 from .._capture.core import core
-from .._capture.origin import Origin, filename_of
+from .._capture.origin import Origin, filename_of, place_of
 from .._capture.positions import position
-from .._capture.tables import BoundedTable
-from .owners import TRACER_FOLDER, Owners
+from .._capture.tables import BoundedTable, WeakTable
+from . import frames, loops, tracebacks
+from .frames import Frame, Resolved
+from .owners import LIBRARY, PROGRAM, TRACER_FOLDER, Owners, library_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .._capture.origin import Entry
-    from .frames import FrameLike, Resolved
+    from .frames import FrameLike
     from .owners import Owner
 
 STAND_IN = "<op>"  # the name of a frame that an engine places at an op's line, for warnings to point at
@@ -29,14 +28,17 @@ _MOST_FILES = 4096
 
 
 class _Answers:
-    __slots__ = ("entries", "location", "owner", "text", "view")
+    __slots__ = ("entries", "location", "owner", "places", "programs", "view")
 
     def __init__(self, view: View) -> None:
         self.view = view
         self.entries: tuple[Resolved, ...] | None = None
         self.location: tuple[str, int] | None = None
         self.owner: Owner | None = None
-        self.text: str | None = None
+        self.places: tuple[object, ...] | None = None
+        self.programs: tuple[core.Call | Frame, ...] | None = (
+            None  # the innermost frame of the program, if any
+        )
 
 
 class View:
@@ -48,6 +50,7 @@ class View:
         self.full = full
         self.context = context
         self._hidden: BoundedTable[str, bool] = BoundedTable(_MOST_FILES)
+        self._frames: WeakTable[dict[int, Frame]] = WeakTable()  # by code, and then by offset
 
     def hides(self, filename: str) -> bool:
         if self.full:
@@ -63,6 +66,9 @@ class View:
     def below_runner(self, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
         return entries[_after_last(self.runners, entries) :]
 
+    def waits_for_work(self, calls: Iterable[core.Call]) -> bool:
+        return any(loops.waits_for_work(call.code, call.offset) for call in calls)
+
     def owner(self, origin: Origin) -> Owner:
         answers = self._answers(origin)
         if answers.owner is None:
@@ -77,51 +83,99 @@ class View:
             answers.location = self._innermost(origin._entries())
         return answers.location
 
+    def has_program(self, origin: Origin) -> bool:
+        return bool(self._programs_frame(origin))
+
+    def programs_call(self, origin: Origin) -> core.Call | None:
+        """The innermost frame of the program, if it has one that was captured in this process."""
+        for frame in self._programs_frame(origin):
+            if isinstance(frame, core.Call):
+                return frame
+        return None
+
+    def places(self, origin: Origin) -> tuple[object, ...]:
+        """Equal for origins that are shown alike. Reads no file."""
+        answers = self._answers(origin)
+        if answers.places is None:
+            answers.places = tuple(map(place_of, self._visible(origin)))
+        return answers.places
+
     def resolved(self, origin: Origin) -> tuple[Resolved, ...]:
         """Its frames as plain data, the hidden ones too, and its remarks."""
-        from . import frames
-
         entries = origin._entries()
         start = _after_last(self.program_starts(), entries)
         resolved: list[Resolved] = []
         for index, entry in enumerate(entries):
-            if not isinstance(entry, str):
-                resolved.append(frames.resolve(entry, index < start or self._is_hidden(entry), self.context))
-            elif index >= start:
-                resolved.append(entry)
+            if isinstance(entry, str):
+                resolved += [entry] * (index >= start)
+            elif index >= start and not self._is_hidden(entry):
+                resolved.append(self._with_source(entry))
+            elif isinstance(entry, Frame):
+                resolved.append(entry.as_hidden())
+            else:
+                resolved.append(frames.without_source(entry, hidden=True))
         return tuple(resolved)
 
     def shown(self, origin: Origin) -> tuple[Resolved, ...]:
         answers = self._answers(origin)
         if answers.entries is None:
-            entries = [each for each in self.resolved(origin) if isinstance(each, str) or not each.hidden]
-            while entries and isinstance(entries[-1], str):
-                entries.pop()  # a remark is about the frames after it
-            answers.entries = tuple(entries)
+            answers.entries = tuple(map(self._with_source, self._visible(origin)))
         return answers.entries
 
-    def text(self, origin: Origin) -> str:
-        answers = self._answers(origin)
-        if answers.text is None:
-            from . import tracebacks
+    def folded(self, origin: Origin) -> tuple[Resolved, ...]:
+        """As shown, but with a remark in place of each run of libraries' frames."""
+        if self.full or not self.has_program(origin):
+            return self.shown(origin)
+        folded: list[Resolved] = []
+        run: list[str] = []
+        for entry in self._visible(origin):
+            if not isinstance(entry, str) and self.owners.of_file(filename_of(entry)) == LIBRARY:
+                run.append(filename_of(entry))
+            else:
+                folded += [*_remark_on(run), self._with_source(entry)]
+                run = []
+        return (*folded, *_remark_on(run))
 
-            answers.text = tracebacks.format_entries(self.shown(origin))
-        return answers.text
+    def text(self, origin: Origin) -> str:
+        return tracebacks.format_entries(self.shown(origin))
 
     def summary(self, origin: Origin) -> StackSummary:
-        from . import tracebacks
-
         return tracebacks.summarise(self.shown(origin))
 
     def dicts(self, origin: Origin) -> list[dict[str, Any]]:
-        from . import frames
-
         return [frames.to_dict(entry) for entry in self.shown(origin)]
 
     def entries_from(self, given: Iterable[FrameLike]) -> tuple[Resolved, ...]:
-        from . import frames
-
         return tuple(map(frames.entry_from, given))
+
+    def _visible(self, origin: Origin) -> list[Entry]:
+        entries = origin._entries()
+        entries = entries[_after_last(self.program_starts(), entries) :]
+        visible = [entry for entry in entries if isinstance(entry, str) or not self._is_hidden(entry)]
+        while visible and isinstance(visible[-1], str):
+            visible.pop()  # a remark is about the frames after it
+        return visible
+
+    def _with_source(self, entry: Entry) -> Resolved:
+        if not isinstance(entry, core.Call):
+            return entry
+        known = self._frames.get(entry.code)
+        if known is None:
+            known = self._frames[entry.code] = {}
+        if entry.offset not in known:
+            known[entry.offset] = frames.with_source(entry, self.context)
+        return known[entry.offset]
+
+    def _programs_frame(self, origin: Origin) -> tuple[core.Call | Frame, ...]:
+        answers = self._answers(origin)
+        if answers.programs is None:
+            found: tuple[core.Call | Frame, ...] = ()
+            for entry in reversed(self._visible(origin)):
+                if not isinstance(entry, str) and self.owners.of_file(filename_of(entry)) == PROGRAM:
+                    found = (entry,)
+                    break
+            answers.programs = found
+        return answers.programs
 
     def _answers(self, origin: Origin) -> _Answers:
         memo = origin._remembered()
@@ -145,6 +199,13 @@ class View:
                 return entry.code.co_filename, position(entry.code, entry.offset)[0] or 0
             return entry.filename, entry.lineno or 0
         return None
+
+
+def _remark_on(files: list[str]) -> list[str]:
+    if not files:
+        return []
+    packages = dict.fromkeys(map(library_of, files))
+    return [f"{len(files)} frame{'s' * (len(files) > 1)} in {', '.join(packages)}"]
 
 
 def _after_last(files: tuple[str, ...], entries: tuple[Entry, ...]) -> int:

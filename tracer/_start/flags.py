@@ -31,6 +31,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _printed(text: str) -> str:
+    if text != "printed":
+        raise ValueError("the word 'printed'")
+    return text
+
+
 def _repeatable(text: str) -> list[str]:
     return [text]
 
@@ -74,7 +80,13 @@ FLAGS = {
         _Flag("--context N", "show N source lines around each frame", _count),
         _Flag("--full", "hide no frames"),
         _Flag("--hide PACKAGE", "hide this package's frames too (repeatable)", _repeatable),
-        _Flag("--no-notes", "leave exceptions without notes"),
+        _Flag(
+            "--show PACKAGE", "do not fold this package's frames: it is the program (repeatable)", _repeatable
+        ),
+        _Flag(
+            "--notes printed", "leave exceptions alone, and add notes only to printed tracebacks", _printed
+        ),
+        _Flag("--no-notes", "leave exceptions and printed tracebacks without notes"),
         _Flag("--report FILE", "append each report to FILE as one line of JSON", str),
         _Flag("--rerun", "allow parts of a failed job to run again to find the op"),
         _Flag("--no-signals", "install no handler for fatal signals"),
@@ -118,7 +130,7 @@ def as_words(options: dict[str, Any]) -> list[str]:
     words = []
     for flag in FLAGS.values():
         value = options.get(flag.option)
-        if value is not None:
+        if value is not None and isinstance(value, bool) == (flag.convert is None):
             values = value if isinstance(value, list) else [value]
             words += [f"{flag.name}={each}" for each in values] if flag.convert else [flag.name]
     return words

@@ -9,6 +9,7 @@ from .._engines.adapter import Adapter, listed, names_in
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from typing import Literal
 
     from typing_extensions import ReadOnly, TypedDict
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from .._reports.report import Report
 
     type Adapters = str | Adapter | Iterable[str | Adapter]
+    type Notes = bool | Literal["printed"]
     type OnReport = Callable[[BaseException, Report], object]
     type StackFetcher = Callable[[], Origin | Iterable[FrameLike] | None]
 
@@ -31,7 +33,8 @@ if TYPE_CHECKING:
         context: ReadOnly[int]
         full: ReadOnly[bool]
         hide: ReadOnly[Names]
-        notes: ReadOnly[bool]
+        show: ReadOnly[Names]
+        notes: ReadOnly[Notes]
         report: ReadOnly[str | os.PathLike[str] | None]
         on_report: ReadOnly[OnReport | None]
         signals: ReadOnly[bool]
@@ -54,7 +57,8 @@ class Options:
         context: int = 0,
         full: bool = False,
         hide: Names = (),
-        notes: bool = True,
+        show: Names = (),
+        notes: Notes = True,
         report: str | os.PathLike[str] | None = None,
         on_report: OnReport | None = None,
         signals: bool = True,
@@ -63,6 +67,8 @@ class Options:
     ) -> None:
         if not isinstance(context, int) or context < 0:
             raise ValueError(f"context must be a number of lines, 0 or more, not {context!r}")
+        if isinstance(notes, str) and notes != "printed":
+            raise ValueError(f'notes must be True, False or "printed", not {notes!r}')
         if on_report is not None and not callable(on_report):
             raise TypeError("on_report must be a function of an exception and its Report")
         if stack_fetcher is not None and not callable(stack_fetcher):
@@ -74,7 +80,8 @@ class Options:
         self.context = context
         self.full = bool(full)
         self.hide = names_in("hide", hide)
-        self.notes = bool(notes)
+        self.show = names_in("show", show)
+        self.notes: Notes = "printed" if notes == "printed" else bool(notes)
         self.report = None if report is None else os.path.abspath(report)  # the program may chdir
         self.on_report = on_report
         self.signals = bool(signals)

@@ -9,10 +9,10 @@ import sys
 from .. import _faults
 from .._engines import imports, monitor, registry, roster
 from .._engines.adapter import Adapter, Probe
-from .._engines.marks import arm_marks, forget_marks
-from .._reports import crashes
+from .._engines.marks import arm_marks, disarm_marks
+from .._reports import crashes, printed
 from .._reports.settings import Settings, in_force, put_in_force
-from . import fetcher
+from . import fetcher, printing
 from .options import Options
 
 TYPE_CHECKING = False
@@ -44,8 +44,9 @@ class trace:
         if os.environ.get("TRACER") == "0":
             return self
         with monitor.lock:
-            if not _active:
+            if not monitor.is_open():
                 monitor.open_tool()
+            if not _active:
                 arm_marks()
             _active.append(self)
             _update()
@@ -60,13 +61,16 @@ class trace:
             del _active[len(_active) - 1 - _active[::-1].index(self)]
             _update()
             if not _active:
-                forget_marks()
-                monitor.close_tool()
+                disarm_marks()
+                _close_if_idle()
 
     def __enter__(self) -> Self:
         return self.start()
 
     def __exit__(self, *exception: object) -> None:
+        for each in exception:
+            if isinstance(each, BaseException):
+                printed.expect(each)
         self.stop()
 
     def _warn_of_mistyped_modules(self) -> None:
@@ -90,14 +94,26 @@ def register(adapter: Adapter) -> Adapter:
 @atexit.register
 def _at_exit() -> None:
     """Left on, a trace would keep `on_report`, and so the program's globals, from being finalised."""
+    printing.print_for_uncaught_error()
     for active in _active[::-1]:
         active.stop()
+
+
+def _close_if_idle() -> None:
+    """The printing probes outlast the traces for as long as an exception waits for them."""
+    with monitor.lock:
+        if not _active and not printed.is_in_demand() and monitor.is_open():
+            roster.arm_only([], _swap_settings)
+            monitor.close_tool()
 
 
 def _update() -> None:
     offers = [offer for active in _active for offer in active._offers]
     if any(active._uses_defaults for active in _active):
         offers = registry.offered() + offers
+    if any(active._options.notes for active in _active) or (printed.is_in_demand() and monitor.is_open()):
+        is_strict = any(active._options.notes == "printed" for active in _active) or not _active
+        offers.append(registry.Offer.of(printing.STRICT if is_strict else printing.LENIENT))
     _swap_settings()  # first, since an adapter may read the options as it starts
     roster.arm_only(offers, _swap_settings)
     _swap_settings()
@@ -106,7 +122,7 @@ def _update() -> None:
 
 def _swap_settings() -> None:
     options = _active[-1]._options if _active else _DEFAULTS
-    view = roster.view(options.hide, options.full, options.context)
+    view = roster.view(options.hide, options.show, options.full, options.context)
     put_in_force(Settings(options, view, roster.control_flow(), is_tracing=bool(_active)))
     _update_crash_handler()
     imports.cancel(__name__)

@@ -22,3 +22,12 @@ RUNNERS = ("_pytest/main.py", "IPython/core/interactiveshell.py", "coverage/exec
 
 # Event loops agree on these names, so a cancellation gets no note even where no adapter is loaded.
 CONTROL_FLOW = ("CancelledError", "Cancelled")
+
+# Functions that print tracebacks, but read `__notes__` themselves, and where each has the exception.
+PRINTERS = {
+    "rich.traceback:Traceback.extract": "exc_value",
+    "loguru._better_exceptions:ExceptionFormatter.format_exception": "value",
+    "structlog.tracebacks:extract": "exc_value",
+    "IPython.core.ultratb:FormattedTB.structured_traceback": "evalue",
+    "_pytest._code.code:ExceptionInfo.getrepr": "self.value",
+}

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from concurrent.futures import BrokenExecutor
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes, attach
-from ._jobs import name_of, programs_origin
+from ._jobs import name_of_failed, programs_origin
 
 
 def _future_failed(frame: FrameType, _: None) -> None:
@@ -21,23 +20,31 @@ def _future_failed(frame: FrameType, _: None) -> None:
     if not (origin and isinstance(error, BaseException)):
         return
     caller = dict(setter.f_locals)
-    if sys.version_info < (3, 13):
-        setter.f_locals.clear()  # a copy that the traceback would keep, in a cycle with the job's arguments
+    if type(setter.f_locals) is dict:
+        # Before 3.13 it is a copy, which the traceback would keep in a cycle with the job's arguments.
+        setter.f_locals.clear()
     if isinstance(error, BrokenExecutor):
         items = list(getattr(caller.get("self"), "pending_work_items", {}).values())
         jobs = sorted([item.future for item in items] or [future], key=lambda job: not job.running())
-        attach(error, list(map(programs_origin, jobs)), label="a job of a broken pool", certain=False)
+        attach(
+            error,
+            list(map(programs_origin, jobs)),
+            label="a job of a broken pool",
+            certain=False,
+            is_job=True,
+        )
         return
     item = caller.get("work_item", caller.get("self"))
     task = getattr(item, "task", None)  # where a thread pool keeps the call from 3.14 on
     function = task[0] if type(task) is tuple else getattr(item, "fn", None)
-    attach(error, origin, label=_label(function))
+    attach(error, origin, label=_label(function, error), is_job=True)
 
 
-def _label(function: object) -> str:
-    name = "" if function is None else name_of(function)
-    # map() and to_thread() wrap the program's function in one of these.
-    return "a pool job" if name in ("", "_process_chunk", "Context.run") else f"the pool job {name}"
+def _label(function: object, error: BaseException) -> str:
+    name = "" if function is None else name_of_failed(function, error)
+    if name in ("", "_process_chunk"):  # map() wraps the program's function in that one
+        return "a pool job"
+    return f"the pool job {name}"
 
 
 ADAPTER = Adapter(
@@ -45,10 +52,16 @@ ADAPTER = Adapter(
     [
         # Not the return of submit(), which races with the worker.
         Probe("concurrent.futures._base:Future.__init__", builds=True),
-        Probe("concurrent.futures._base:Future.set_exception", on_start=_future_failed),
+        Probe(
+            "concurrent.futures._base:Future.set_exception", on_start=_future_failed, reads="self, exception"
+        ),
         Probe(
             "concurrent.futures.thread:_WorkItem.run",
             handoff=Resumes("self.future", "in a pool job submitted here"),
         ),
+    ],
+    relies_on=[
+        "concurrent.futures.thread:_WorkItem.future",
+        "concurrent.futures.process:_ExecutorManagerThread.pending_work_items",
     ],
 )

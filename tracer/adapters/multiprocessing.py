@@ -33,9 +33,12 @@ ADAPTER = Adapter(
     [
         Probe("multiprocessing.pool:ApplyResult.__init__", builds=True),
         Probe("multiprocessing.pool:IMapIterator.__init__", builds=True),
-        *(Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived) for name in _RESULTS),
+        *(
+            Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived, reads="self")
+            for name in _RESULTS
+        ),
         Probe("multiprocessing.process:BaseProcess.__init__", builds=True),
-        Probe("multiprocessing.process:BaseProcess.run", on_raise=_process_failed),
+        Probe("multiprocessing.process:BaseProcess.run", on_raise=_process_failed, reads="self"),
         Probe("traceback:print_exc", on_start=_error_printed),
         # A forked worker still has the stack of whoever made the pool start it.
         Probe(
@@ -43,4 +46,5 @@ ADAPTER = Adapter(
             handoff=Resumes("self", "in a process started here", pooled=True),
         ),
     ],
+    relies_on="multiprocessing.process:BaseProcess._bootstrap(self)",
 )

@@ -22,6 +22,10 @@ ADAPTER = Adapter(
             "threading:Thread._bootstrap_inner",
             handoff=Resumes("self", "in a thread started here", pooled=True),
         ),
-        Probe("threading:_make_invoke_excepthook.<locals>.invoke_excepthook", on_start=_thread_failed),
+        Probe(
+            "threading:_make_invoke_excepthook.<locals>.invoke_excepthook",
+            on_start=_thread_failed,
+            reads="thread",
+        ),
     ],
 )

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from types import CodeType
 
+from .._capture.tables import WeakTable
 from .._compat import guarded_ranges
-from .tables import WeakTable
+from . import late
 
 # An event loop is no such pool: it says whose task or callback it runs.
 _EVENT_LOOP = os.path.join(os.path.dirname(os.__file__), "asyncio", "")
@@ -21,7 +22,11 @@ def waits_for_work(code: CodeType, offset: int) -> bool:
         return False
     loops = _known.get(code)
     if loops is None:
-        loops = _known[code] = _loops(code)
+        if not late.may_import():
+            return True  # which only leaves callers out
+        with late.importing():
+            late.load("dis")
+            loops = _known[code] = _loops(code)
     return any(offset in loop for loop in loops)
 
 

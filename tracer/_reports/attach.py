@@ -1,0 +1,165 @@
+"""The one path from a failed op to a claim on its exception."""
+
+from __future__ import annotations
+
+import sys
+
+from .. import _faults
+from .._capture.core import core
+from .._capture.origin import Origin
+from .._capture.running import innermost_running, running
+from .._capture.tables import BoundedTable
+from .._compat import AWAIT, instruction_at
+from . import claims, outlets, passage, printed, rivals
+from .finding import MOST_KEPT, Finding, plain, related_places
+from .owners import LIBRARY
+from .report import Report
+from .settings import Settings, in_force
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+
+_CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, StopAsyncIteration)
+
+# An op that fails often gets its finding, and so its note, only once.
+_recent: BoundedTable[tuple[object, ...], Finding] = BoundedTable(MOST_KEPT)
+
+
+def attach(
+    exception: BaseException,
+    origins: Origin | Iterable[Origin | None] | None,
+    *,
+    label: str,
+    details: Mapping[str, object] | None = None,
+    certain: bool = True,
+    labels: Iterable[str] | None = None,
+    advice: str | None = None,
+    related: Mapping[str, Origin | None] | None = None,
+    is_job: bool = False,
+) -> Report | None:
+    """Reports that `exception` is the failure of the op `label`, built at one of `origins`.
+
+    Returns the report that the exception now has. It raises no error: the caller is handling one.
+    """
+    settings = in_force()
+    try:
+        if not _is_a_failure(exception, settings):
+            return None
+        if type(origins) is Origin and certain and not (details or labels or advice or related):
+            finding = _plain_finding(origins, str(label), is_job, settings)
+        else:
+            finding = _new_finding(origins, str(label), labels, certain, is_job, settings)
+            finding.details = plain(dict(details or {}))
+            finding.advice = advice
+            finding.related = related_places(related or {})
+        return _settle(exception, finding, settings)
+    except Exception as error:
+        if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
+            _faults.broke("making a report", error)
+    try:
+        claims.stake(exception)  # or the failure would be blamed on the next op that it passes through
+    except Exception as error:
+        _faults.raise_if_interruption(error)
+    return None
+
+
+def _is_a_failure(exception: BaseException, settings: Settings) -> bool:
+    kind = type(exception)
+    if issubclass(kind, BaseExceptionGroup):
+        members = exception.exceptions  # type: ignore[attr-defined]
+        return claims.claim_on(exception) is not None or any(
+            _is_unexplained(each, settings) for each in members
+        )
+    if issubclass(kind, _CONTROL_FLOW) or getattr(kind, "__tracer_control_flow__", False):
+        return False
+    return not settings.names_as_control_flow(kind)
+
+
+def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
+    if not _is_a_failure(exception, settings):
+        return False
+    claim = claims.claim_on(exception)
+    return claim is None or (claim.finding is not None and claim.finding.is_librarys_own)
+
+
+def _plain_finding(origin: Origin, label: str, is_job: bool, settings: Settings) -> Finding:
+    key = id(origin), label, is_job, id(settings.view)
+    finding = _recent.get(key)
+    if finding is None:
+        finding = _recent[key] = _new_finding(origin, label, None, True, is_job, settings)
+    return finding
+
+
+def _new_finding(
+    origins: Origin | Iterable[Origin | None] | None,
+    label: str,
+    labels: Iterable[str] | None,
+    certain: bool,
+    is_job: bool,
+    settings: Settings,
+) -> Finding:
+    finding = Finding(settings.view, label)
+    finding.name_origins(
+        [origins] if origins is None or isinstance(origins, Origin) else origins, labels, certain
+    )
+    finding.is_job = is_job
+    finding.was_tracing = settings.is_tracing
+    finding.is_for_a_library = finding.certain and settings.view.owner(finding.origins[0]) == LIBRARY
+    return finding
+
+
+def _settle(exception: BaseException, finding: Finding, settings: Settings) -> Report | None:
+    if finding.is_for_a_library and _is_librarys_own(exception, finding):
+        finding = finding.as_librarys_own()
+    earlier = claims.claim_on(exception)
+    is_news = True
+    if earlier is not None:
+        winner = rivals.decide(exception, earlier, finding)
+        if winner is None:
+            return Report(earlier.finding) if earlier.finding else None
+        finding = winner
+    elif exception.__suppress_context__:
+        inherited = rivals.inherited(exception)
+        if inherited is not None:
+            finding, is_news = inherited, False
+    _claim(exception, finding, earlier.note if earlier else None, settings)
+    report = Report(finding)
+    if is_news and not finding.is_librarys_own:
+        outlets.publish(exception, report, settings.options)
+    return report
+
+
+def _is_librarys_own(exception: BaseException, finding: Finding) -> bool:
+    """A library asked for the op. Was that a detail of the program's call, and no work that it deferred?"""
+    view = finding.view
+    call = view.programs_call(finding.origins[0])
+    if call is None:
+        # With no frame of the program anywhere, the library is the application.
+        return not view.has_program(finding.origins[0]) and passage.passed_the_program(exception, view.owners)
+    if finding.is_job and not passage.passed_the_program(exception, view.owners):
+        return True
+    return instruction_at(call.code, call.offset) == AWAIT or _is_under_way(call)
+
+
+def _is_under_way(call: core.Call) -> bool:
+    for entry in core.capture()._own_entries():
+        if isinstance(entry, core.Call) and entry.code is call.code and entry.offset == call.offset:
+            return True
+    return False
+
+
+def _claim(exception: BaseException, finding: Finding, stale_note: str | None, settings: Settings) -> None:
+    notes = settings.options.notes
+    note = finding.note() if notes is True and not finding.is_librarys_own else None
+    claim = claims.stake(exception)
+    if (note or stale_note) and not claims.put_note(exception, note, in_place_of=stale_note):
+        note = None
+    claim.finding, claim.note, claim.number = finding, note, core.count_report()
+    claim.printing = printed.demand() if notes and note is None else None
+    passage.note_the_way(claim, exception, finding.is_job)
+    if core.running_by_frame:
+        current = innermost_running(sys._getframe())
+        if isinstance(current, running):
+            current._last_blamed, current._last_report = current.origin, claim.number

@@ -1,0 +1,134 @@
+"""Where an exception keeps what is known of it, out of the program's sight."""
+
+from __future__ import annotations
+
+from sys import getrefcount
+
+from .._capture.tables import WeakTable
+from .._compat import takes_an_empty_state
+from . import stored
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    from .finding import Finding
+
+_STATE: Any = vars(BaseException)["__dict__"]  # reaches past a class's own __setattr__
+_RELEASED_ATTRIBUTE = "_tracer_report"  # in the pickles of the first release
+
+
+class Claim(dict[str, object]):
+    """Says which op an exception belongs to.
+
+    It takes the place of the exception's `__dict__`, with the same items. Built-in exceptions have no weak
+    references, and others lose theirs before a finaliser logs "exception was never retrieved".
+    """
+
+    __slots__ = ("finding", "note", "number", "printing", "top_code", "top_id", "top_traces_lines")
+    finding: Finding | None  # None if it could not be made
+    note: str | None  # what was added to `__notes__`
+    number: int  # counts reports, to tell which ops began later
+    printing: object  # held while the note is to be added to printed tracebacks, or None
+    top_code: CodeType | None  # these three are passage.py's
+    top_id: int | None
+    top_traces_lines: bool
+
+    def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
+        return dict, (), None, None, iter(self.items())
+
+
+_beside: WeakTable[Claim] = WeakTable()
+
+
+def claim_on(exception: BaseException) -> Claim | None:
+    """An exception that came out of a pickle has one as far as its note tells."""
+    if not _has_room(exception):
+        return _beside.get(exception)
+    state = _STATE.__get__(exception)
+    if type(state) is Claim:
+        return state
+    claim = _beside.get(exception)
+    if claim is None and state:
+        claim = _recovered(state)
+    return claim
+
+
+def stake(exception: BaseException) -> Claim:
+    """The exception's claim, which is made if need be."""
+    if not _has_room(exception):
+        return _stake_beside(exception)
+    state = _STATE.__get__(exception)
+    if type(state) is Claim:
+        return state
+    if type(state) is not dict or getrefcount(state) > _UNSHARED or exception in _beside:
+        return _stake_beside(exception)
+    claim = _blank(state)
+    _STATE.__set__(exception, claim)
+    return claim
+
+
+def put_note(exception: BaseException, note: str | None, in_place_of: str | None) -> bool:
+    """False if the exception refuses notes, or would do something of its own with one."""
+    kind = type(exception)
+    if kind.__setattr__ is not BaseException.__setattr__ or kind.add_note is not BaseException.add_note:
+        return False
+    if hasattr(kind, "__notes__") or not _has_room(exception):
+        return False
+    # The program's list may be that of a copy or a cause too, so it is not changed.
+    notes = getattr(exception, "__notes__", [])
+    if type(notes) is not list:
+        return False
+    kept = [each for each in notes if each != in_place_of] if in_place_of else notes
+    exception.__notes__ = kept if note is None else kept + [note]  # noqa: RUF005, which would over-allocate
+    return True
+
+
+def _has_room(exception: BaseException) -> bool:
+    """An exception with no `__dict__` is unpickled without its `__setstate__`, which might fail on ours."""
+    kind = type(exception)
+    if kind.__setstate__ is BaseException.__setstate__ or kind.__reduce__ is not BaseException.__reduce__:
+        return True
+    return takes_an_empty_state(kind) or len(BaseException.__reduce__(exception)) > 2
+
+
+def _stake_beside(exception: BaseException) -> Claim:
+    claim = _beside.get(exception)
+    if claim is None:
+        claim = _blank({})
+        if type(exception).__weakrefoffset__:
+            _beside[exception] = claim
+    return claim
+
+
+def _blank(items: dict[str, object]) -> Claim:
+    claim = Claim(items)
+    claim.finding = claim.note = claim.printing = claim.top_id = claim.top_code = None
+    claim.number = 0
+    return claim
+
+
+def _recovered(state: dict[str, Any]) -> Claim | None:
+    notes = state.get("__notes__")
+    ours = [note for note in notes if stored.is_a_note(note)] if type(notes) is list else []
+    data = state.get(_RELEASED_ATTRIBUTE)
+    if not ours and not data:
+        return None
+    claim = _blank({})
+    if ours:
+        claim.note = ours[-1]
+    if data and (not ours or data["note"] in ours):
+        claim.finding = stored.from_data(data)
+    else:
+        claim.finding = stored.from_note(ours[-1])
+    return claim
+
+
+def _count_unshared() -> int:
+    exception = Exception()
+    state = _STATE.__get__(exception)
+    return getrefcount(state)
+
+
+_UNSHARED = _count_unshared()  # with more references, someone relies on that very dict

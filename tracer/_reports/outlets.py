@@ -1,0 +1,57 @@
+"""Where a new report goes besides its exception: the report file and `on_report`."""
+
+from __future__ import annotations
+
+import sys
+from os import getpid
+from time import time
+
+from .. import _faults
+from .._compat import to_json
+from . import disk, late
+from .report import Report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from .._start.options import OnReport, Options
+
+_calls_under_way: list[None] = []
+
+
+def publish(exception: BaseException, report: Report, options: Options) -> None:
+    if options.report is not None:
+        _append(options.report, exception, report)
+    if options.on_report is not None and not _is_within_on_report():
+        _call(options.on_report, exception, report)
+
+
+def _append(path: str, exception: BaseException, report: Report) -> None:
+    record = {"time": time(), "pid": getpid(), "exception": type(exception).__qualname__} | report.to_dict()
+    with late.importing():
+        late.load("_json")
+    try:
+        disk.append(path, f"{to_json(record)}\n".encode())
+    except OSError as error:
+        _faults.raise_if_interruption(error)
+        _faults.warn_once(f"cannot write the report file {path}: {error.strerror}")
+
+
+def _call(on_report: OnReport, exception: BaseException, report: Report) -> None:
+    _calls_under_way.append(None)
+    try:
+        # Inside a probe the whole thread has no events, and so would the greenlets that run while this waits.
+        sys.call_tracing(on_report, (exception, report))
+    except Exception as error:
+        _faults.broke("on_report", error)
+    finally:
+        _calls_under_way.pop()
+
+
+def _is_within_on_report() -> bool:
+    """Then an op of its own has failed, and would fail again in each further call."""
+    frame: FrameType | None = sys._getframe() if _calls_under_way else None
+    while frame is not None and frame.f_code is not _call.__code__:
+        frame = frame.f_back
+    return frame is not None

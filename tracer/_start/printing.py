@@ -1,0 +1,57 @@
+"""The probes on whatever prints a traceback. They add the notes that are not on their exceptions."""
+
+from __future__ import annotations
+
+import sys
+
+from .. import _faults
+from .._compat import UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
+from .._engines.adapter import Adapter, Probe
+from .._reports import printed
+from ..adapters import PRINTERS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+
+def _lending(target: str, place: str, is_strict: bool) -> Probe:
+    variable, _, attribute = place.partition(".")
+
+    def lend(frame: FrameType, _: None) -> None:
+        held = frame.f_locals[variable]
+        printed.lend(frame, getattr(held, attribute, None) if attribute else held)
+
+    on_raise = printed.take_back if is_strict else None
+    return Probe(
+        target, on_start=lend, on_return=printed.take_back, on_raise=on_raise, reads=variable, optional=True
+    )
+
+
+def _thread_error_printed(frame: FrameType, _: None) -> None:
+    if frame.f_globals["excepthook"] is frame.f_globals["__excepthook__"]:
+        printed.print_after(sys.exception())
+
+
+def print_for_uncaught_error() -> None:
+    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C and getattr(sys, "excepthook", None) is sys.__excepthook__:
+        try:
+            printed.print_after(getattr(sys, "last_exc", None))
+        except Exception as error:
+            _faults.broke("printing a note", error)
+
+
+def _adapter(is_strict: bool) -> Adapter:
+    """A strict one takes a lent note back even if the printer fails. Before 3.15 that slows exceptions."""
+    variables = "self, exc_value, exc_traceback"
+    probes = [
+        Probe("traceback:TracebackException.__init__", on_return=printed.add_to_summary, reads=variables)
+    ]
+    probes += [_lending(target, place, is_strict) for target, place in PRINTERS.items()]
+    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
+        hook = "threading:_make_invoke_excepthook.<locals>.invoke_excepthook"
+        probes.append(Probe(hook, on_return=_thread_error_printed))
+    return Adapter("printing notes", probes)
+
+
+STRICT, LENIENT = _adapter(is_strict=True), _adapter(is_strict=False)
