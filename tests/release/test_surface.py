@@ -14,8 +14,8 @@ from tests.support import run_python, write_source
 
 PACKAGES = SimpleNamespace(tracer=tracer, executor=executor)
 OPTIONS = (
-    "adapters=None, builds=(), runs=(), check_nan_inf=False, context=0, full=False, hide=(), show=(), notes=True, "
-    "report=None, on_report=None, signals=True, rerun=False, stack_fetcher=None"
+    "adapters=None, builds=(), runs=(), check_nan_inf=False, context=0, full=False, hide=(), show=(), "
+    "notes=True, report=None, on_report=None, signals=True, rerun=False, stack_fetcher=None"
 )
 # Each may gain optional arguments, and nothing else. None stands for a name that is not called.
 SURFACE = {

@@ -238,3 +238,36 @@ def test_a_broken_on_report_is_said_once():
         errors = [caught(evaluate, Node(fail)) for _ in range(2)]
     assert [(type(error), error.__context__) for error in errors] == [(ValueError, None)] * 2
     assert "was built here" in note_of(errors[1])
+
+
+def test_candidates_name_their_steps_share_their_callers_and_end_with_advice():
+    caller = ("model.py", 9, "main", "build()")
+    origins = [tracer.Origin.from_frames([caller, ("model.py", line, "build", "step()")]) for line in (1, 2)]
+    error = attached(origins, labels=["cast", "sum"], details={"row": 7}, advice="Try --rerun.")
+    assert note_of(error) == (
+        "\nThe failing operation is one of several, all reached from here:\n"
+        "Traceback (most recent call last):\n"
+        '  File "model.py", line 9, in main\n'
+        "    build()\n"
+        "The failing operation, cast, may have been built here:\n"
+        "Traceback (most recent call last):\n"
+        '  File "model.py", line 1, in build\n'
+        "    step()\n"
+        "The failing operation, sum, may have been built here:\n"
+        "Traceback (most recent call last):\n"
+        '  File "model.py", line 2, in build\n'
+        "    step()\n"
+        "row: 7\n"
+        "Try --rerun."
+    )
+    assert tracer.explain(error).origins == tuple(origins)
+
+
+def test_a_related_place_has_its_own_heading():
+    error = attached(at(1), related={"It was changed here:": at(2, "x += 1"), "It was read here:": None})
+    assert note_of(error).endswith(
+        "\nIt was changed here:\nTraceback (most recent call last):\n"
+        '  File "model.py", line 2, in build\n    x += 1'
+    )
+    with warns_once("making a report raised ValueError"):
+        attached(at(1), related={"Its input was built here:": at(2)})

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+
 from .._capture.core import core
 from .._capture.positions import position
-from .._compat import RAISE, instruction_at
+from .._compat import CO_COROUTINE, RAISE, instruction_at
 from .owners import ENGINE, PROGRAM, Owners
 
 TYPE_CHECKING = False
@@ -52,7 +54,7 @@ def note_the_way(claim: Claim, exception: BaseException, has_ended_a_job: bool) 
     if top is not None:
         frame = top.tb_frame
         claim.top_id, claim.top_code = id(top), frame.f_code
-        if has_ended_a_job and frame.f_lasti == top.tb_lasti:
+        if has_ended_a_job and _is_a_coroutine(top) and sys.exception() is not exception:
             # The frame has run its last line. This idle flag tells it from a later one at its address.
             frame.f_trace_lines = False
         claim.top_traces_lines = frame.f_trace_lines
@@ -92,9 +94,18 @@ def _any_is_a_source(files: set[str], earlier: TracebackType | None, owners: Own
         return False
     if any(owners.of_file(file) != ENGINE for file in files):
         return True
-    inside_the_job = earlier.tb_next if earlier else None
-    return any(_file_of(entry) in files for entry in entries(inside_the_job))
+    if earlier is not None and not _is_a_coroutine(earlier):
+        earlier = earlier.tb_next  # that frame is the worker's, and not the job's
+    return any(_file_of(entry) in files for entry in entries(earlier))
+
+
+def _is_a_coroutine(entry: TracebackType) -> bool:
+    return bool(entry.tb_frame.f_code.co_flags & CO_COROUTINE)
 
 
 def _file_of(entry: TracebackType) -> str:
-    return entry.tb_frame.f_code.co_filename
+    """Generated code and Cython's frames name no real file, and go by their module's."""
+    filename = entry.tb_frame.f_code.co_filename
+    if filename.endswith(".py"):
+        return filename
+    return str(entry.tb_frame.f_globals.get("__file__") or filename)

@@ -93,7 +93,7 @@ def add_to_summary(frame: FrameType, _: None) -> None:
     if not isinstance(exception, BaseException) or _asks_only_for_the_message(outermost, traceback):
         return
     note, notes = note_for(exception, printed), summary.__notes__ or []
-    if note is not None and type(notes) is list and note not in notes:
+    if note is not None and type(notes) in (list, tuple) and note not in notes:
         summary.__notes__ = [*notes, note]
 
 
@@ -112,8 +112,10 @@ def lend(frame: FrameType, printed: object) -> None:
         return
     for exception in printed_with(printed):
         note = note_for(exception, printed)
-        notes = getattr(exception, "__notes__", []) if note else None
-        if type(notes) is list and note not in notes:
+        if note is None:
+            continue
+        notes = getattr(exception, "__notes__", [])
+        if type(notes) in (list, tuple) and note not in notes:
             _loans.setdefault(id(frame), []).append((exception, vars(exception).get("__notes__")))
             vars(exception)["__notes__"] = [*notes, note]
 

@@ -45,7 +45,12 @@ def _adapter(is_strict: bool) -> Adapter:
     """A strict one takes a lent note back even if the printer fails. Before 3.15 that slows exceptions."""
     variables = "self, exc_value, exc_traceback"
     probes = [
-        Probe("traceback:TracebackException.__init__", on_return=printed.add_to_summary, reads=variables)
+        Probe(
+            "traceback:TracebackException.__init__",
+            on_return=printed.add_to_summary,
+            reads=variables,
+            optional=True,
+        )
     ]
     probes += [_lending(target, place, is_strict) for target, place in PRINTERS.items()]
     if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:

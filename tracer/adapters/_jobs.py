@@ -54,7 +54,7 @@ def _first_of_the_program(error: BaseException) -> str | None:
     entry = error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
-        if owner_of(code.co_filename) == "program":
+        if code.co_filename.endswith(".py") and owner_of(code.co_filename) == "program":
             return _short(code.co_qualname)
         entry = entry.tb_next
     return None

@@ -1,0 +1,134 @@
+"""Installed libraries: their frames fold, their own ops give way, and their wrappers name nothing."""
+
+import asyncio
+import importlib
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import tracer
+from tests.support import (
+    Node,
+    blamed_line,
+    caught,
+    evaluate,
+    fail,
+    lines_of,
+    note_of,
+    run_python,
+    write_source,
+)
+
+pytestmark = pytest.mark.usefixtures("traced")
+
+LIBRARY = """
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    def call(function, *args):
+        return _call(function, args)
+
+    def _call(function, args):
+        return function(*args)
+
+    def read():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(int, "junk").result()
+
+    def read_later(pool):
+        return pool.submit(int, "junk")
+
+    async def query(function):
+        return await asyncio.to_thread(function)
+
+    def spawn(coroutine):
+        async def wrapper():
+            await coroutine
+        return asyncio.create_task(wrapper())
+
+    def main():
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(int, "junk")
+        job.result()
+"""
+
+
+@pytest.fixture
+def shelf(tmp_path, monkeypatch):
+    write_source(tmp_path / "lib/site-packages/shelf/__init__.py", LIBRARY)
+    monkeypatch.syspath_prepend(tmp_path / "lib/site-packages")
+    yield importlib.import_module("shelf")
+    del sys.modules["shelf"]
+
+
+def printed(error):
+    return "".join(traceback.format_exception(error))
+
+
+def test_a_run_of_library_frames_folds_in_the_note_alone(shelf):
+    error = caught(evaluate, shelf.call(lambda: Node(fail)))
+    assert "\n  [2 frames in shelf]\n" in note_of(error)
+    assert "function(*args)" not in note_of(error)
+    assert "return function(*args)" in lines_of(tracer.explain(error).origin)
+    assert "function(*args)" in str(tracer.explain(error).to_dict()["origins"])
+
+
+@pytest.mark.parametrize("options", [{"show": "shelf"}, {"full": True}])
+def test_folding_can_be_turned_off(shelf, options):
+    with tracer.trace(**options):
+        assert "return function(*args)" in note_of(caught(evaluate, shelf.call(lambda: Node(fail))))
+
+
+def test_a_librarys_own_job_gets_no_note_where_the_traceback_shows_the_line(shelf):
+    reports = []
+    with tracer.trace(on_report=lambda *given: reports.append(given)):
+        errors = [caught(lambda: shelf.read())]
+
+        async def main():
+            await shelf.query(fail)
+
+        errors.append(caught(asyncio.run, main()))
+    for error in errors:
+        assert (vars(error), tracer.explain(error), reports) == ({}, None, [])
+        assert "here:" not in printed(error)
+
+
+def test_it_is_printed_where_the_traceback_does_not(shelf):
+    with ThreadPoolExecutor(1) as pool:
+        job = shelf.read_later(pool)
+    error = caught(job.result)
+    assert blamed_line(error) == 'return pool.submit(int, "junk")'
+    assert "job = shelf.read_later(pool)" in printed(error)
+
+
+def test_it_never_keeps_an_outer_op_from_being_named(shelf):
+    node = Node(lambda: shelf.read())
+    error = caught(evaluate, node)
+    assert blamed_line(error) == "node = Node(lambda: shelf.read())"
+    with ThreadPoolExecutor(1) as pool:
+        error = pool.submit(shelf.read).exception()
+    assert blamed_line(error) == "error = pool.submit(shelf.read).exception()"
+    assert note_of(error).count("here:") == 1
+
+
+def test_a_label_names_the_programs_function_behind_a_wrapper(shelf):
+    async def audit():
+        fail()
+
+    async def main():
+        return await asyncio.gather(shelf.spawn(audit()), return_exceptions=True)
+
+    (error,) = asyncio.run(main())
+    assert "The failing operation, the task audit, was built here:" in note_of(error)
+    with ThreadPoolExecutor(1) as pool:
+        assert tracer.explain(pool.submit(shelf.call, fail).exception()).label == "the pool job fail"
+
+
+def test_an_application_that_is_installed_like_a_library_is_shown_whole(shelf, tmp_path):
+    script = write_source(tmp_path / "bin/shelf", "from shelf import main\nmain()\n")
+    done = run_python("-m", "tracer", "run", script, PYTHONPATH=str(tmp_path / "lib/site-packages"))
+    note = done.stderr.partition("was built here:")[2]
+    assert 'job = pool.submit(int, "junk")' in note
+    assert "frames in" not in note
