@@ -1,13 +1,14 @@
 import copy
 import gc
 import pickle
+import signal
 import sys
 import threading
 
 import pytest
 
 import tracer
-from tests.support import blamed_line, caught, fail, lines_of
+from tests.support import blamed_line, caught, fail, lines_of, run_python, warns_once, write_source
 
 torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -276,3 +277,114 @@ def test_splitting_a_graph_is_not_the_origin_of_its_nodes(traced):
 
     module = split_module(torch.fx.symbolic_trace(Net()), Net(), lambda node: 0)
     assert tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4))) is None
+
+
+def matmul_of(module):
+    return next(node for node in module.graph.nodes if node.name == "matmul")
+
+
+def replace_in_place(module):
+    old = matmul_of(module)
+    with module.graph.inserting_after(old):
+        old.replace_all_uses_with(module.graph.call_function(torch.mv, old.args))
+    module.graph.erase_node(old)
+    module.recompile()
+    return module
+
+
+def rebuild(module, make=lambda graph, args: graph.call_function(torch.mv, args)):
+    graph, copies = torch.fx.Graph(), {}
+    for node in module.graph.nodes:
+        if node.name == "matmul":
+            copies[node] = make(graph, tuple(copies[given] for given in node.args))
+        else:
+            copies[node] = graph.node_copy(node, copies.get)
+    return torch.fx.GraphModule(module, graph)
+
+
+def decompose(module):
+    def through_proxies(graph, args):
+        appender = torch.fx.proxy.GraphAppendingTracer(graph)
+        return torch.mv(*(torch.fx.Proxy(given, appender) for given in args)).node
+
+    return rebuild(module, through_proxies)
+
+
+def replace_pattern(module):
+    assert torch.fx.replace_pattern(module, project, lambda x, w: torch.mv(x, w))
+    return module
+
+
+@pytest.mark.parametrize("afterwards", [lambda module: module, copy.deepcopy, torch.fx.symbolic_trace])
+@pytest.mark.parametrize("rewrite", [replace_in_place, rebuild, decompose, replace_pattern])
+def test_a_node_that_a_pass_makes_anew_is_not_certain(traced, rewrite, afterwards):
+    module = afterwards(rewrite(torch.fx.symbolic_trace(Net())))
+    report = tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4)))
+    assert not report.certain
+    assert "torch.mv" in lines_of(report.origins[0])[-1]
+    untouched = caught(module, "no tensor", torch.ones(3))
+    assert blamed_line(untouched) == "return project(torch.relu(x), w).sum()"
+
+
+def test_origin_of_an_fx_node(traced):
+    assert lines_of(tracer.origin_of(matmul_of(torch.fx.symbolic_trace(Net()))))[-1] == "return x @ w"
+
+
+class Timeout(RuntimeError):
+    pass
+
+
+@pytest.fixture
+def interrupt():
+    """Gives a function that has a signal arrive as a function of the adapter next returns from C."""
+
+    def handler(*_):
+        raise Timeout
+
+    def in_function(name):
+        def profile(frame, event, _):
+            if event == "c_return" and frame.f_code.co_name == name:
+                sys.setprofile(None)
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        signal.raise_signal(signal.SIGUSR1)
+        sys.setprofile(profile)
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    yield in_function
+    sys.setprofile(None)
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+    signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.parametrize("hook", ["_node_created", "_node_starts", "_count"])
+def test_a_signal_handlers_exception_leaves_each_hook_and_blames_no_node(interrupt, hook):
+    with tracer.trace(check_nan_inf=True):
+        inner = leaf().sin()
+        loss = inner.cos()
+        loss.grad_fn.register_prehook(lambda _: interrupt(hook))
+        if hook == "_node_created":
+            interrupt(hook)
+        error = caught(lambda: loss.sum().backward())
+        assert type(error) is Timeout
+        assert tracer.explain(error) is None
+        assert blamed_line(caught(spoiled(leaf()).sum().backward)) == GATE
+
+
+def test_every_private_name_is_there():
+    listed = run_python("-m", "tracer", "adapters", "torch")
+    assert listed.stdout.splitlines()[-1].split() == ["torch", torch.__version__, "fit"]
+
+
+def test_a_private_name_that_is_gone_turns_the_adapter_off(monkeypatch):
+    monkeypatch.delattr(torch._C, "_current_autograd_node")
+    with warns_once("torch is off", "_current_autograd_node"), tracer.trace():
+        assert tracer.explain(caught(spoiled(leaf()).sum().backward)) is None
+
+
+def test_an_old_version_is_refused_before_anything_in_it_is_touched(tmp_path):
+    write_source(tmp_path / "torch.py", '__version__ = "1.13.1"')
+    ran = run_python("-m", "tracer", "run", write_source(tmp_path / "app.py", "import torch"))
+    assert "it needs torch 2.14 or later, not 1.13.1" in ran.stderr

@@ -32,13 +32,13 @@ class Spawns:
 class Resumes:
     """The probed function runs the op `job`, which is "argument" or "argument.attribute".
 
-    What it builds continues that op's origin after `remark`. If `pooled`, it may be a worker that
-    serves many callers; then it continues nothing while it is in a loop that may wait for work.
+    What it builds continues that op's origin after `remark`, if there is one. If `pooled`, it may be a
+    worker that serves many callers; then it continues nothing while it is in a loop that may wait for work.
     """
 
     __module__ = "tracer"
 
-    def __init__(self, job: str, remark: str, *, pooled: bool = False) -> None:
+    def __init__(self, job: str, remark: str | None, *, pooled: bool = False) -> None:
         self.job = job
         self.remark = remark
         self.pooled = pooled

@@ -1,76 +1,194 @@
-"""`joblib.Parallel`. A delayed call is a plain tuple, so it is known by the ids of what it holds."""
+"""`joblib.Parallel`. A delayed call is a plain tuple, so it is known by the addresses of what it holds.
+
+Nothing says when a tuple dies, and holding it would keep its arguments alive. A tuple written by hand can
+get the addresses of a dead one, so a match is certain only where that is ruled out.
+"""
 
 from __future__ import annotations
 
-from collections import OrderedDict
+import dis
+from collections.abc import Iterable
 from concurrent.futures import BrokenExecutor
-from types import FrameType
-from typing import Any
+from types import CodeType, FrameType, GeneratorType
+from typing import Any, NamedTuple
 
-from .. import Adapter, Origin, Probe, WeakTable, attach, capture
+from .. import Adapter, BoundedTable, Origin, Probe, Resumes, WeakTable, attach, capture, set_origin
 from ._jobs import name_of
 
-_MOST_CALLS = 1 << 16  # nothing says when a tuple dies, and holding it would keep its arguments alive
+_MOST_CALLS = 1 << 16
+_MOST_HELD_VALUES = 16
+_LONGEST_HELD_TEXT = 256
 
-_origins: OrderedDict[tuple[int, ...], tuple[Origin, object]] = OrderedDict()
-_batches: WeakTable[tuple[list[Origin | None], set[str]]] = WeakTable()
+
+class _Delayed(NamedTuple):
+    """What is known of one call that `delayed` made."""
+
+    origin: Origin
+    held: object  # its args or its keywords, or None: while that lives, no other call has the same key
+    caller: CodeType
+    offset: int
+
+
+class _Batch(NamedTuple):
+    calls: list[_Delayed | None]
+    label: str
+    generator: CodeType | None  # that gave Parallel these calls
+
+
+_calls: BoundedTable[tuple[int, ...], _Delayed] = BoundedTable(_MOST_CALLS)
+_batches: WeakTable[_Batch] = WeakTable()  # by the batch's callback
+_generators: WeakTable[CodeType | None] = WeakTable()  # by the Parallel
 
 
 def _key(function: object, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[int, ...]:
-    """Freed tuples and dicts soon give their addresses to others, so their contents count too."""
-    return id(function), id(args), id(keywords), hash(tuple(map(id, (*args, *keywords, *keywords.values()))))
+    contents = (*args, *keywords, *keywords.values())
+    return id(function), id(args), id(keywords), hash(tuple(map(id, contents)))
 
 
-def _origin_of_call(call: Any) -> Origin | None:
-    if type(call) is not tuple or [*map(type, call[1:])] != [tuple, dict]:
+def _look_up(call: Any) -> _Delayed | None:
+    if type(call) is not tuple or [type(part) for part in call[1:]] != [tuple, dict]:
         return None  # as when the program forgot `delayed`
-    return _origins.get(_key(*call), (None,))[0]
+    return _calls.get(_key(*call))
 
 
 def _call_delayed(frame: FrameType, call: tuple[Any, ...]) -> None:
-    key = _key(*call)
-    _origins.pop(key, None)
-    # An empty dict keeps no argument alive, and while it is held no other call can have this key.
-    _origins[key] = capture(), None if call[2] else call[2]
-    if len(_origins) > _MOST_CALLS:
-        _origins.popitem(last=False)
+    function, args, keywords = call
+    caller = frame.f_back or frame
+    held = _part_to_hold(args, keywords)
+    _calls[_key(function, args, keywords)] = _Delayed(capture(), held, caller.f_code, caller.f_lasti)
+
+
+def _part_to_hold(args: tuple[object, ...], keywords: dict[str, object]) -> object:
+    """One that keeps nothing alive whose end the program could notice."""
+    if len(keywords) <= _MOST_HELD_VALUES and _are_small(keywords.values()):
+        return keywords
+    if 0 < len(args) <= _MOST_HELD_VALUES and _are_small(args):  # all calls share the empty tuple
+        return args
+    return None
+
+
+def _are_small(values: Iterable[Any]) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind is str or kind is bytes:
+            is_small = len(value) <= _LONGEST_HELD_TEXT
+        elif kind is int:
+            is_small = value.bit_length() <= 64
+        else:
+            is_small = value is None or kind is bool or kind is float
+        if not is_small:
+            return False
+    return True
+
+
+def _run_started(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    parallel = variables["self"]
+    set_origin(parallel, capture())
+    iterator = parallel._original_iterator
+    if iterator is None:  # with pre_dispatch="all"
+        iterator = variables["iterator"]
+    _generators[parallel] = _code_of_generator(iterator)
+
+
+def _code_of_generator(iterable: object) -> CodeType | None:
+    if type(iterable) is GeneratorType:
+        return iterable.gi_code
+    return None
 
 
 def _batch_dispatched(frame: FrameType, _: None) -> None:
-    if frame.f_back is not None and frame.f_back.f_code.co_name == "_dispatch":
-        calls = frame.f_back.f_locals["batch"].items
-        origins = [_origin_of_call(call) for call in calls]
-        if any(origins):
-            names = {name_of(call[0]) if origin else "" for call, origin in zip(calls, origins, strict=True)}
-            _batches[frame.f_locals["self"]] = origins, names
+    dispatcher = frame.f_back
+    if dispatcher is None or dispatcher.f_code.co_name != "_dispatch":
+        return  # this callback only carries the error of a failing iterable
+    items = dispatcher.f_locals["batch"].items
+    calls = [_look_up(item) for item in items]
+    if not any(calls):
+        return
+    label = "a delayed call"
+    if all(calls):
+        names = {name_of(function) for function, _, _ in items}
+        if len(names) == 1:
+            label = f"the delayed call {names.pop()}"
+    variables = frame.f_locals
+    _batches[variables["self"]] = _Batch(calls, label, _generators.get(variables["parallel"]))
 
 
 def _batch_ended(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
-    error, batch = variables["outcome"]["result"], _batches.get(variables["self"])
-    if batch is not None and variables["outcome"]["status"] == "Error" and isinstance(error, BaseException):
-        origins, names = batch
-        label = f"the delayed call {min(names)}" if len(names) == 1 else "a delayed call"
-        attach(error, origins, label=label, certain=not isinstance(error, BrokenExecutor))
+    outcome, batch = variables["outcome"], _batches.get(variables["self"])
+    if batch is not None and outcome["status"] == frame.f_globals["TASK_ERROR"]:
+        _blame(outcome["result"], batch)
 
 
 def _sequential_run_failed(frame: FrameType, error: BaseException) -> None:
     variables = frame.f_locals
     parallel = variables["self"]
-    if parallel.n_dispatched_tasks > parallel.n_completed_tasks:  # or it was the iterable that failed
-        call = tuple(variables[name] for name in ("func", "args", "kwargs"))
-        if origin := _origin_of_call(call):
-            attach(error, origin, label=f"the delayed call {name_of(call[0])}")
+    if parallel.n_dispatched_tasks <= parallel.n_completed_tasks:
+        return  # it was the iterable that failed
+    call = _look_up((variables["func"], variables["args"], variables["kwargs"]))
+    if call is not None:
+        label = f"the delayed call {name_of(variables['func'])}"
+        _blame(error, _Batch([call], label, _code_of_generator(variables["iterable"])))
+
+
+def _blame(error: BaseException, batch: _Batch) -> None:
+    origins = [None if call is None else call.origin for call in batch.calls]
+    yielded = _offsets_of_only_yielded_call(batch.generator)
+    for call in filter(None, batch.calls):
+        is_yielded = call.caller is batch.generator and call.offset in yielded
+        if call.held is None and not is_yielded:
+            details = {"why not certain": "a call tuple that was written by hand could look the same"}
+            attach(error, origins, label=batch.label, details=details, certain=False)
+            return
+    attach(error, origins, label=batch.label, certain=not isinstance(error, BrokenExecutor))
+
+
+def _offsets_of_only_yielded_call(generator: CodeType | None) -> range:
+    """If all that a generator yields is the result of one call, as in `(delayed(f)(x) for x in xs)`."""
+    if generator is None:
+        return range(0)
+    instructions = list(dis.get_instructions(generator))
+    yields = [index for index, each in enumerate(instructions) if each.opname == "YIELD_VALUE"]
+    if len(yields) != 1:
+        return range(0)
+    before, only_yield = instructions[yields[0] - 1], instructions[yields[0]]
+    if only_yield.is_jump_target:
+        return range(0)  # a conditional expression
+    return range(before.offset, only_yield.offset)
 
 
 ADAPTER = Adapter(
     "joblib",
     [
         Probe("joblib.parallel:delayed.<locals>.delayed_function", on_return=_call_delayed),
-        Probe("joblib.parallel:BatchCompletionCallBack.__init__", on_return=_batch_dispatched),
-        Probe("joblib.parallel:BatchCompletionCallBack._register_outcome", on_start=_batch_ended),
-        Probe("joblib.parallel:Parallel._get_sequential_output", on_raise=_sequential_run_failed),
+        Probe("joblib.parallel:Parallel._get_outputs", on_start=_run_started, reads="self, iterator"),
+        # After the first few calls, a thread of the pool drives the program's generator.
+        Probe("joblib.parallel:Parallel.dispatch_next", handoff=Resumes("self", None)),
+        Probe(
+            "joblib.parallel:BatchCompletionCallBack.__init__",
+            on_return=_batch_dispatched,
+            reads="self, parallel",
+        ),
+        Probe(
+            "joblib.parallel:BatchCompletionCallBack._register_outcome",
+            on_start=_batch_ended,
+            reads="self, outcome",
+        ),
+        Probe(
+            "joblib.parallel:Parallel._get_sequential_output",
+            on_raise=_sequential_run_failed,
+            reads="self, iterable, func, args, kwargs",
+        ),
     ],
     packages="joblib",
     oldest="1.4",
+    relies_on=[
+        "joblib.parallel:BatchedCalls.items",
+        "joblib.parallel:Parallel._dispatch(batch)",
+        "joblib.parallel:Parallel._original_iterator",
+        "joblib.parallel:Parallel.n_completed_tasks",
+        "joblib.parallel:Parallel.n_dispatched_tasks",
+        "joblib.parallel:TASK_ERROR",
+    ],
 )

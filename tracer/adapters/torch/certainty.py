@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -12,34 +13,62 @@ ORIGIN = "op-tracer"  # the key in a node's metadata
 _SAVED_TENSOR_ERRORS = ("modified by an inplace operation", "through the graph a second time")
 
 
-def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> list[str] | None:
-    """The reasons for doubt, or None if the failure is not this node's or it has no line to show."""
-    if node.name().startswith("CompiledFunction"):
-        return None  # it stands for many lines
+def has_no_line_to_blame(node: Any, error: BaseException) -> bool:
+    if ORIGIN not in node.metadata or _is_compiled(node):
+        return True
+    called = _called_by_the_engine(error)
+    if called is None:
+        return False
+    if called.f_globals.get("__package__") == __package__:
+        return True  # a signal handler raised in one of the adapter's hooks, between two nodes
+    return called.f_code in _code_of_leaf_hooks(node)  # a leaf has no forward op
+
+
+def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> list[str]:
     message = " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's code
-    called = error.__traceback__ and error.__traceback__.tb_next  # the hook or the Function that raised
-    leaves = [following for following, _ in node.next_functions if _is_leaf(following)]
-    hooks = [getattr(hook, "__code__", None) for leaf in leaves for hook in _hooks_of(leaf)]
-    if called and called.tb_frame.f_code in hooks:
-        return None  # a leaf has no forward op
+    was_raised_in_python = _called_by_the_engine(error) is not None
+    names_the_node = any(text in message for text in (*_SAVED_TENSOR_ERRORS, node.name()))
+    hooks = _code_of_leaf_hooks(node)
 
     doubts = []
     if "CUDA" in message or type(error).__name__ == "AcceleratorError":
         doubts.append("a device may report an error after the op that caused it")
-    if called and None in hooks:
+    if was_raised_in_python and None in hooks:
         doubts.append("a hook of one of its leaves may have raised")
-    if not called and not any(text in message for text in (*_SAVED_TENSOR_ERRORS, node.name())):
+    if not was_raised_in_python and not names_the_node:
         if hooks:
             doubts.append("a hook of one of its leaves may have returned something unfit")
-        if any(leaf.variable.grad is not None for leaf in leaves):
+        if any(leaf.variable.grad is not None for leaf in _leaves_of(node)):
             doubts.append("adding its result to the .grad of a leaf may have failed")
     if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in _graph_of(outputs)):
         doubts.append("a part of this graph was built without tracing")
     return doubts
 
 
+def _is_compiled(node: Any) -> bool:
+    """Such a node stands for many lines."""
+    return bool(node.name().startswith("CompiledFunction"))
+
+
+def _called_by_the_engine(error: BaseException) -> FrameType | None:
+    """The frame of the hook or the Function that raised, or None for an error from C++."""
+    entry = error.__traceback__
+    if entry is None or entry.tb_next is None:
+        return None
+    return entry.tb_next.tb_frame
+
+
 def _is_leaf(node: object) -> bool:
-    return type(node).__name__ == "AccumulateGrad"
+    return type(node) is torch._C._functions.AccumulateGrad
+
+
+def _leaves_of(node: Any) -> list[Any]:
+    return [following for following, _ in node.next_functions if _is_leaf(following)]
+
+
+def _code_of_leaf_hooks(node: Any) -> list[CodeType | None]:
+    """None stands for a hook that is no plain function."""
+    return [getattr(hook, "__code__", None) for leaf in _leaves_of(node) for hook in _hooks_of(leaf)]
 
 
 def _hooks_of(leaf: Any) -> list[object]:
@@ -54,10 +83,16 @@ def _hooks_of(leaf: Any) -> list[object]:
 
 
 def _graph_of(outputs: Iterable[Any]) -> Iterator[Any]:
-    pending = [output.grad_fn if isinstance(output, torch.Tensor) else output.node for output in outputs]
+    pending = []
+    for output in outputs:
+        if isinstance(output, torch.Tensor):
+            pending.append(output.grad_fn)
+        else:
+            pending.append(output.node)  # a GradientEdge
     seen = set()
     while pending:
-        if (node := pending.pop()) is not None and node not in seen:
+        node = pending.pop()
+        if node is not None and node not in seen:
             seen.add(node)
             pending += [following for following, _ in node.next_functions]
             yield node

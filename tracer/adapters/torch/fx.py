@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from ... import Origin, WeakTable, attach, capture
+from ... import WeakTable, attach, capture, origin_of, set_origin
 
 # These make nodes from something else than the running program, so its stack is not their origin.
-_REBUILDERS = (
+REBUILDERS = (
     "torch._dynamo",
     "torch._inductor",
     "torch._functorch",
@@ -20,34 +20,68 @@ _REBUILDERS = (
     "torch.export",
     "torch.fx.passes.split_module",
 )
-_PASSES_ON = "torch._dynamo.eval_frame"  # once imported, it wraps ordinary symbolic tracing too
+WRAPS_TRACING = "torch._dynamo.eval_frame"  # once imported, it wraps ordinary symbolic tracing too
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*[:=]")
 
-_origins: WeakTable[Origin | None] = WeakTable()
-_found = threading.local()
+
+class _Failure(threading.local):
+    """Found while the traceback is whole, and reported later."""
+
+    error_id: int | None = None
+    node: Any = None
+
+
+_failure = _Failure()
+_was_traced: WeakTable[bool] = WeakTable()  # by node; any other may be a pass's stand-in for an op
 
 
 def node_created(frame: FrameType, node: Any) -> None:
-    caller: FrameType | None = frame
+    was_traced = False
+    caller = frame.f_back
     while caller is not None:
-        module, function = caller.f_globals.get("__name__") or "", caller.f_code.co_qualname
-        if (
-            module.startswith(_REBUILDERS) and module != _PASSES_ON
-        ) or function == "_deserialize_graph_module":
+        if _rebuilds(caller):
             return
         # A graph that is transformed, or traced again, passes on the origin of the node that is running.
-        if function == "Interpreter.run_node":
-            _origins[node] = _origins.get(caller.f_locals["n"])
-            return
-        if caller.f_code.co_filename.startswith("<eval_with_key>"):
-            _origins[node] = _origins.get(_node_at(caller.f_locals.get("self"), caller.f_lineno))
-            return
+        if caller.f_code is torch.fx.Interpreter.run_node.__code__:
+            return _inherit(node, caller.f_locals["n"])
+        if _is_generated(caller):
+            return _inherit(node, _node_at(caller.f_locals["self"], caller.f_lineno))
+        was_traced = was_traced or _traces_into(caller, node.graph)
         caller = caller.f_back
-    _origins[node] = capture()
+    set_origin(node, capture())
+    _was_traced[node] = was_traced
 
 
 def node_copied(frame: FrameType, copy: Any) -> None:
-    _origins[copy] = _origins.get(frame.f_locals["node"])
+    source = frame.f_locals["node"]
+    _inherit(copy, source)
+    if copy.graph is not source.graph and copy.graph.owning_module is not None:
+        _was_traced[copy] = False  # a pass splices it into a finished module, as `replace_pattern` does
+
+
+def _rebuilds(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    if module.startswith(REBUILDERS):
+        return module != WRAPS_TRACING
+    return frame.f_code.co_name == "_deserialize_graph_module"
+
+
+def _is_generated(frame: FrameType) -> bool:
+    """Is this the `forward` that a GraphModule wrote for itself?"""
+    if frame.f_code.co_name != "forward" or "__file__" in frame.f_globals:
+        return False
+    return isinstance(frame.f_locals.get("self"), torch.fx.GraphModule)
+
+
+def _traces_into(frame: FrameType, graph: Any) -> bool:
+    if frame.f_code.co_qualname != "Tracer.trace":
+        return False
+    return getattr(frame.f_locals.get("self"), "graph", None) is graph
+
+
+def _inherit(node: Any, source: Any) -> None:
+    set_origin(node, origin_of(source))
+    _was_traced[node] = bool(_was_traced.get(source))
 
 
 def interpreted_node_failed(frame: FrameType, error: BaseException) -> None:
@@ -55,30 +89,42 @@ def interpreted_node_failed(frame: FrameType, error: BaseException) -> None:
 
 
 def module_failed(frame: FrameType, error: BaseException) -> None:
-    module, entry = frame.f_locals["self"], error.__traceback__
+    module = frame.f_locals["self"]
     if not isinstance(module, torch.fx.GraphModule):
         return
     generated = getattr(type(module).forward, "__code__", None)
+    entry = error.__traceback__
     while entry is not None and entry.tb_frame.f_code is not generated:
         entry = entry.tb_next
     if entry is not None:
-        _found.failure = id(error), _node_at(module, entry.tb_lineno)
+        _failure.error_id = id(error)
+        _failure.node = _node_at(module, entry.tb_lineno)
 
 
 def graph_module_failed(frame: FrameType, error: BaseException) -> None:
     """By now the traceback is erased. An earlier note would be in what GraphModule prints itself."""
-    error_id, node = vars(_found).pop("failure", (None, None))
+    error_id, node = _failure.error_id, _failure.node
+    _failure.error_id = _failure.node = None
     if error_id == id(error):
         _blame(error, node)
 
 
 def _node_at(module: Any, lineno: int) -> Any:
     """By the name that the line assigns, which stays right if the graph was edited and not recompiled."""
-    lines = vars(module).get("_code", "").split("\n") if isinstance(module, torch.fx.GraphModule) else []
-    found = _ASSIGNMENT.match("".join(lines[lineno - 1 : lineno]))
-    return found and next((node for node in module.graph.nodes if node.name == found[1]), None)
+    lines = vars(module).get("_code", "").split("\n")  # `code` would compile a lazy module
+    assignment = _ASSIGNMENT.match("".join(lines[lineno - 1 : lineno]))
+    if assignment is None:
+        return None
+    return next((node for node in module.graph.nodes if node.name == assignment[1]), None)
 
 
 def _blame(error: BaseException, node: Any) -> None:
-    if origin := _origins.get(node):
-        attach(error, origin, label=f"the fx node {node.name}")
+    origin = origin_of(node)
+    if origin is None:
+        return
+    label = f"the fx node {node.name}"
+    if _was_traced.get(node):
+        attach(error, origin, label=label)
+    else:
+        details = {"why not certain": "the node was not traced, so it may stand for an op of another line"}
+        attach(error, origin, label=label, details=details, certain=False)

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ... import Origin, attach
+from .interruptions import is_the_programs
+
+
+class _Count(NamedTuple):
+    nan: int
+    infinite: int
+
+
+_FINITE = _Count(nan=0, infinite=0)
 
 
 def check_gradients(node: Any, origin: Origin) -> None:
@@ -15,16 +24,17 @@ def check_gradients(node: Any, origin: Origin) -> None:
 
     def after(made: Sequence[Any], given: Sequence[Any]) -> None:
         for index, gradient in enumerate(made):
-            if not any(found := _count(gradient)):
+            found = _count(gradient)
+            if found == _FINITE:
                 continue
-            if torch._C._current_autograd_node().next_functions[index][0] is None:
+            receiver, _ = torch._C._current_autograd_node().next_functions[index]
+            if receiver is None:
                 continue  # that input needs no gradient, so this one is dropped
-            had = [_count(other) for other in given]
-            nan = 0 if any(nan for nan, _ in had) else found[0]
-            infinite = 0 if any(map(any, had)) else found[1]
-            if nan or infinite:
+            new = _not_passed_on(found, given)
+            if new != _FINITE:
                 error = FloatingPointError(
-                    f"{name} made {nan} NaN and {infinite} infinite values in the gradient of input {index}"
+                    f"{name} made {new.nan} NaN and {new.infinite} infinite values "
+                    f"in the gradient of input {index}"
                 )
                 attach(error, origin, label=name)
                 raise error
@@ -32,13 +42,26 @@ def check_gradients(node: Any, origin: Origin) -> None:
     node.register_hook(after)
 
 
-def _count(gradient: Any) -> tuple[int, int]:
-    """Of NaN and of infinite values."""
+def _not_passed_on(found: _Count, given: Sequence[Any]) -> _Count:
+    counts = [_count(gradient) for gradient in given]
+    if any(count.nan for count in counts):
+        return _FINITE
+    if any(count.infinite for count in counts):
+        return _Count(nan=found.nan, infinite=0)
+    return found
+
+
+def _count(gradient: Any) -> _Count:
     if type(gradient) is not torch.Tensor:
-        return 0, 0  # none, or a stand-in of the compiler
+        return _FINITE  # none, or a stand-in of the compiler
     try:
         values = gradient.detach()
-        values = values.coalesce().values() if values.is_sparse else values
-        return (0, 0) if values.isfinite().all() else (int(values.isnan().sum()), int(values.isinf().sum()))
-    except RuntimeError:
-        return 0, 0  # it has no values to read, as under vmap or on the meta device
+        if values.is_sparse:
+            values = values.coalesce().values()
+        if values.isfinite().all():
+            return _FINITE
+        return _Count(nan=int(values.isnan().sum()), infinite=int(values.isinf().sum()))
+    except RuntimeError as error:
+        if is_the_programs(error):
+            raise
+        return _FINITE  # it has no values to read, as under vmap or on the meta device
