@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _NO_ARGUMENT, _RESULT = -2, -1
 _SLOT = "__tracer_origin__"
+_MISSING = object()
 _MOST_LINKS = 32
 _PIECE = 8
 _RECENT = 256
@@ -175,15 +176,26 @@ def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
         return _running(_origins.get(task.coroutine()), task.spawner.remark)
     for hook in site:
         if hook.resumes != _NO_ARGUMENT:
-            op = _argument(frame, hook.resumes, starting=True)
-            if op is not None and hook.attribute is not None:
-                op = getattr(op, hook.attribute)
-            origin = stored_origin(op)
+            origin = _origin_of_job(frame, hook)
             if origin is not None:
                 return _running(origin, hook.remark, hook.pooled)
             if hook.pooled:
                 return _NOTHING  # a forked worker still has the frames of whoever started it
     return None
+
+
+def _origin_of_job(frame: FrameType, hook: Hook) -> Origin | None:
+    """The program may have called capture(), so only its own exceptions come out."""
+    try:
+        op = _argument(frame, hook.resumes, starting=True)
+        if op is not None and hook.attribute is not None:
+            op = getattr(op, hook.attribute, None)  # a worker may have no job yet
+        return stored_origin(op)
+    except RecursionError:
+        raise  # as in a callback, it is no fault of the adapter
+    except Exception as error:
+        _on_fault(error)
+        return None
 
 
 # The walk: capture.c
@@ -238,28 +250,40 @@ _tasks: dict[int, _Task] = {}  # by the id of the coroutine's frame
 
 def stored_origin(op: object, /) -> Origin | None:
     origin = _origins.get(op)
+    if origin is not None:
+        return origin
     # Asking the type first keeps a proxy's __getattr__ from building an op of its own.
-    if origin is None and hasattr(type(op), _SLOT):
+    if _type_lookup(op, _SLOT) is not _MISSING:
         held: Any = _held_by(op)
         if isinstance(held, Snapshot):
-            origin = held  # type: ignore[assignment]
-    getter = getattr(type(op), "get_coro", None)
-    if op not in _origins and origin is None and type(getter) is MethodDescriptorType:
+            return held  # type: ignore[return-value]
+    getter = _type_lookup(op, "get_coro")
+    if op not in _origins and type(getter) is MethodDescriptorType:
         return _origins.get(getter(op))  # an asyncio task has the origin of its coroutine
-    return origin
+    return None
 
 
 def set_origin(op: object, origin: Origin | None, /) -> None:
     """Gives an op this Origin, or takes its origin away with None."""
     if origin is not None and not isinstance(origin, Snapshot):
         raise TypeError("set_origin() takes an op, and an Origin or None")
-    slot = getattr(type(op), _SLOT, None)
+    slot = _type_lookup(op, _SLOT)
     if isinstance(slot, MemberDescriptorType):
         slot.__set__(op, origin)
     elif type(op).__weakrefoffset__:
         _origins[op] = origin
     else:
         _on_unfit_op(op)
+
+
+def _type_lookup(op: object, name: str) -> object:
+    """Unlike `getattr`, it runs no `__getattr__` of a metaclass."""
+    if type(type(op)) is type:
+        return getattr(type(op), name, _MISSING)  # which is quicker
+    for base in type(op).__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return _MISSING
 
 
 def _held_by(op: object) -> object:
@@ -272,7 +296,7 @@ def _held_by(op: object) -> object:
 def _record_origin(op: object, top: FrameType | None, rebuilt: bool) -> None:
     if op is None or op is NotImplemented:
         return
-    if isinstance(getattr(type(op), _SLOT, None), MemberDescriptorType):
+    if isinstance(_type_lookup(op, _SLOT), MemberDescriptorType):
         keeps_its_origin = _held_by(op) is not None
     else:
         keeps_its_origin = op in _origins and not rebuilt
@@ -350,6 +374,12 @@ def _started(site: tuple[Hook, ...], frame: FrameType, value: None) -> None:
             hook.on_start(frame, value)
 
 
+def _yielded(site: tuple[Hook, ...], frame: FrameType, result: object) -> None:
+    for hook in site:
+        if hook.builds == _RESULT:
+            _build(hook, frame, result)
+
+
 def _returned(site: tuple[Hook, ...], frame: FrameType, result: object) -> None:
     try:
         for hook in site:
@@ -400,5 +430,6 @@ def _callback(act: Callable[[tuple[Hook, ...], FrameType, Any], None], flags: in
 
 
 on_start = _callback(_started)
+on_yield = _callback(_yielded)
 on_return = _callback(_returned)
 on_unwind = _callback(_unwound, CO_COROUTINE)

@@ -120,6 +120,7 @@ PyObject *origin_of(PyObject *op);
 int record_origin(PyObject *op, Frame *top, int rebuilt);
 int record_task(PyObject *coroutine, Frame *top, Hook *spawner);
 Record *task_run_by(Frame *frame);
+PyObject *origin_in(Record *record);
 int store_init(PyObject *module);
 
 /* sites.c */
@@ -130,6 +131,7 @@ void sites_after_fork(void);
 int sites_init(PyObject *module);
 
 /* events.c */
+int contain(int status);
 int events_init(PyObject *module);
 
 /* signals.c */

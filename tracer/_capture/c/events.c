@@ -1,13 +1,13 @@
 /* The sys.monitoring callbacks. In each, the monitored frame is the thread's current one. */
 #include "core.h"
 
-typedef enum { START, RETURN, UNWIND } Event;
+typedef enum { START, YIELD, RETURN, UNWIND } Event;
 
 /* Python calls allowed beyond the program's limit, so that a probe works in its deepest frame. */
 enum { HEADROOM = 100 };
 
 /* An error that left a callback would become the program's. on_fault raises only what is the program's. */
-static int
+int
 contain(int status)
 {
     if (status == 0 || !PyErr_ExceptionMatches(PyExc_Exception)) {
@@ -117,6 +117,12 @@ act(Event event, PyObject *site, Frame *frame, PyObject *value)
         if (status == 0 && event == RETURN && hook->builds != NO_ARGUMENT) {
             status = contain(build(hook, frame, value));
         }
+        if (status == 0 && event == YIELD && hook->builds == RESULT) {
+            status = contain(build(hook, frame, value));
+        }
+    }
+    if (event == YIELD) {
+        return status; /* the call goes on */
     }
     EACH_HOOK(hook, site) {
         PyObject *handler = event == START ? hook->on_start : event == RETURN ? hook->on_return : hook->on_raise;
@@ -164,6 +170,12 @@ on_start(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 }
 
 static PyObject *
+on_yield(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    return dispatch(YIELD, args, count);
+}
+
+static PyObject *
 on_return(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     return dispatch(RETURN, args, count);
@@ -205,6 +217,7 @@ on_unwind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 
 static PyMethodDef functions[] = {
     {"on_start", _PyCFunction_CAST(on_start), METH_FASTCALL, NULL},
+    {"on_yield", _PyCFunction_CAST(on_yield), METH_FASTCALL, NULL},
     {"on_return", _PyCFunction_CAST(on_return), METH_FASTCALL, NULL},
     {"on_unwind", _PyCFunction_CAST(on_unwind), METH_FASTCALL, NULL},
     {0},

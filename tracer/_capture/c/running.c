@@ -30,24 +30,35 @@ spawned_as(Frame *frame, Running *found)
 {
     Record *task = task_run_by(frame);
     if (task) {
-        found->origin = Py_NewRef(task->origin);
+        found->origin = origin_in(task);
         found->remark = Py_NewRef(task->spawner->remark);
     }
     return task != NULL;
 }
 
-static int
-resumed_by(Frame *frame, Hook *hook, Running *found)
+/* An Origin or None. The program may have called capture(), so only its own exceptions come out as NULL. */
+static PyObject *
+origin_of_job(Frame *frame, Hook *hook)
 {
     PyObject *op = frame_argument(frame, hook->resumes);
     if (is_set(op) && is_set(hook->attribute)) {
         Py_SETREF(op, PyObject_GetAttr(op, hook->attribute));
-        if (op == NULL) {
-            return -1;
+        if (op == NULL && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+            PyErr_Clear(); /* a worker that has no job yet */
         }
     }
-    PyObject *origin = op ? origin_of(op) : Py_NewRef(Py_None);
+    PyObject *origin = op ? origin_of(op) : NULL;
     Py_XDECREF(op);
+    if (origin == NULL && (!PyErr_Occurred() || contain(-1) == 0)) {
+        Py_RETURN_NONE;
+    }
+    return origin;
+}
+
+static int
+resumed_by(Frame *frame, Hook *hook, Running *found)
+{
+    PyObject *origin = origin_of_job(frame, hook);
     if (origin == NULL) {
         return -1;
     }

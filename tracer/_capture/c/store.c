@@ -7,6 +7,7 @@ static PyObject *on_death;
 static void
 record_dealloc(PyObject *self)
 {
+    PyObject_GC_UnTrack(self); /* releasing a hook can start a collection, which would free this again */
     Py_CLEAR(((Record *)self)->origin);
     Py_CLEAR(((Record *)self)->spawner);
     Py_CLEAR(((Record *)self)->also);
@@ -38,6 +39,17 @@ static inline Record *
 record_of(PyObject *op)
 {
     return (Record *)weak_reference_of_type(op, &RecordType);
+}
+
+/* A new reference to an Origin or None. Without the GIL, another thread may be replacing it. */
+PyObject *
+origin_in(Record *record)
+{
+    PyObject *origin;
+    BEGIN_EXCLUSIVE(record);
+    origin = Py_NewRef(record->origin ? record->origin : Py_None);
+    END_EXCLUSIVE();
+    return origin;
 }
 
 /* Takes the reference to `origin`. */
@@ -90,7 +102,7 @@ task_run_by(Frame *frame)
 {
     PyObject *coroutine = frame_coroutine(frame);
     Record *record = coroutine ? record_of(coroutine) : NULL;
-    return record && record->spawner && is_set(record->spawner->remark) && is_origin(record->origin) ? record : NULL;
+    return record && record->spawner && is_set(record->spawner->remark) && is_set(record->origin) ? record : NULL;
 }
 
 static PyObject **
@@ -175,7 +187,7 @@ origin_of_task(PyObject *op)
     PyObject *getter = type_lookup(Py_TYPE(op), getter_name);
     PyObject *coroutine = getter && Py_IS_TYPE(getter, &PyMethodDescr_Type) ? PyObject_CallOneArg(getter, op) : NULL;
     Record *record = coroutine ? record_of(coroutine) : NULL;
-    PyObject *origin = Py_NewRef(record && record->origin ? record->origin : Py_None);
+    PyObject *origin = record ? origin_in(record) : Py_NewRef(Py_None);
     PyErr_Clear(); /* a task that was never initialised */
     Py_XDECREF(coroutine);
     Py_XDECREF(getter);
@@ -187,7 +199,7 @@ origin_of(PyObject *op)
 {
     Record *record = record_of(op);
     if (record && is_set(record->origin)) {
-        return Py_NewRef(record->origin);
+        return origin_in(record);
     }
     /* Asking the type first keeps a proxy's __getattr__ from building an op of its own. */
     PyObject *declared = type_lookup(Py_TYPE(op), slot_name);
