@@ -56,7 +56,8 @@ def offered() -> list[Offer]:
             if folder not in _installed_in:
                 _installed_in[folder] = _entry_points_in(folder)
             offers += _installed_in[folder]
-    return offers + [Offer.of(adapter) for adapter in list(registered.values())]
+    offers += [Offer.of(adapter) for adapter in list(registered.values())]
+    return list({offer.source: offer for offer in offers}.values())  # a package may be on the path twice
 
 
 def choose(wanted: Iterable[str | Adapter]) -> list[Offer]:

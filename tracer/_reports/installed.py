@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from importlib.machinery import FileFinder
 from os import sep
 
 from .._capture.tables import BoundedTable
@@ -19,33 +20,35 @@ class Package:
         self.is_from_index = is_from_index  # and not from a folder, a file or git
 
 
-_recorded: BoundedTable[str, dict[str, Package]] = BoundedTable(64)
+_recorded: BoundedTable[str, dict[str, bool]] = BoundedTable(64)
 
 
 def name_in_site_folder(filename: str) -> str | None:
     """The top-level name of a file in site-packages. Reads no file."""
     folder = _site_folder(filename)
-    return _top_level(filename.removeprefix(folder)) if folder else None
+    if not folder:
+        return None
+    return _top_level(_path_in(folder, filename))
 
 
 def package_of(filename: str) -> Package | None:
     folder = _site_folder(filename)
     if folder:
-        name = _top_level(filename.removeprefix(folder))
-        return _packages_in(folder, every=False).get(name) or Package(name, is_from_index=True)
+        path = _path_in(folder, filename)
+        return Package(_top_level(path), is_from_index=path not in _files_in(folder, every=False))
     # `pip install --target` puts distributions among the program's own files.
-    for entry in list(sys.path):
-        if type(entry) is str and entry and filename.startswith(entry + sep):
-            name = _top_level(filename.removeprefix(entry + sep))
-            package = _packages_in(entry + sep, every=True).get(name)
-            if package is not None:
-                return package
+    for folder in _searched_folders():
+        if filename.startswith(folder):
+            path, files = _path_in(folder, filename), _files_in(folder, every=True)
+            if path in files:
+                return Package(_top_level(path), is_from_index=files[path])
     return None
 
 
 def distributions_in(folder: str) -> list[str]:
     """The folders of their metadata. Each path ends in a separator, as `folder` does."""
-    return [folder + name + sep for name in disk.names_in(folder) if name.endswith(".dist-info")]
+    names = [name for name in disk.names_in(folder) if name.endswith((".dist-info", ".egg-info"))]
+    return [folder + name + sep for name in names]
 
 
 def _site_folder(filename: str) -> str:
@@ -56,23 +59,42 @@ def _site_folder(filename: str) -> str:
     return ""
 
 
+def _searched_folders() -> list[str]:
+    """The entries of sys.path as their files' names begin. A relative one's finder knows where it led."""
+    folders = []
+    for entry in list(sys.path):
+        if type(entry) is str and entry:
+            finder = sys.path_importer_cache.get(entry)
+            folders.append(finder.path if isinstance(finder, FileFinder) else entry)
+    return [folder.rstrip(sep) + sep for folder in folders]
+
+
+def _path_in(folder: str, filename: str) -> str:
+    """As a RECORD writes it."""
+    return filename.removeprefix(folder).replace(sep, "/")
+
+
 def _top_level(path: str) -> str:
-    return path.replace(sep, "/").partition("/")[0].partition(".")[0]
+    return path.partition("/")[0].partition(".")[0]
 
 
-def _packages_in(folder: str, every: bool) -> dict[str, Package]:
-    """Those that the folder's distributions list; without `every`, only of those that came from no index."""
-    packages = _recorded.get(folder)
-    if packages is not None:
-        return packages
-    packages = {}
+def _files_in(folder: str, every: bool) -> dict[str, bool]:
+    """Whether each installed file came from an index. Without `every`, only those that did not.
+
+    By file, since the program can share a folder with a library: a namespace package, or `tests`.
+    """
+    files = _recorded.get(folder)
+    if files is not None:
+        return files
+    files = {}
     for metadata in distributions_in(folder):
         is_from_index = _is_from_index(metadata)
         if every or not is_from_index:
-            for name in set(map(_top_level, disk.lines_in(metadata + "RECORD"))):
-                packages[name] = Package(name, is_from_index)
-    _recorded[folder] = packages
-    return packages
+            for line in disk.lines_in(metadata + "RECORD"):
+                path = line.rsplit(",", 2)[0].strip('"')  # then come its hash and its size
+                files[path] = is_from_index
+    _recorded[folder] = files
+    return files
 
 
 def _is_from_index(metadata: str) -> bool:
