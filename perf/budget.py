@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import tracer
 
@@ -49,21 +50,23 @@ def timed(work: Callable[[], object], count: int = 1) -> Side:
     return sample
 
 
-def traced(side: Side) -> Side:
+def traced(side: Side, **options: Any) -> Side:
     """The same under a trace with all adapters. Starting and stopping it are not timed."""
 
     def sample() -> float:
-        with tracer.trace():
+        with tracer.trace(**options):
             return side()
 
     return sample
 
 
-def overhead(name: str, limit: float, prepare: Callable[[], Callable[[], object]], *needs: str) -> Budget:
+def overhead(
+    name: str, limit: float, prepare: Callable[[], Callable[[], object]], *needs: str, **options: Any
+) -> Budget:
     """Traced against untraced, for the work that `prepare` returns. It `needs` these packages."""
 
     def sides() -> dict[str, Side]:
         work = timed(prepare())
-        return {"traced": traced(work), "untraced": work}
+        return {"traced": traced(work, **options), "untraced": work}
 
     return Budget(name, sides, ("untraced",), at_most=limit, rounds=41, needs=needs, countable=True)

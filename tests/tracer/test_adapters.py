@@ -386,7 +386,6 @@ def test_an_adapter_that_breaks_leaves_the_other_at_work(belt):
     assert seen == ["b on_start", "b on_raise"]
 
 
-@pytest.mark.xfail(strict=True, reason="monitor.py gives PY_YIELD to on_return, and not to on_yield")
 def test_what_a_generator_yields_is_not_returned_for_another_adapter(belt):
     results = []
     watcher = Adapter("watcher", [Probe("belt:stream", on_return=lambda _, result: results.append(result))])

@@ -177,10 +177,7 @@ def _guard(handler: Handler, armed: Armed) -> Handler:
     return guarded
 
 
-core.watch(
-    next(each for each in _guard.__code__.co_consts if isinstance(each, CodeType)),
-    (Hook(calls_handlers=True),),
-)
+core.watch(code_of(find(sys.modules[__name__], "_guard.<locals>.guarded")), (Hook(calls_handlers=True),))
 
 
 def version_of(package: str) -> str:

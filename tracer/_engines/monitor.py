@@ -21,7 +21,7 @@ _events = _monitoring.events
 _CALLBACKS = {
     _events.PY_START: core.on_start,
     _events.PY_RETURN: core.on_return,
-    _events.PY_YIELD: core.on_return,
+    _events.PY_YIELD: core.on_yield,
     _events.PY_UNWIND: core.on_unwind,
 }
 _TOOL_IDS = (4, 3, 5, 1, 2, 0)  # last the ones that coverage, profilers and debuggers ask for
@@ -121,7 +121,7 @@ def _local_events(code: CodeType, hooks: tuple[Hook, ...]) -> int:
             events |= _events.PY_START
         if runs or hook.on_return or hook.builds != NO_ARGUMENT:
             events |= _events.PY_RETURN
-        if hook.builds == RESULT and not runs and code.co_flags & CO_GENERATOR:
+        if hook.builds == RESULT and code.co_flags & CO_GENERATOR:
             events |= _events.PY_YIELD
         if hook.on_raise and UNWIND_EVENTS_ARE_LOCAL:
             events |= _events.PY_UNWIND

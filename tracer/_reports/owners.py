@@ -126,5 +126,8 @@ def _is_console_script(filename: str) -> bool:
 
 
 def _main_package() -> str:
-    spec = namespace_of(sys.modules.get("__main__")).get("__spec__")
-    return spec.name.partition(".")[0] if spec else ""
+    """The top-level name of what is run as `__main__`, if that is installed."""
+    main = namespace_of(sys.modules.get("__main__"))
+    if main.get("__spec__"):
+        return str(main["__spec__"].name).partition(".")[0]
+    return installed.name_in_site_folder(main.get("__file__") or "") or ""

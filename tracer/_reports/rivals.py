@@ -15,13 +15,14 @@ def decide(exception: BaseException, earlier: Claim, new: Finding) -> Finding | 
     old = earlier.finding
     if old is None or new.is_librarys_own:
         return None
-    if _began_later(new, earlier):
+    owners = new.view.owners
+    if _began_later(new, earlier) and (not old.is_job or passage.is_raised_anew(exception, earlier, owners)):
         return new
     if old.is_librarys_own or (old.is_job and not new.is_job and _is_within(old, new)):
         return _outer_first(exception, new, old) if new.origins else None
     if old.is_job and new.is_job and passage.has_not_moved(exception, earlier):
         return None if old.origins == new.origins else _each(new, old)
-    if not passage.is_raised_anew(exception, earlier, new.view.owners):
+    if not passage.is_raised_anew(exception, earlier, owners):
         return None
     if _is_within(old, new):
         return old.changed(

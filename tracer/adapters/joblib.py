@@ -133,15 +133,28 @@ def _sequential_run_failed(frame: FrameType, error: BaseException) -> None:
 
 
 def _blame(error: BaseException, batch: _Batch) -> None:
-    origins = [None if call is None else call.origin for call in batch.calls]
+    origins = [None if call is None else _as_a_comprehension(call.origin) for call in batch.calls]
     yielded = _offsets_of_only_yielded_call(batch.generator)
     for call in filter(None, batch.calls):
         is_yielded = call.caller is batch.generator and call.offset in yielded
         if call.held is None and not is_yielded:
             details = {"why not certain": "a call tuple that was written by hand could look the same"}
-            attach(error, origins, label=batch.label, details=details, certain=False)
+            attach(error, origins, label=batch.label, details=details, certain=False, is_job=True)
             return
-    attach(error, origins, label=batch.label, certain=not isinstance(error, BrokenExecutor))
+    attach(error, origins, label=batch.label, certain=not isinstance(error, BrokenExecutor), is_job=True)
+
+
+def _as_a_comprehension(origin: Origin) -> Origin:
+    """Eagerly, `Parallel()(delayed(f)(x) for x in xs)` is `[f(x) for x in xs]`, which is one frame."""
+    if "<genexpr>" not in [function for _, function in origin.calls()[:3]]:
+        return origin
+    frames = origin.to_dicts()
+    if len(frames) < 2 or frames[-1].get("name") != "<genexpr>":
+        return origin
+    *outer, caller, generator = frames
+    if (caller.get("filename"), caller.get("lineno")) != (generator["filename"], generator["lineno"]):
+        return origin
+    return Origin.from_frames([*outer, generator | {"name": caller["name"]}])
 
 
 def _offsets_of_only_yielded_call(generator: CodeType | None) -> range:
