@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -17,27 +20,37 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("tracer") or config.getini("tracer"):
-        import tracer
-
+        tracer = _import_tracer()
         # Without notes, since pytest.raises(match=...) reads them.
         config.add_cleanup(tracer.trace(notes=False).start().stop)
-        config.pluginmanager.register(_Sections(), "op-tracer sections")
+        config.pluginmanager.register(_Sections(tracer), "op-tracer sections")
+
+
+def _import_tracer() -> ModuleType:
+    # An editable install knows only the top-level modules of the release that made it.
+    return import_module("_op_tracer" if find_spec("_op_tracer") else "tracer")
 
 
 class _Sections:
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
-        import tracer
+    def __init__(self, tracer: ModuleType) -> None:
+        self.tracer = tracer
 
-        outcome = yield
-        for error in _related(call.excinfo.value) if outcome.failed and call.excinfo else ():
-            if (report := tracer.explain(error)) is not None:
+    @pytest.hookimpl(hookwrapper=True)  # pluggy 1.0 has no `wrapper`, and would stop every run
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any]:
+        result = yield
+        if result.excinfo or call.excinfo is None:
+            return
+        outcome = result.get_result()
+        if not outcome.failed:
+            return
+        for error in _related(call.excinfo.value):
+            report = self.tracer.explain(error)
+            if report is not None:
                 section = f"origin of the {type(error).__name__}", str(report).strip()
                 if hasattr(outcome.longrepr, "addsection"):
                     outcome.longrepr.addsection(*section)
                 else:
                     outcome.sections.append(section)
-        return outcome
 
 
 def _related(error: BaseException) -> Iterator[BaseException]:

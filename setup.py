@@ -12,7 +12,7 @@ class WithEditableData(Distribution):
 setup(
     distclass=WithEditableData,
     # From a wheel's data folder this leads to site-packages, also in an editable install.
-    data_files=[("../purelib", ["tracer/op-tracer.pth"])],
+    data_files=[("../purelib", ["tracer/op-tracer.pth", "tracer/op-tracer.start"])],
     ext_modules=[
         Extension(
             "tracer._capture.native",

@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE
 
 import tracer
 
+from . import _numpy_version  # noqa: F401  (first, since the rest needs a newer NumPy)
 from ._array import Array
 from ._control_flow import cond, while_loop
 from ._draw import draw

@@ -1,3 +1,3 @@
-"""The console script of an editable install of 0.1 names this module."""
+"""Console scripts name this module, and an editable install keeps the one that it was made with."""
 
 from ._start.cli import main as main

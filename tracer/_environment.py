@@ -1,3 +1,3 @@
-"""The .pth file of an editable install of 0.1 names this module."""
+"""Start-up hooks name this module, and an editable install keeps the one that it was made with."""
 
 from ._start.environment import start as start

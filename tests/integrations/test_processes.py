@@ -40,7 +40,8 @@ def test_tracer_1_traces_any_process(script, tmp_path):
 
 
 def test_without_it_nothing_is_imported():
-    assert run_python("-c", "import sys; print('tracer' in sys.modules)", TRACER="").stdout == "False\n"
+    program = "import sys; print({'tracer', '_op_tracer'} & set(sys.modules))"
+    assert run_python("-c", program, TRACER="").stdout == "set()\n"
 
 
 def test_tracer_0_turns_all_tracing_off(script):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -152,3 +153,22 @@ def test_main_works_from_a_console_script():
     Path("bin/op-tracer").write_text("import sys\nfrom tracer._cli import main\nsys.exit(main())")
     result = python("bin/op-tracer", "run", "app/script.py")
     assert (result.returncode, result.stderr) == (1, python("app/script.py").stderr)
+
+
+def test_a_windows_console_script_is_found_and_run():
+    scripts = pytest.importorskip("pip._vendor.distlib.scripts")
+    launcher = Path(scripts.__file__).with_name("t64.exe")
+    if not launcher.exists():
+        pytest.skip("this pip has no launcher for Windows")
+    # As pip writes one: its launcher, a line that names Python, and a zip file.
+    os.mkdir("bin")
+    Path("bin/serve.exe").write_bytes(launcher.read_bytes() + b"#!C:\\Python\\python.exe\r\n")
+    with zipfile.ZipFile("bin/serve.exe", "a") as archive:
+        archive.writestr("__main__.py", "import sys, tracer; print(sys.argv[1:], tracer.options().full)")
+    Path("bin/native.exe").write_bytes(launcher.read_bytes())
+    for path in Path("bin").iterdir():
+        path.chmod(0o755)
+    windows = {"PATH": os.path.abspath("bin"), "PATHEXT": ".COM;.EXE;.BAT"}
+    for name in ("serve", "serve.exe"):
+        assert command("run", "--full", name, "app:api", **windows).stdout == "['app:api'] True\n"
+    assert "native.exe is no Python script" in command("run", "native", **windows).stderr

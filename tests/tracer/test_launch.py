@@ -277,8 +277,9 @@ def test_start_up_imports_no_file_that_python_would_not():
     source = """\
         import sys
 
+        ours = "tracer", "_op_tracer_start", "__future__"
         for name in sorted(sys.modules):
-            if name.split(".")[0] not in ("tracer", "__future__", *sys.builtin_module_names):
+            if name.split(".")[0] not in (*ours, *sys.builtin_module_names):
                 print(name)
     """
     write("loaded.py", source)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import machinery
 
 from .. import __version__
 from .._capture.core import CORE_NAME
@@ -43,6 +44,7 @@ def main() -> None:
         trace(**options).start()
     except (ValueError, TypeError, RuntimeError) as error:
         _refuse(error)
+    _warn_if_hiding_a_namesake()
     program.run()
 
 
@@ -86,16 +88,43 @@ def _script_or_command(name: str) -> str:
         return name
     if os.path.isfile(os.path.join(name, "__main__.py")):
         return name
-    for folder in (os.path.dirname(sys.executable), *os.get_exec_path()):
-        path = os.path.join(folder, name)
-        if os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK):
-            with open(path, "rb") as file:
-                start = file.read(512)
-            # With a long path, installers write a line of shell that starts Python.
-            if start.startswith(b"#!") and b"python" in b"".join(start.splitlines()[:2]):
+    path = _find_command(name)
+    if path is None:
+        return name
+    if not _is_python_command(path):
+        raise UsageError(f"{path} is no Python script; set TRACER=1 to trace the Python that it starts")
+    return path
+
+
+def _find_command(name: str) -> str | None:
+    endings = ["", *os.environ.get("PATHEXT", "").lower().split(";")]  # only Windows sets it
+    beside_python = os.path.dirname(sys.executable)
+    for folder in (beside_python, os.path.join(beside_python, "Scripts"), *os.get_exec_path()):
+        for ending in endings:
+            path = os.path.join(folder, name + ending)
+            if os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK):
                 return path
-            raise UsageError(f"{path} is no Python script; set TRACER=1 to trace the Python that it starts")
-    return name
+    return None
+
+
+def _is_python_command(path: str) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(512)
+    if start.startswith(b"#!"):
+        # With a long path, installers write a line of shell that starts Python.
+        return b"python" in b"".join(start.splitlines()[:2])
+    # On Windows a console script is an .exe that ends in a zip file, which Python can run as it is.
+    return launch.is_import_root(path)
+
+
+def _warn_if_hiding_a_namesake() -> None:
+    """`python -m tracer` has taken that name before the program's folder is on the path."""
+    ours = sys.modules.get("tracer")
+    theirs = machinery.PathFinder.find_spec("tracer", sys.path[:1])
+    if ours is None or theirs is None or theirs.origin is None:
+        return
+    if os.path.realpath(theirs.origin) != os.path.realpath(ours.__file__ or ""):
+        print(f"tracer: 'python -m tracer' hides {theirs.origin}; use 'op-tracer run'", file=sys.stderr)
 
 
 def _answer_query(word: str) -> None:

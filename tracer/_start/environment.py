@@ -1,4 +1,4 @@
-"""TRACER=1 and TRACER_OPTIONS: tracing without a change to the command. `op-tracer.pth` calls `start`."""
+"""TRACER=1 and TRACER_OPTIONS: tracing without a change to the command. `site` has `start` called."""
 
 from __future__ import annotations
 
@@ -13,6 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_BLANKS = " \t\r\n"
+_PROTECTED_WITHIN = {"": _BLANKS + "'\"`!#$&()*;<>?[]{|}~", '"': '"', "'": ""}  # by the open quote
+
 _started = False
 
 
@@ -22,7 +25,7 @@ def start() -> None:
         return  # in a virtual environment, `site` reads each .pth file twice
     _started = True
     try:
-        words = _split(os.environ.get("TRACER_OPTIONS", ""))
+        words = split(os.environ.get("TRACER_OPTIONS", ""))
         options = take_options(words)
         if words:
             raise UsageError(f"{words[0]!r} is no option")
@@ -36,9 +39,10 @@ def pass_on(options: dict[str, Any]) -> None:
     """Has the Python processes that this one starts traced with the same options."""
     if os.environ.get("TRACER") == "0":
         return
-    if not any(os.path.exists(os.path.join(folder, "op-tracer.pth")) for folder in sys.path):
+    if not _children_run_the_hook():
         raise RuntimeError(
-            "--subprocesses needs op-tracer to be installed, since it works through a .pth file"
+            "--subprocesses needs op-tracer to be installed in this Python's site-packages: it works through "
+            "a .pth file, which Python does not read on PYTHONPATH or after 'pip install --target'"
         )
     if "report" in options:
         options = options | {"report": os.path.abspath(options["report"])}
@@ -47,9 +51,43 @@ def pass_on(options: dict[str, Any]) -> None:
     os.environ.update(TRACER="1", TRACER_OPTIONS=" ".join(quoted))
 
 
-def _split(text: str) -> list[str]:
-    if not text:
-        return []
-    import shlex
+def _children_run_the_hook() -> bool:
+    """Python reads .pth files only in site folders, so not where `pip install --target` puts them."""
+    if getattr(sys.modules.get("_op_tracer_start"), "has_run", False):
+        return True
+    # The hook of an older editable install leaves no sign, and under -S none has run.
+    import site
 
-    return shlex.split(text)
+    folders = site.getsitepackages()
+    if site.ENABLE_USER_SITE:
+        folders.append(site.getusersitepackages())
+    return any(os.path.exists(os.path.join(folder, "op-tracer.pth")) for folder in folders)
+
+
+def split(text: str) -> list[str]:
+    """As a shell would, but a backslash that protects nothing stays, for the sake of Windows paths.
+
+    Importing shlex would hide files of the program.
+    """
+    words: list[str] = []
+    is_between_words, quote = True, ""
+    pending = list(reversed(text))
+    while pending:
+        character = pending.pop()
+        if character in _BLANKS and not quote:
+            is_between_words = True
+            continue
+        if is_between_words:
+            words.append("")
+            is_between_words = False
+        if character == quote:
+            quote = ""
+        elif character in "'\"" and not quote:
+            quote = character
+        elif character == "\\" and os.name != "nt" and pending and pending[-1] in _PROTECTED_WITHIN[quote]:
+            words[-1] += pending.pop()
+        else:
+            words[-1] += character
+    if quote:
+        raise UsageError(f"a {quote} is not closed")
+    return words

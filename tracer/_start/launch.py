@@ -125,7 +125,7 @@ def prepare_module(name: str, args: list[str]) -> Program:
 def prepare_path(typed: str, args: list[str]) -> Program:
     """Prepares `python typed args`, for a script, a .pyc file, a folder or a zip file."""
     path = _absolute(typed)
-    if _is_import_root(path):
+    if is_import_root(path):
         if sys.flags.safe_path:
             sys.path.insert(0, path)
         else:
@@ -143,7 +143,7 @@ def _absolute(path: str) -> str:
     return os.getcwd() if path in ("", ".") else os.path.join(os.getcwd(), path)
 
 
-def _is_import_root(path: str) -> bool:
+def is_import_root(path: str) -> bool:
     # `pkgutil.get_importer` does this too, but it imports modules that would hide the user's.
     for path_hook in sys.path_hooks:
         try:

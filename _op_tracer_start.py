@@ -1,0 +1,41 @@
+"""What `site` calls as Python starts, through `op-tracer.pth` or, from 3.15, `op-tracer.start`.
+
+Every process of the installation may import this, traced or not, so it loads nothing that it can avoid.
+
+PYTEST_DONT_REWRITE
+"""
+
+import os
+import sys
+
+has_run = False
+
+
+def start() -> None:
+    global has_run
+    if has_run:
+        return  # in a virtual environment, `site` reads each .pth file twice
+    has_run = True
+    if os.environ.get("TRACER") == "1":
+        __import__("_op_tracer._environment")._environment.start()
+    if os.environ.get("TRACER") != "0" and _is_python_m_tracer_run():
+        _warn_of_a_namesake()
+
+
+def _is_python_m_tracer_run() -> bool:
+    return sys.argv[:2] == ["-m", "run"] and sys.orig_argv[-len(sys.argv)] in ("tracer", "-mtracer")
+
+
+def _warn_of_a_namesake() -> None:
+    """If the project has its own `tracer`, Python runs that, and no other code of ours gets a word."""
+    from importlib import machinery
+
+    folders = sys.path if sys.flags.safe_path else ["", *sys.path]
+    spec = machinery.PathFinder.find_spec("tracer", folders)
+    if spec is None or spec.origin is None:
+        return
+    if not os.path.exists(os.path.join(os.path.dirname(spec.origin), "_start", "launch.py")):
+        print(
+            f"op-tracer: 'python -m tracer' runs {spec.origin} here; to trace a program, use 'op-tracer run'",
+            file=sys.stderr,
+        )
