@@ -1,41 +1,51 @@
 """Runs other projects' tests untraced, traced without notes, and traced, and compares the outcomes.
 
-    python -m tests.conformance [--quick] [cpython] [dask]
+    python -m tests.conformance [--quick] [cpython] [dask] [anyio] [trio] [tornado] [joblib]
 
-No outcome may differ, and the tracer may report no fault.
+No outcome may differ, and the tracer may report no fault. Tests that look up or reach another host are
+left out. AnyIO's wheel has no tests, so pip fetches the source of the installed version.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
-CPYTHON = ["-m", "test", "--junit-xml"]
-DASK = [
-    "-m",
-    "pytest",
-    "-q",
-    "-p",
-    "no:cacheprovider",
-    "-m",
-    "not network and not slow and not gpu",
-    "--junit-xml",
-]
 
-# The command up to the name of the results file, the quick part, and the whole.
+@dataclass
+class Suite:
+    command: list[str]  # up to the name of the results file
+    quick: str
+    whole: str
+    sdist: str | None = None  # the distribution whose source holds the tests
+
+
+def pytest_with(*options):
+    return ["-m", "pytest", "-q", "-p", "no:cacheprovider", *options, "--junit-xml"]
+
+
+def each(pattern, names):
+    return " ".join(pattern.format(name) for name in names.split())
+
+
 SUITES = {
-    "cpython": (
-        CPYTHON,
-        "test_asyncio.test_taskgroups test_asyncio.test_futures test_asyncio.test_runners",
-        "test_asyncio test_concurrent_futures test_threading",
+    "cpython": Suite(
+        ["-m", "test", "--junit-xml"],
+        quick="test_asyncio.test_taskgroups test_asyncio.test_futures test_asyncio.test_runners",
+        whole="test_asyncio test_concurrent_futures test_threading",
     ),
-    "dask": (
-        DASK,
-        "--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded",
-        """--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded
+    "dask": Suite(
+        pytest_with("-m", "not network and not slow and not gpu"),
+        quick="--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded",
+        whole="""--pyargs dask.tests.test_delayed dask.tests.test_local dask.tests.test_threaded
         dask.tests.test_base
         dask.tests.test_multiprocessing dask.tests.test_highgraph dask.tests.test_graph_manipulation
         dask.tests.test_traceback dask.tests.test_tokenize dask.tests.test_task_spec
@@ -44,21 +54,84 @@ SUITES = {
         dask.dataframe.dask_expr.tests.test_collection dask.dataframe.dask_expr.tests.test_merge
         dask.dataframe.dask_expr.tests.test_fusion dask.dataframe.dask_expr.tests.test_shuffle""",
     ),
+    "anyio": Suite(
+        pytest_with("-m", "not network"),
+        quick=each("tests/test_{}.py", "from_thread futures to_thread"),
+        whole=each(
+            "tests/test_{}.py",
+            """concurrency_utils contextmanagers debugging eventloop fileio from_thread functools futures
+            lowlevel signals subprocesses synchronization taskgroups to_process to_thread""",
+        )
+        + " tests/streams/test_memory.py",
+        sdist="anyio",
+    ),
+    "trio": Suite(
+        pytest_with("-p", "trio._tests.pytest_plugin", "--skip-optional-imports", "--pyargs"),
+        quick="trio._core._tests.test_run trio._tests.test_threads",
+        whole="trio._core._tests "
+        + each(
+            "trio._tests.test_{}",
+            "channel contextvars file_io path signals subprocess sync threads timeouts tracing util",
+        ),
+    ),
+    "tornado": Suite(
+        # test_gc allows a full collection 0.2 seconds, which a busy machine exceeds, traced or not.
+        pytest_with("-k", "not test_gc or test_gc_", "--log-disable=tornado.access", "--pyargs"),
+        quick=each("tornado.test.{}_test", "concurrent gen locks queues"),
+        whole=each(
+            "tornado.test.{}_test",
+            """asyncio circlerefs concurrent gen http1connection ioloop locks process queues tcpserver testing
+            wsgi""",
+        ),
+    ),
+    "joblib": Suite(
+        pytest_with("--pyargs"),
+        quick=each(
+            "joblib.test.test_parallel::test_{}",
+            "dispatch_one_job error_in_task_iterator exception_dispatch nested_exception_dispatch",
+        ),
+        whole=each("joblib.test.test_{}", "config memmapping memory memory_async parallel"),
+    ),
 }
 MODES = {"untraced": [], "no notes": ["-m", "tracer", "run", "--no-notes"], "notes": ["-m", "tracer", "run"]}
 
 
-def outcomes(prefix, command, tests):
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "results.xml")
-        words = [sys.executable, *prefix, *command, str(results), *tests.split()]
-        done = subprocess.run(words, cwd=folder, capture_output=True, text=True, errors="replace")
-        found = {}
-        for case in ElementTree.parse(results).iter("testcase"):
-            marks = sorted({child.tag for child in case} & {"failure", "error", "skipped"})
-            found[f"{case.get('classname', '')} {case.get('name')}".strip()] = " ".join(marks) or "passed"
-    faults = [line for line in (done.stdout + done.stderr).splitlines() if "TracerWarning" in line]
+def fetch_source(name, folder):
+    """Unpacks the source of the version that is installed, and returns its top folder."""
+    download = ["-m", "pip", "download", "-q", "--no-deps", "--no-binary", name, "--dest", folder]
+    subprocess.run([sys.executable, *download, f"{name}=={version(name)}"], check=True)
+    (archive,) = folder.glob("*.tar.gz")
+    with tarfile.open(archive) as source:
+        source.extractall(folder, filter="data")
+    return folder / archive.name.removesuffix(".tar.gz")
+
+
+def outcomes(words, tests, folder):
+    results = folder / "results.xml"
+    command = [sys.executable, *words, results, *tests.split()]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    output = done.stdout + done.stderr
+    if not results.exists():
+        raise RuntimeError(f"{' '.join(words)} left no results; its output ends:\n{output[-2000:]}")
+    found = {}
+    for case in ElementTree.parse(results).iter("testcase"):
+        marks = sorted({child.tag for child in case} & {"failure", "error", "skipped"})
+        found[f"{case.get('classname', '')} {case.get('name')}".strip()] = " ".join(marks) or "passed"
+    faults = [line for line in output.splitlines() if "TracerWarning" in line]
     return found | dict.fromkeys(faults, "a fault of the tracer")
+
+
+def outcomes_by_mode(suite, tests):
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(MODES)) as pool:
+        source = Path(scratch, "source")
+        source.mkdir()
+        if suite.sdist:
+            source = fetch_source(suite.sdist, source)
+        runs = {}
+        for mode, prefix in MODES.items():
+            folder = shutil.copytree(source, Path(scratch, mode.replace(" ", "-")))
+            runs[mode] = pool.submit(outcomes, [*prefix, *suite.command], tests, folder)
+        return {mode: run.result() for mode, run in runs.items()}
 
 
 def main():
@@ -67,17 +140,17 @@ def main():
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
     differences = 0
-    for suite in options.suites:
-        command, quick, whole = SUITES[suite]
-        with ThreadPoolExecutor(len(MODES)) as pool:
-            tests = quick if options.quick else whole
-            runs = {mode: pool.submit(outcomes, prefix, command, tests) for mode, prefix in MODES.items()}
-        expected = runs.pop("untraced").result()
+    for name in options.suites:
+        suite, started = SUITES[name], time.monotonic()
+        runs = outcomes_by_mode(suite, suite.quick if options.quick else suite.whole)
+        expected = runs.pop("untraced")
         passing = sum(outcome == "passed" for outcome in expected.values())
-        print(f"{suite}: {len(expected)} tests, of which {passing} pass untraced")
+        seconds = time.monotonic() - started
+        print(
+            f"{name}: {len(expected)} tests, of which {passing} pass untraced ({seconds:.0f} s)", flush=True
+        )
         differences += not passing
-        for mode, run in runs.items():
-            found = run.result()
+        for mode, found in runs.items():
             for test in sorted(expected | found):
                 if expected.get(test) != found.get(test):
                     differences += 1
