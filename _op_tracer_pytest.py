@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Generator, Iterator
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,6 +26,17 @@ def pytest_configure(config: pytest.Config) -> None:
         # Without notes, since pytest.raises(match=...) reads them.
         config.add_cleanup(tracer.trace(notes=False).start().stop)
         config.pluginmanager.register(_Sections(tracer), "op-tracer sections")
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Nothing is captured now, so a crash's origin can be sent to the real standard error."""
+    crashes = sys.modules.get("_op_tracer._reports.crashes") or sys.modules.get("tracer._reports.crashes")
+    if crashes is None:
+        return
+    descriptor = os.dup(2)
+    session.config.add_cleanup(lambda: os.close(descriptor))
+    session.config.add_cleanup(lambda: crashes.write_to(2))  # the last runs first
+    crashes.write_to(descriptor)
 
 
 def _import_tracer() -> ModuleType:

@@ -1,4 +1,4 @@
-"""What `site` calls as Python starts, through `op-tracer.pth` or, from 3.15, `op-tracer.start`.
+"""What `site` calls as Python starts, through `op-tracer.pth` or, from 3.18, `op-tracer.start`.
 
 Every process of the installation may import this, traced or not, so it loads nothing that it can avoid.
 

@@ -1,8 +1,15 @@
 """The start-up hook, and the C core, which is optional: without a compiler its Python twin runs."""
 
+import sys
 from glob import glob
 
 from setuptools import Distribution, Extension, setup
+
+# Any .start file makes Python import `pkgutil` and `re` in every process, which hides a program's own files.
+# So it is left out for as long as the import line of a .pth file works.
+HOOKS = ["tracer/op-tracer.pth"]
+if sys.version_info >= (3, 18):
+    HOOKS.append("tracer/op-tracer.start")
 
 
 class WithEditableData(Distribution):
@@ -12,7 +19,7 @@ class WithEditableData(Distribution):
 setup(
     distclass=WithEditableData,
     # From a wheel's data folder this leads to site-packages, also in an editable install.
-    data_files=[("../purelib", ["tracer/op-tracer.pth", "tracer/op-tracer.start"])],
+    data_files=[("../purelib", HOOKS)],
     ext_modules=[
         Extension(
             "tracer._capture.native",

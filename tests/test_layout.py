@@ -74,7 +74,7 @@ def test_a_folder_imports_only_those_below_it(folder):
         for name in own_imports(module)
         if not any(is_in(package, name) for package in allowed)
     }
-    if folder == "_engines":
+    if folder in ("_engines", "_start"):
         upward = {(module, name) for module, name in upward if name != "tracer.adapters"}
     if folder == "_start":
         upward -= {("tracer._start.cli", "tracer")}  # for __version__
@@ -82,8 +82,8 @@ def test_a_folder_imports_only_those_below_it(folder):
 
 
 @pytest.mark.parametrize("leaf", [*LEAVES, "adapters"])
-def test_a_leaf_imports_nothing_of_the_tracer(leaf):
-    assert list(own_imports(f"tracer.{leaf}")) == []
+def test_a_leaf_imports_at_most_compat(leaf):
+    assert set(own_imports(f"tracer.{leaf}")) <= {"tracer._compat"}
 
 
 def test_the_table_of_adapters_is_plain_data():

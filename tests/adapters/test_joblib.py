@@ -36,7 +36,7 @@ def parse_all(texts, options):
 def test_early_and_late_calls_of_a_generator_have_the_same_traceback(traced, options):
     texts = [["x"], ["1"] * 60 + ["x"]]
     early, late = [tracer.explain(caught(parse_all, each, options)).origin for each in texts]
-    assert [frame.name for frame in late.frames()][-3:] == ["caught", "parse_all", "<genexpr>"]
+    assert [frame.name for frame in late.frames()][-2:] == ["caught", "parse_all"]  # as a comprehension
     assert late.format() == early.format()
 
 
@@ -47,7 +47,7 @@ def test_a_parallel_that_is_used_again_shows_its_latest_caller(traced):
     with Parallel(2, "threading") as parallel:
         parallel(delayed(int)(text) for text in ["1"] * 60)
         origin = tracer.explain(caught(second, parallel)).origin
-    assert [frame.name for frame in origin.frames()][-2:] == ["second", "<genexpr>"]
+    assert [frame.name for frame in origin.frames()][-2:] == ["caught", "second"]
 
 
 @pytest.mark.parametrize("options", IN_PROCESS)

@@ -1,8 +1,10 @@
+import os
 import sysconfig
 
 import pytest
 
 from tests.support import ROOT, run_python, write_source
+from tracer._capture.core import CORE_NAME
 
 TESTS = """
     import pytest
@@ -57,3 +59,17 @@ def test_an_editable_install_of_the_first_release(tmp_path):
 def test_pytest_under_the_launcher_has_no_warning(tmp_path):
     write_source(tmp_path / "test_it.py", "def test_it():\n    assert True\n")
     assert run_python("-m", "tracer", "run", "pytest", "-W", "error", cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.skipif(CORE_NAME != "c" or os.name != "posix", reason="only the C core reports crashes")
+@pytest.mark.parametrize("words", [["pytest", "--tracer"], ["tracer", "run", "-m", "pytest"]])
+def test_the_origin_of_a_crash_gets_past_the_capture(tmp_path, words):
+    source = """
+        import ctypes, resource
+        from tests.support import Node, evaluate
+        def test_it():
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            evaluate(Node(lambda: ctypes.string_at(0)))
+    """
+    write_source(tmp_path / "test_it.py", source)
+    assert "The failing operation, Node, was built here:" in run_python("-m", *words, cwd=tmp_path).stderr

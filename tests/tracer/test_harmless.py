@@ -43,11 +43,12 @@ def run(tmp_path):
 
 
 STORM = """
-    import asyncio, os, random, signal, threading, traceback
+    import asyncio, gc, os, random, signal, threading, traceback
     from concurrent.futures import Future, ThreadPoolExecutor
 
     choose = random.Random(int(sys.argv[1]))
     fired = False
+    gc.disable()  # it would run asyncio's own weak-reference callbacks here, where Python loses an exception
 
     def new_failure():
         '''From code that no cache has seen.'''

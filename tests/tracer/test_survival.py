@@ -200,7 +200,7 @@ def test_a_soak_keeps_memory_flat(run):
                 scope = {{"either": either}}
                 exec("def build(bits): return either(bits, 24)", scope)
                 ops = [scope["build"](bits) for bits in range(start, start + 1000)]
-                assert tracer.explain(caught(evaluate, ops[0])).certain
+                assert all(tracer.explain(caught(evaluate, op)).certain for op in ops[::8])
             del ops, scope
             gc.collect()
             return sys.getallocatedblocks(), sys.getrefcount(either.__code__), sys.getrefcount(Node)

@@ -8,7 +8,7 @@ import sys
 from .._capture.core import core
 from .._compat import signal
 from .owners import FROZEN, STANDARD_LIBRARY, TRACER_FOLDER, paths_of
-from .settings import Settings
+from .settings import Settings, in_force
 
 try:
     import faulthandler
@@ -21,6 +21,14 @@ _BELOW_STANDARD_LIBRARY = tuple(
 )
 _report_crashes = getattr(core, "report_crashes", None)
 _handlers_at_fallback: list[object] | None = None
+_descriptor = 2
+
+
+def write_to(descriptor: int) -> None:
+    """For the pytest plugin: what pytest has captured of standard error dies with the process."""
+    global _descriptor
+    _descriptor = descriptor
+    update(in_force())
 
 
 def update(settings: Settings) -> None:
@@ -47,7 +55,8 @@ def _for_the_handler(settings: Settings) -> tuple[object, ...]:
     installed = _BELOW_STANDARD_LIBRARY
     report_file = report and os.fsencode(report)
     print_stack = not faulthandler.is_enabled()
-    return always_hidden, hidden, standard, installed, view.program_starts(), report_file, print_stack
+    starts = view.program_starts()
+    return always_hidden, hidden, standard, installed, starts, report_file, print_stack, _descriptor
 
 
 def _fall_back(is_wanted: bool) -> None:

@@ -10,7 +10,7 @@
 enum { MOST_FRAMES = 100, MOST_CHARACTERS = 300 };
 
 /* The items of the settings, which crashes.py describes, of a Call as Python sees it, and of a Frame. */
-enum { ALWAYS_HIDDEN, HIDDEN, STANDARD, INSTALLED, STARTS, REPORT_FILE, PRINT_STACK };
+enum { ALWAYS_HIDDEN, HIDDEN, STANDARD, INSTALLED, STARTS, REPORT_FILE, PRINT_STACK, DESCRIPTOR };
 enum { CODE, OFFSET };
 enum { FILENAME = 0, LINENO = 1, NAME = 2, IS_HIDDEN = 7 };
 
@@ -302,7 +302,7 @@ report_crash(PyObject *crash_settings, const char *signal_name, const char *desc
         put_stack(thread, description);
     }
     put_note(running, signal_name);
-    flush(STDERR_FILENO);
+    flush((int)small_number(PyTuple_GET_ITEM(settings, DESCRIPTOR)));
 
     PyObject *path = PyTuple_GET_ITEM(settings, REPORT_FILE);
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK;

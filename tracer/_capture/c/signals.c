@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { ALTERNATE_STACK_BYTES = 256 * 1024, SETTINGS_SIZE = 7 };
+enum { ALTERNATE_STACK_BYTES = 256 * 1024, SETTINGS_SIZE = 8 };
 
 static struct Fatal {
     int number;
