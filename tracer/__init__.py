@@ -10,8 +10,9 @@ from ._capture.core import core as _core
 from ._capture.origin import Origin
 from ._capture.running import running
 from ._capture.tables import BoundedTable, WeakTable
-from ._engines.adapter import Adapter, Probe, Resumes, Spawns
+from ._engines.adapter import Adapter, Probe, Puts, Resumes, Spawns, Takes
 from ._engines.marks import builds, runs
+from ._engines.pending import pending
 from ._engines.roster import origin_of
 from ._faults import TracerWarning
 from ._reports.attach import attach
@@ -29,9 +30,11 @@ __all__ = [
     "Options",
     "Origin",
     "Probe",
+    "Puts",
     "Report",
     "Resumes",
     "Spawns",
+    "Takes",
     "TracerWarning",
     "WeakTable",
     "attach",
@@ -41,6 +44,7 @@ __all__ = [
     "options",
     "origin_of",
     "owner_of",
+    "pending",
     "register",
     "running",
     "runs",

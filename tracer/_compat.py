@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import sys
+from _collections import deque as _deque  # type: ignore[import-not-found]
 from _thread import RLock as RLock
 from _thread import get_ident as get_ident
 from _weakref import ref as ref
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # The public homes of these and of the names above load more modules, which would hide the program's files.
 signal: Any = _signal
+deque: Any = _deque
 CO_VARARGS = 0x4
 CO_VARKEYWORDS = 0x8
 CO_GENERATOR = 0x20

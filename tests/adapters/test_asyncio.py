@@ -198,7 +198,7 @@ def test_anyios_pool_does_not_name_its_first_user():
         return await anyio.to_thread.run_sync(lambda: tracer.capture())
 
     names = [frame.name for frame in anyio.run(main).frames()]
-    assert names[-1] == "<lambda>" and "first_request" not in names and "main" not in names
+    assert names[-1] == "<lambda>" and "first_request" not in names and "main" in names
 
 
 def test_a_callback_that_runs_before_call_soon_threadsafe_returns():

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing.pool
 import os
-import queue
 import threading
 import weakref
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -125,40 +124,21 @@ def test_hand_offs_chain():
     assert remarks == ["  [in a thread started here]", "  [in a pool job submitted here]"]
 
 
-def serve_with_while(jobs):
-    while job := jobs.get():
-        job()
+def test_a_thread_of_the_program_continues_its_creator_also_in_a_loop():
+    origins = []
+
+    def poll():
+        while not origins:
+            origins.append(tracer.capture())
+
+    finish(threading.Thread(target=poll))
+    assert lines_of(origins[0])[0] == "finish(threading.Thread(target=poll))"
 
 
-def serve_with_for(jobs):
-    for job in iter(jobs.get, None):
-        job()
-
-
-def serve_in_a_handler(jobs):
-    while job := jobs.get():
-        try:
-            fail()
-        except Exception:
-            job()
-
-
-def serve_by_retrying(jobs):
-    while True:
-        try:
-            return jobs.get()() + 1
-        except TypeError:
-            if jobs.empty():
-                return None
-
-
-@pytest.mark.parametrize("serve", [serve_with_while, serve_with_for, serve_in_a_handler, serve_by_retrying])
-def test_a_reused_thread_does_not_name_its_first_user(serve):
-    jobs, origins = queue.SimpleQueue(), []
-    jobs.put(lambda: origins.append(tracer.capture()))
-    jobs.put(None)
-    finish(threading.Thread(target=lambda: serve(jobs)))
-    assert [frame.name for frame in origins[0].frames()] == ["<lambda>", serve.__name__, "<lambda>"]
+def test_the_thread_of_a_pool_continues_nothing():
+    with multiprocessing.pool.ThreadPool(1) as pool:
+        origin = pool.apply(lambda: tracer.capture())
+    assert [frame.name for frame in origin.frames()] == ["<lambda>"]
 
 
 @pytest.mark.parametrize("method", ["map", "imap", "imap_unordered", "map_async", "starmap", "apply_async"])

@@ -15,13 +15,13 @@ from tests.support import run_python, write_source
 PACKAGES = SimpleNamespace(tracer=tracer, executor=executor)
 OPTIONS = (
     "adapters=None, builds=(), runs=(), check_nan_inf=False, context=0, full=False, hide=(), show=(), "
-    "notes=True, report=None, on_report=None, signals=True, rerun=False, stack_fetcher=None"
+    "notes=True, report=None, on_report=None, signals=True, dump_on=None, rerun=False, stack_fetcher=None"
 )
 # Each may gain optional arguments, and nothing else. None stands for a name that is not called.
 SURFACE = {
     "tracer.Adapter": (
         "name, probes, *, hide=(), start=None, stop=None, packages=(), oldest=None, control_flow=(), "
-        "own_work=None, relies_on=(), find_origin=None"
+        "own_work=None, relies_on=(), find_origin=None, continues=None, pending=None"
     ),
     "tracer.BoundedTable": "limit",
     "tracer.BoundedTable.get": "self, key",
@@ -39,8 +39,9 @@ SURFACE = {
     "tracer.Origin.to_dicts": "self",
     "tracer.Probe": (
         "target, *, builds=False, unless=None, runs=None, handoff=None, "
-        "on_start=None, on_return=None, on_raise=None, reads=(), optional=False"
+        "on_start=None, on_return=None, on_raise=None, reads=(), when=None, optional=False"
     ),
+    "tracer.Puts": "items",
     "tracer.Report": None,
     "tracer.Report.certain": None,
     "tracer.Report.details": None,
@@ -49,13 +50,14 @@ SURFACE = {
     "tracer.Report.origins": None,
     "tracer.Report.to_dict": "self",
     "tracer.Resumes": "job, remark, *, pooled=False",
-    "tracer.Spawns": "argument, remark, on_failure=None",
+    "tracer.Spawns": "argument, remark, on_failure=None, *, pooled=False",
+    "tracer.Takes": "items, *, newest_first=False",
     "tracer.TracerWarning": None,
     "tracer.WeakTable": "",
     "tracer.WeakTable.get": "self, key",
     "tracer.attach": (
         "exception, origins, *, label, details=None, certain=True, "
-        "labels=None, advice=None, related=None, is_job=False"
+        "labels=None, advice=None, related=None, is_job=False, printed=False"
     ),
     "tracer.builds": "target",
     "tracer.capture": "",
@@ -63,6 +65,7 @@ SURFACE = {
     "tracer.options": "",
     "tracer.origin_of": "op, /",
     "tracer.owner_of": "subject, /",
+    "tracer.pending": "",
     "tracer.register": "adapter",
     "tracer.running": "origin, label, *, within=None",
     "tracer.runs": "argument",

@@ -34,8 +34,13 @@ class Hook(core.HookFields):
         on_failure: OnFailure | None = None,  # called as an exception leaves that coroutine
         resumes: int = NO_ARGUMENT,  # the op that the call runs, read only when something is captured
         attribute: str | None = None,  # of that argument, if it only holds the op
-        pooled: bool = False,  # the call may be a worker that goes on to serve other callers
+        pooled: bool = False,  # the call or task may be a worker that goes on to serve other callers
         remark: str | None = None,  # says how the task or op was handed over
+        puts: bool = False,  # the second argument goes into the first, whose `attribute` holds the items
+        takes: bool = False,  # it takes its result out
+        newest_first: bool = False,  # among the times that one object was put
+        when: int = NO_ARGUMENT,  # the handlers are called only if this argument passes `test`
+        test: object = None,
         on_start: Handler | None = None,
         on_return: Handler | None = None,
         on_raise: Handler | None = None,
@@ -51,6 +56,11 @@ class Hook(core.HookFields):
         self.attribute = attribute
         self.pooled = pooled
         self.remark = remark
+        self.puts = puts
+        self.takes = takes
+        self.newest_first = newest_first
+        self.when = when
+        self.test = test
         self.on_start = on_start
         self.on_return = on_return
         self.on_raise = on_raise

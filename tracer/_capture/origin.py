@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     # A captured frame, one that was resolved to text, or a remark such as "in a thread started here".
     type Entry = core.Call | Frame | str
 
+_LEFT_OUT = "earlier work is left out here"
 _MOST_LINKS = 32  # as in the cores
 _KEPT_OUTER, _KEPT_INNER = 100, 150  # entries of a chain that has grown too long
 
@@ -24,12 +25,11 @@ _KEPT_OUTER, _KEPT_INNER = 100, 150  # entries of a chain that has grown too lon
 class Memo:
     """What has been worked out about an origin. It must not refer to that origin: no cycle is collected."""
 
-    __slots__ = ("abridged", "hash", "serves_many", "shown")
+    __slots__ = ("abridged", "hash", "shown")
 
     def __init__(self) -> None:
         self.abridged: Origin | None = None
         self.hash: int | None = None
-        self.serves_many: bool | None = None
         self.shown: Any = None  # the view's own
 
 
@@ -131,12 +131,12 @@ class Origin(core.Snapshot):
         return self._memo
 
     def _entries(self) -> tuple[Entry, ...]:
-        """Those of the whole chain, outermost first."""
+        """Those of the chain, outermost first. It begins at a worker that serves many."""
         parts: list[tuple[Entry, ...]] = []
         origin: Origin | None = self
         while origin is not None:
             own = origin._own_entries()
-            if origin._pooled and origin._serves_many(own):
+            if origin._pooled and _view().serves_many(origin, [*parts, own]):
                 parts.append(tuple(entry for entry in own if not isinstance(entry, str)))
                 break
             parts.append(own)
@@ -145,13 +145,9 @@ class Origin(core.Snapshot):
             return parts[0]
         return tuple(entry for part in reversed(parts) for entry in part)
 
-    def _serves_many(self, own: tuple[Entry, ...]) -> bool:
-        """May this be a pool's worker? Then whoever started it is not the caller of the job at hand."""
-        memo = self._remembered()
-        if memo.serves_many is None:
-            calls = [entry for entry in own if isinstance(entry, core.Call)]
-            memo.serves_many = _view().waits_for_work(calls)
-        return memo.serves_many
+    def _on_its_own(self) -> Origin:
+        calls = [entry for entry in self._own_entries() if not isinstance(entry, str)]
+        return Origin((_LEFT_OUT, *calls))
 
     def _places(self) -> tuple[object, ...]:
         return tuple(map(place_of, self._entries()))
@@ -163,7 +159,7 @@ class Origin(core.Snapshot):
             return memo.abridged
         entries = self._entries()
         if len(entries) > _KEPT_OUTER + _KEPT_INNER + 1:
-            entries = (*entries[:_KEPT_OUTER], "earlier work is left out here", *entries[-_KEPT_INNER:])
+            entries = (*entries[:_KEPT_OUTER], _LEFT_OUT, *entries[-_KEPT_INNER:])
         abridged = Origin(entries)
         if self._links >= _MOST_LINKS:
             memo.abridged = abridged  # each capture under this origin asks again

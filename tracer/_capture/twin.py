@@ -6,7 +6,7 @@ import sys
 from itertools import count
 from types import CodeType, CoroutineType, FrameType, MemberDescriptorType, MethodDescriptorType
 
-from .._compat import CO_COROUTINE, LOCALS_ARE_A_PROXY, ref
+from .._compat import CO_COROUTINE, LOCALS_ARE_A_PROXY, deque, ref
 from .tables import WeakTable, evicting
 
 TYPE_CHECKING = False
@@ -21,6 +21,8 @@ _NO_ARGUMENT, _RESULT = -2, -1
 _SLOT = "__tracer_origin__"
 _MISSING = object()
 _MOST_LINKS = 32
+_MOST_QUEUED_LINKS = 16
+_NEAR_FRAMES = 16
 _PIECE = 8
 _RECENT = 256
 
@@ -105,6 +107,11 @@ class HookFields:
     runs: int
     spawns: int
     resumes: int
+    when: int
+    test: Any
+    puts: bool
+    takes: bool
+    newest_first: bool
     pooled: bool
     calls_handlers: bool
     only: Callable[[object], bool] | None
@@ -129,12 +136,14 @@ def watch(code: CodeType, site: tuple[Hook, ...]) -> None:
 
 
 class Running:
-    __slots__ = ("_code", "_frame_id", "_pooled", "_remark", "_reports_before", "label", "origin", "within")
     origin: Origin | None
     label: str | None
     within: Origin | None
-    _remark: str | None
-    _pooled: bool
+    _remark: str | None = None
+    _pooled = False
+    _ledger: object = None
+    _item_id = 0
+    _scope: bytes | None = None
     _code: CodeType
     _frame_id: int
     _reports_before: int
@@ -166,14 +175,22 @@ def _running(origin: Origin | None, remark: str | None = None, pooled: bool = Fa
 _NOTHING = _running(None)
 
 
-def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
+def _entered_by(frame: FrameType) -> Running | None:
     entered = running_by_frame.get(id(frame))
     # A generator can be closed without an event, and its address then goes to another frame.
-    if entered and entered._code is frame.f_code and isinstance(entered.origin, Snapshot):
-        return _running(entered.origin.continuing(entered.within))
+    return entered if entered and entered._code is frame.f_code else None
+
+
+def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
+    entered = _entered_by(frame)
+    if entered and (entered._scope is None or entered._scope[frame.f_lasti // 2]):
+        if isinstance(entered.origin, Snapshot):
+            return _running(entered.origin.continuing(entered.within), entered._remark)
+        if entered._pooled:
+            return _NOTHING
     task = _task_run_by(frame)
     if task and task.spawner.remark is not None:
-        return _running(_origins.get(task.coroutine()), task.spawner.remark)
+        return _running(_origins.get(task.coroutine()), task.spawner.remark, task.spawner.pooled)
     for hook in site:
         if hook.resumes != _NO_ARGUMENT:
             origin = _origin_of_job(frame, hook)
@@ -181,7 +198,14 @@ def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
                 return _running(origin, hook.remark, hook.pooled)
             if hook.pooled:
                 return _NOTHING  # a forked worker still has the frames of whoever started it
+    if task is None and frame.f_back is not None and _is_under_a_compiled_loop(frame, frame.f_back):
+        return _running(capture_at(frame.f_back), "in a task whose creator was not seen")
     return None
+
+
+def _is_under_a_compiled_loop(frame: FrameType, caller: FrameType) -> bool:
+    site = _sites.get(id(caller.f_code), ()) if frame.f_code.co_flags & CO_COROUTINE else ()
+    return any(hook.spawns != _NO_ARGUMENT and hook.remark is None for hook in site)
 
 
 def _origin_of_job(frame: FrameType, hook: Hook) -> Origin | None:
@@ -201,6 +225,12 @@ def _origin_of_job(frame: FrameType, hook: Hook) -> Origin | None:
 # The walk: capture.c
 
 _fetch: Callable[[], Origin | None] | None = None
+_find_base: Callable[[], Origin | None] | None = None
+
+
+def find_bases_with(function: Callable[[], Origin | None] | None) -> None:
+    global _find_base
+    _find_base = function
 
 
 def fetch_with(function: Callable[[], Origin | None] | None) -> None:
@@ -218,16 +248,26 @@ def _capture_from(frame: FrameType | None) -> Origin:
     origin = fetch() if fetch else None
     if origin is not None:
         return origin
+    return _capture_stack(frame, _find_base)
+
+
+def capture_at(frame: FrameType) -> Origin:
+    return _capture_stack(frame, None)
+
+
+def _capture_stack(frame: FrameType | None, find_base: Callable[[], Origin | None] | None) -> Origin:
     frames: list[FrameType] = []
     running = None
     while frame is not None and running is None:
         frames.append(frame)
         site = _sites.get(id(frame.f_code), ())
-        if site or id(frame) in running_by_frame or id(frame) in _tasks:
+        if site or id(frame) in running_by_frame or frame.f_code.co_flags & CO_COROUTINE:
             running = _running_in(frame, site)
             if running is None and any(hook.calls_handlers for hook in site):
                 frames.clear()  # those were an adapter's own
         frame = frame.f_back
+    if running is None and find_base is not None:
+        running = _running(find_base())
     if running and running.origin and running.origin._links >= _MOST_LINKS:
         running.origin = running.origin._abridged()
     interned: Origin = _intern_stack(frames[::-1], running or _NOTHING)
@@ -305,6 +345,9 @@ def _record_origin(op: object, top: FrameType | None, rebuilt: bool) -> None:
 
 
 def _record_task(coroutine: object, top: FrameType | None, spawner: Hook) -> None:
+    getter = _type_lookup(coroutine, "get_coro")
+    if type(getter) is MethodDescriptorType and spawner.remark is not None:
+        coroutine = getter(coroutine)
     if type(coroutine) is not CoroutineType or coroutine.cr_frame is None:
         return
     task = _task_run_by(coroutine.cr_frame)
@@ -318,6 +361,93 @@ def _record_task(coroutine: object, top: FrameType | None, spawner: Hook) -> Non
 def _task_run_by(frame: FrameType) -> _Task | None:
     task = _tasks.get(id(frame))
     return task if task and getattr(task.coroutine(), "cr_frame", None) is frame else None
+
+
+# The items of queues: queues.c
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.origins: dict[int, Any] = {}  # by id(item), a deque of origins
+        self.count = 0
+        self.refused: tuple[CodeType, int] | None = None
+
+    def enter(self, item: object, origin: Origin | None) -> None:
+        self.origins.setdefault(id(item), deque()).append(origin)
+        self.count += 1
+
+    def remove(self, item: object, newest_first: bool) -> Origin | None:
+        origins = self.origins.get(id(item))
+        if origins is None:
+            return None
+        if len(origins) == 1:
+            del self.origins[id(item)]
+        self.count -= 1
+        origin: Origin | None = origins.pop() if newest_first else origins.popleft()
+        return origin
+
+    def clear(self) -> None:
+        self.origins.clear()
+        self.count = 0
+
+
+_ledgers: WeakTable[_Ledger] = WeakTable()
+_find_worker: Callable[[FrameType, object], None]
+
+
+def find_workers_with(function: Callable[[FrameType, object], None], deque_type: type) -> None:
+    global _find_worker
+    _find_worker = function
+
+
+def _open_ledger(hook: Hook, frame: FrameType, starting: bool) -> tuple[_Ledger, Any]:
+    queue = _argument(frame, 0, starting)
+    ledger = _ledgers.get(queue)
+    if ledger is None:
+        ledger = _ledgers[queue] = _Ledger()
+    return ledger, getattr(queue, str(hook.attribute))
+
+
+def _job_from(ledger: _Ledger, frame: FrameType | None) -> Running | None:
+    for _ in range(_NEAR_FRAMES):
+        if frame is None:
+            break
+        job = _entered_by(frame)
+        if job and job._ledger is ledger:
+            return job
+        frame = frame.f_back
+    return None
+
+
+def _put_item(hook: Hook, frame: FrameType) -> None:
+    ledger, items = _open_ledger(hook, frame, starting=True)
+    item = _argument(frame, 1, starting=True)
+    if len(items) != ledger.count:
+        ledger.clear()
+        for unseen in list(items):
+            ledger.enter(unseen, None)
+    job = _job_from(ledger, frame)
+    origin = None if job and job._item_id == id(item) else _capture_from(frame.f_back)
+    if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
+        origin = origin._on_its_own()
+    ledger.enter(item, origin)
+
+
+def _take_item(hook: Hook, frame: FrameType, item: object) -> None:
+    ledger, items = _open_ledger(hook, frame, starting=False)
+    if len(items) + 1 != ledger.count:
+        ledger.clear()
+    origin = ledger.remove(item, hook.newest_first)
+    taker = frame
+    while taker.f_back is not None and taker.f_code.co_filename == frame.f_code.co_filename:
+        taker = taker.f_back
+    job = _job_from(ledger, frame)
+    if job is None and origin is not None and ledger.refused != (taker.f_code, taker.f_lasti):
+        _find_worker(frame, ledger)
+        job = _job_from(ledger, frame)
+        ledger.refused = None if job else (taker.f_code, taker.f_lasti)
+    if job is not None:
+        job.origin, job._item_id = origin, id(item)
 
 
 # The callbacks: events.c
@@ -357,6 +487,15 @@ def _build(hook: Hook, frame: FrameType, result: object) -> None:
         _record_origin(op, top, rebuilt=not is_result)
 
 
+def _passes_test(hook: Hook, frame: FrameType) -> bool:
+    if hook.when == _NO_ARGUMENT:
+        return True
+    subject = _argument(frame, hook.when, starting=False)
+    if type(subject) is tuple:
+        subject = subject[0] if subject else None
+    return issubclass(type(subject), hook.test.__objclass__) and hook.test(subject) is True
+
+
 def _started(site: tuple[Hook, ...], frame: FrameType, value: None) -> None:
     origin = None
     for hook in site:
@@ -369,8 +508,10 @@ def _started(site: tuple[Hook, ...], frame: FrameType, value: None) -> None:
             enter(running, frame)
         if hook.spawns != _NO_ARGUMENT:
             _record_task(_argument(frame, hook.spawns, starting=True), frame.f_back, hook)
+        if hook.puts:
+            _put_item(hook, frame)
     for hook in site:
-        if hook.on_start:
+        if hook.on_start and _passes_test(hook, frame):
             hook.on_start(frame, value)
 
 
@@ -385,8 +526,10 @@ def _returned(site: tuple[Hook, ...], frame: FrameType, result: object) -> None:
         for hook in site:
             if hook.builds != _NO_ARGUMENT:
                 _build(hook, frame, result)
+            if hook.takes:
+                _take_item(hook, frame, result)
         for hook in site:
-            if hook.on_return:
+            if hook.on_return and _passes_test(hook, frame):
                 hook.on_return(frame, result)
     finally:
         _end_running(site, frame)
@@ -395,7 +538,7 @@ def _returned(site: tuple[Hook, ...], frame: FrameType, result: object) -> None:
 def _unwound(site: tuple[Hook, ...], frame: FrameType, error: BaseException) -> None:
     try:
         for hook in site:
-            if hook.on_raise:
+            if hook.on_raise and _passes_test(hook, frame):
                 hook.on_raise(frame, error)
     finally:
         _end_running(site, frame)

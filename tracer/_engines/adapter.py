@@ -5,11 +5,16 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
+    from types import FrameType
     from typing import Any
 
     from .._capture.hook import Handler, OnFailure
     from .._capture.origin import Origin
 
+    type Handoff = Spawns | Resumes | Puts | Takes
+    type Unfinished = tuple[
+        str, Origin | None, list[FrameType]
+    ]  # its label, origin and frames, outermost first
     type Names = str | Iterable[str]
 
 
@@ -18,22 +23,26 @@ class Spawns:
 
     The coroutine is then an op, and what it builds continues its origin after `remark`. With no
     remark it runs at once, and no other probe makes it an op. `on_failure(coroutine, exception)` is
-    called as an exception leaves it.
+    called as an exception leaves it. If `pooled`, it may be a worker that serves many callers; then it
+    continues its origin only if the program asked for it.
     """
 
     __module__ = "tracer"
 
-    def __init__(self, argument: str, remark: str | None, on_failure: OnFailure | None = None) -> None:
+    def __init__(
+        self, argument: str, remark: str | None, on_failure: OnFailure | None = None, *, pooled: bool = False
+    ) -> None:
         self.argument = argument
         self.remark = remark
         self.on_failure = on_failure
+        self.pooled = pooled
 
 
 class Resumes:
     """The probed function runs the op `job`, which is "argument" or "argument.attribute".
 
     What it builds continues that op's origin after `remark`, if there is one. If `pooled`, it may be a
-    worker that serves many callers; then it continues nothing while it is in a loop that may wait for work.
+    worker that serves many callers; then it continues that origin only if the program asked for the op.
     """
 
     __module__ = "tracer"
@@ -44,12 +53,32 @@ class Resumes:
         self.pooled = pooled
 
 
+class Puts:
+    """The probed method puts its argument into a queue, whose attribute `items` holds what is queued."""
+
+    __module__ = "tracer"
+
+    def __init__(self, items: str) -> None:
+        self.items = items
+
+
+class Takes:
+    """The probed method takes its result out of such a queue. The worker continues the line that put it."""
+
+    __module__ = "tracer"
+
+    def __init__(self, items: str, *, newest_first: bool = False) -> None:
+        self.items = items
+        self.newest_first = newest_first
+
+
 class Probe:
     """Watches the function or class `target`, written "module:Qualified.name".
 
     `builds` and `runs` are the two marks; a call builds no op if its argument `unless` is not None.
     Each handler is called with the function's frame and a value: None as it starts, its result as it
     returns, or the exception that leaves it. `reads` names the variables of that frame which they use.
+    With `when`, they are called only if that argument, or its first item, passes a test.
     An `optional` probe that does not fit is left out; any other turns its adapter off.
     """
 
@@ -62,13 +91,16 @@ class Probe:
         builds: bool = False,
         unless: str | None = None,
         runs: str | None = None,
-        handoff: Spawns | Resumes | None = None,
+        handoff: Handoff | None = None,
         on_start: Handler | None = None,
         on_return: Handler | None = None,
         on_raise: Handler | None = None,
         reads: Names = (),
+        when: tuple[str, object] | None = None,
         optional: bool = False,
     ) -> None:
+        if when is not None and type(when[1]) is not type(str.upper):
+            raise TypeError("when takes an argument's name and a compiled method, as Future.cancelled")
         self.target = target
         self._module, self._path = split_target(target)
         self._builds = builds
@@ -79,6 +111,7 @@ class Probe:
         self._on_return = on_return
         self._on_raise = on_raise
         self._reads = names_in("reads", reads)
+        self._when = when
         self._optional = optional
 
     def __repr__(self) -> str:
@@ -102,7 +135,8 @@ class Adapter:
     Exceptions named in `control_flow` are no failures. Threads and tasks that the code named in `own_work`
     starts are the engine's, and not the program's; the default is all its packages. `relies_on` lists
     the private names that handlers use. `find_origin` answers `origin_of` for objects that cannot hold an
-    origin. `start` and `stop` add and remove an engine's own hooks.
+    origin. `start` and `stop` add and remove an engine's own hooks. `continues` gives what the whole
+    current stack continues, and `pending` the engine's unfinished work.
     """
 
     __module__ = "tracer"
@@ -121,6 +155,8 @@ class Adapter:
         own_work: Names | None = None,
         relies_on: Names = (),
         find_origin: Callable[[object], Origin | None] | None = None,
+        continues: Callable[[], Origin | FrameType | None] | None = None,
+        pending: Callable[[], Iterable[Unfinished]] | None = None,
     ) -> None:
         self.name = name
         self.hide = names_in("hide", hide)
@@ -133,6 +169,8 @@ class Adapter:
         self._own_work = self._packages if own_work is None else names_in("own_work", own_work)
         self._relies_on = tuple(map(Reliance, [relies_on] if isinstance(relies_on, str) else relies_on))
         self._find_origin = find_origin
+        self._continues = continues
+        self._pending = pending
         if oldest is not None and not self._packages:
             raise ValueError(f"the adapter {name} gives an oldest version, but no packages")
 

@@ -7,11 +7,11 @@ from types import CodeType
 
 from .. import _faults
 from .._capture.core import core
-from .._capture.hook import Hook
+from .._capture.hook import NO_ARGUMENT, Hook
 from .._compat import namespace_of
 from .._reports import late
 from . import imports, monitor
-from .adapter import Adapter, Probe, Reliance, Resumes, Spawns
+from .adapter import Adapter, Probe, Puts, Reliance, Spawns, Takes
 from .marks import builds_hooks, runs_hook
 from .registry import Offer
 from .targets import DoesNotFit, argument_index, check_frame, check_member, check_variables, code_of, find
@@ -20,6 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    from .adapter import Handoff
 
     type Handler = Callable[[Any, Any], None]
 
@@ -127,14 +129,25 @@ class Armed:
                 on_start=self._guarded(probe._on_start),
                 on_return=self._guarded(probe._on_return),
                 on_raise=self._guarded(probe._on_raise),
+                when=argument_index(code_of(target), probe._when[0]) if probe._when else NO_ARGUMENT,
+                test=probe._when[1] if probe._when else None,
             )
             hooks.append((code_of(target), hook))
         return hooks
 
-    def _handoff_hook(self, code: CodeType, handoff: Spawns | Resumes) -> Hook:
+    def _handoff_hook(self, code: CodeType, handoff: Handoff) -> Hook:
+        if isinstance(handoff, Puts):
+            if code.co_argcount < 2:
+                raise DoesNotFit(f"{code.co_qualname} does not take a queue and an item")
+            return Hook(puts=True, attribute=handoff.items)
+        if isinstance(handoff, Takes):
+            if code.co_argcount < 1:
+                raise DoesNotFit(f"{code.co_qualname} does not take a queue")
+            return Hook(takes=True, attribute=handoff.items, newest_first=handoff.newest_first)
         if isinstance(handoff, Spawns):
             coroutine = argument_index(code, handoff.argument)
-            return Hook(spawns=coroutine, remark=handoff.remark, on_failure=self._guarded(handoff.on_failure))
+            on_failure = self._guarded(handoff.on_failure)
+            return Hook(spawns=coroutine, remark=handoff.remark, pooled=handoff.pooled, on_failure=on_failure)
         argument, _, attribute = handoff.job.partition(".")
         job = argument_index(code, argument)
         return Hook(resumes=job, attribute=attribute or None, remark=handoff.remark, pooled=handoff.pooled)

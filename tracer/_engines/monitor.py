@@ -82,6 +82,11 @@ def arm(owner: Hashable, purpose: Hashable, code: CodeType, hook: Hook) -> None:
         _apply(site)
 
 
+def hooks_on(code: CodeType) -> list[Hook]:
+    site = _sites.get(id(code))
+    return list(site.hooks.values()) if site else []
+
+
 def disarm(owner: Hashable) -> None:
     with lock:
         for site in list(_sites.values()):
@@ -117,9 +122,9 @@ def _local_events(code: CodeType, hooks: tuple[Hook, ...]) -> int:
     runs = any(hook.runs != NO_ARGUMENT for hook in hooks)
     events = 0
     for hook in hooks:
-        if runs or hook.on_start or hook.spawns != NO_ARGUMENT:
+        if runs or hook.on_start or hook.puts or hook.spawns != NO_ARGUMENT:
             events |= _events.PY_START
-        if runs or hook.on_return or hook.builds != NO_ARGUMENT:
+        if runs or hook.on_return or hook.takes or hook.builds != NO_ARGUMENT:
             events |= _events.PY_RETURN
         if hook.builds == RESULT and code.co_flags & CO_GENERATOR:
             events |= _events.PY_YIELD

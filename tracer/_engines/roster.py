@@ -17,6 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
+    from .adapter import Unfinished
+
 armed: dict[Adapter | str, Armed] = {}  # by the source of each offer
 # Those that an engine's import woke. Its frames stay hidden, and its ops known, after the trace has stopped.
 _woken: dict[Offer, Adapter] = {}
@@ -80,6 +82,33 @@ def origin_of(op: object, /) -> Origin | None:
             if origin is not None:
                 return origin
     return None
+
+
+def unfinished_work() -> list[Unfinished]:
+    return [work for adapter in _at_work() if adapter._pending for work in adapter._pending()]
+
+
+def update_bases() -> None:
+    core.find_bases_with(_find_base if any(adapter._continues for adapter in _at_work()) else None)
+
+
+def _find_base() -> Origin | None:
+    """What the whole current stack continues."""
+    for each in list(armed.values()):
+        if each.is_active and each.adapter is not None and each.adapter._continues is not None:
+            try:
+                base = each.adapter._continues()
+                if base is not None:
+                    return base if isinstance(base, Origin) else core.capture_at(base)
+            except RecursionError:
+                pass
+            except Exception as error:
+                each.broke(error)
+    return None
+
+
+def _at_work() -> list[Adapter]:
+    return [each.adapter for each in list(armed.values()) if each.is_active and each.adapter is not None]
 
 
 def _given() -> list[Adapter]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from .finding import Finding
 
+    type Otherwise = Callable[[BaseException], str | None] | None  # the note for an error that is no op's
+
 
 class _Demand:
     """Each claim whose note is printed holds it. So it lives as long as the printing probes are needed."""
@@ -38,11 +40,11 @@ def is_in_demand() -> bool:
 
 
 def expect(exception: BaseException) -> None:
-    """This exception leaves a trace. If it hides an explained one, that note is to be printed with it."""
+    """This exception leaves a trace. The probes on the printers must stay for its notes."""
     for each in printed_with(exception):
         original = hidden_original(each)
-        claim = None if original is None else claim_on(original)
-        if claim is not None and claim.note is not None:
+        claim = claim_on(each if original is None else original)
+        if claim is not None and (claim.printing or (original is not None and claim.note is not None)):
             claim.printing = demand()
 
 
@@ -54,17 +56,23 @@ def is_due(finding: Finding, printed: BaseException) -> bool:
     return call is not None and not any(shows(each, call) for each in printed_with(printed))
 
 
-def note_for(exception: BaseException, printed: BaseException) -> str | None:
+def note_for(exception: BaseException, printed: BaseException, otherwise: Otherwise = None) -> str | None:
     """The note to add to `exception`, which is `printed` or is printed as a part of it."""
     claim = claim_on(exception)
     original = hidden_original(exception) if claim is None else None
     if original is not None:
         claim = claim_on(original)
     if claim is None or claim.finding is None or not is_due(claim.finding, printed):
-        return None
+        is_unexplained = exception is printed and not any(map(_is_explained, printed_with(printed)))
+        return otherwise(exception) if otherwise and is_unexplained else None
     if original is not None and claim.note is not None:
         return claim.note
     return claim.finding.note() if claim.printing and claim.note is None else None
+
+
+def _is_explained(exception: BaseException) -> bool:
+    claim = claim_on(exception)
+    return claim is not None and not (claim.finding and claim.finding.is_librarys_own)
 
 
 def printed_with(exception: BaseException) -> Iterator[BaseException]:
@@ -83,7 +91,7 @@ def printed_with(exception: BaseException) -> Iterator[BaseException]:
                 found.append(other)
 
 
-def add_to_summary(frame: FrameType, _: None) -> None:
+def add_to_summary(frame: FrameType, otherwise: Otherwise) -> None:
     """As `TracebackException.__init__` returns. The first such call makes those for causes and members."""
     outermost = frame
     while outermost.f_back is not None and outermost.f_back.f_code is frame.f_code:
@@ -92,7 +100,7 @@ def add_to_summary(frame: FrameType, _: None) -> None:
     printed, traceback = outermost.f_locals["exc_value"], outermost.f_locals["exc_traceback"]
     if not isinstance(exception, BaseException) or _asks_only_for_the_message(outermost, traceback):
         return
-    note, notes = note_for(exception, printed), summary.__notes__ or []
+    note, notes = note_for(exception, printed, otherwise), summary.__notes__ or []
     if note is not None and type(notes) in (list, tuple) and note not in notes:
         summary.__notes__ = [*notes, note]
 
@@ -106,12 +114,12 @@ def _asks_only_for_the_message(frame: FrameType, traceback: object) -> bool:
     )
 
 
-def lend(frame: FrameType, printed: object) -> None:
+def lend(frame: FrameType, printed: object, otherwise: Otherwise) -> None:
     """For a printer that reads `__notes__` itself. They hold the note only until its frame ends."""
     if not isinstance(printed, BaseException):
         return
     for exception in printed_with(printed):
-        note = note_for(exception, printed)
+        note = note_for(exception, printed, otherwise)
         if note is None:
             continue
         notes = getattr(exception, "__notes__", [])

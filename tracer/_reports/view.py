@@ -8,7 +8,8 @@ from .._capture.core import core
 from .._capture.origin import Origin, filename_of, place_of
 from .._capture.positions import position
 from .._capture.tables import BoundedTable, WeakTable
-from . import frames, loops, tracebacks
+from .._compat import CO_COROUTINE
+from . import frames, tracebacks
 from .frames import Frame, Resolved
 from .owners import LIBRARY, PROGRAM, TRACER_FOLDER, Owners, library_of
 
@@ -66,8 +67,22 @@ class View:
     def below_runner(self, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
         return entries[_after_last(self.runners, entries) :]
 
-    def waits_for_work(self, calls: Iterable[core.Call]) -> bool:
-        return any(loops.waits_for_work(call.code, call.offset) for call in calls)
+    def serves_many(self, worker: Origin, parts: list[tuple[Entry, ...]]) -> bool:
+        """Unless the program made a thread or task, its first user is not the caller of its later work.
+
+        `parts` are its entries, last, and those of the work that it started.
+        """
+        creator = worker._parent
+        if creator is None:
+            return False
+        root = next((entry for entry in parts[-1] if isinstance(entry, core.Call)), None)
+        if root is None or not root.code.co_flags & CO_COROUTINE:
+            return any(self.owners.of_file(file) != PROGRAM for file, _ in creator.calls()[:1])
+        if self.owner(creator) == PROGRAM:
+            return False
+        # A task that runs none of the program's code is a part of one call into its library.
+        files = {filename_of(entry) for part in parts for entry in part if not isinstance(entry, str)}
+        return any(self.owners.of_file(file) == PROGRAM for file in files)
 
     def owner(self, origin: Origin) -> Owner:
         answers = self._answers(origin)

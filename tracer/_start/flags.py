@@ -90,6 +90,7 @@ FLAGS = {
         _Flag("--report FILE", "append each report to FILE as one line of JSON", str),
         _Flag("--rerun", "allow parts of a failed job to run again to find the op"),
         _Flag("--no-signals", "install no handler for fatal signals"),
+        _Flag("--dump-on SIGNAL", "print the pending work whenever this signal arrives", str),
         _Flag("--subprocesses", "trace every Python process that the program starts"),
     )
 }

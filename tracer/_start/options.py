@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from .._compat import signal
 from .._engines.adapter import Adapter, listed, names_in
 
 TYPE_CHECKING = False
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
         report: ReadOnly[str | os.PathLike[str] | None]
         on_report: ReadOnly[OnReport | None]
         signals: ReadOnly[bool]
+        dump_on: ReadOnly[int | str | None]
         rerun: ReadOnly[bool]
         stack_fetcher: ReadOnly[StackFetcher | None]
 
@@ -62,6 +64,7 @@ class Options:
         report: str | os.PathLike[str] | None = None,
         on_report: OnReport | None = None,
         signals: bool = True,
+        dump_on: int | str | None = None,
         rerun: bool = False,
         stack_fetcher: StackFetcher | None = None,
     ) -> None:
@@ -85,11 +88,21 @@ class Options:
         self.report = None if report is None else os.path.abspath(report)  # the program may chdir
         self.on_report = on_report
         self.signals = bool(signals)
+        self.dump_on = None if dump_on is None else _signal_number(dump_on)
         self.rerun = bool(rerun)
         self.stack_fetcher = stack_fetcher
 
     def __repr__(self) -> str:
         return f"Options({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+def _signal_number(given: int | str) -> int:
+    name = str(given).upper().removeprefix("SIG")
+    number = int(name) if name.isdecimal() else getattr(signal, f"SIG{name}", 0)
+    fatal = [getattr(signal, f"SIG{each}", None) for each in ("KILL", "STOP", "SEGV", "BUS", "FPE", "ILL")]
+    if name.startswith("_") or not 0 < number < signal.NSIG or number in fatal:
+        raise ValueError(f"dump_on takes a signal that can be handled, such as USR1, not {given!r}")
+    return int(number)
 
 
 def _adapters_in(given: Adapters) -> tuple[str | Adapter, ...]:

@@ -6,13 +6,16 @@ import sys
 
 from .. import _faults
 from .._compat import UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
+from .._engines import logged
 from .._engines.adapter import Adapter, Probe
 from .._reports import printed
-from ..adapters import PRINTERS
+from ..adapters import LOGGERS, PRINTERS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
+
+_FRAMES_BELOW_A_LOGGER = 8
 
 
 def _lending(target: str, place: str, is_strict: bool) -> Probe:
@@ -20,12 +23,27 @@ def _lending(target: str, place: str, is_strict: bool) -> Probe:
 
     def lend(frame: FrameType, _: None) -> None:
         held = frame.f_locals[variable]
-        printed.lend(frame, getattr(held, attribute, None) if attribute else held)
+        printed.lend(frame, getattr(held, attribute, None) if attribute else held, _if_logged(frame))
 
     on_raise = printed.take_back if is_strict else None
     return Probe(
         target, on_start=lend, on_return=printed.take_back, on_raise=on_raise, reads=variable, optional=True
     )
+
+
+def _summary_made(frame: FrameType, _: None) -> None:
+    printed.add_to_summary(frame, _if_logged(frame))
+
+
+def _if_logged(frame: FrameType | None) -> printed.Otherwise:
+    """Other tracebacks may end up in a response, so only a log entry gains the op that caught the error."""
+    for _ in range(_FRAMES_BELOW_A_LOGGER):
+        if frame is None:
+            break
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in LOGGERS:
+            return logged.note_on
+        frame = frame.f_back
+    return None
 
 
 def _thread_error_printed(frame: FrameType, _: None) -> None:
@@ -47,7 +65,7 @@ def _adapter(is_strict: bool) -> Adapter:
     probes = [
         Probe(
             "traceback:TracebackException.__init__",
-            on_return=printed.add_to_summary,
+            on_return=_summary_made,
             reads=variables,
             optional=True,
         )

@@ -7,12 +7,12 @@ import os
 import sys
 
 from .. import _faults
-from .._engines import imports, monitor, registry, roster
+from .._engines import imports, monitor, registry, roster, workers
 from .._engines.adapter import Adapter, Probe
 from .._engines.marks import arm_marks, disarm_marks
 from .._reports import crashes, printed
 from .._reports.settings import Settings, in_force, put_in_force
-from . import fetcher, printing
+from . import dumping, fetcher, printing
 from .options import Options
 
 TYPE_CHECKING = False
@@ -62,6 +62,7 @@ class trace:
             _update()
             if not _active:
                 disarm_marks()
+                workers.disarm()
                 _close_if_idle()
 
     def __enter__(self) -> Self:
@@ -118,12 +119,14 @@ def _update() -> None:
     roster.arm_only(offers, _swap_settings)
     _swap_settings()
     fetcher.update()
+    dumping.update()
 
 
 def _swap_settings() -> None:
     options = _active[-1]._options if _active else _DEFAULTS
     view = roster.view(options.hide, options.show, options.full, options.context)
     put_in_force(Settings(options, view, roster.control_flow(), is_tracing=bool(_active)))
+    roster.update_bases()
     _update_crash_handler()
     imports.cancel(__name__)
     if _active and options.signals:

@@ -3,6 +3,9 @@
 # Each module in this package that holds an ADAPTER, and the module whose import wakes it.
 WOKEN_BY = {
     "threading": "threading",
+    "queue": "queue",
+    "greenlet": "greenlet",
+    "gevent": "gevent",
     "futures": "concurrent.futures",
     "multiprocessing": "multiprocessing",
     "asyncio": "asyncio",
@@ -31,3 +34,6 @@ PRINTERS = {
     "IPython.core.ultratb:FormattedTB.structured_traceback": "evalue",
     "_pytest._code.code:ExceptionInfo.getrepr": "self.value",
 }
+
+# A traceback that one of these prints is a log entry.
+LOGGERS = ("logging", "loguru", "structlog")

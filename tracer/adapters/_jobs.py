@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from types import BuiltinFunctionType, CodeType, CoroutineType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, CoroutineType, FrameType, FunctionType, MethodType
 
-from .. import Origin, Spawns, attach, origin_of, owner_of
+from .. import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of
+
+# By coroutine: who last cancelled its task, and the id and line of the frame that was waiting.
+cancellations: WeakTable[tuple[Origin, int, int]] = WeakTable()
 
 
 def programs_origin(op: object) -> Origin | None:
@@ -22,15 +25,50 @@ def blame(error: object, op: object, label: str) -> None:
         attach(error, origin, label=label, is_job=True)
 
 
-def task_in(argument: str) -> Spawns:
-    return Spawns(argument, "in a task started here", _task_failed)
+def queue_probes(module: str, items: str) -> list[Probe]:
+    """The queues for threads and those for tasks have the same three classes."""
+    probes = []
+    for name in ("Queue", "LifoQueue", "PriorityQueue"):
+        takes = Takes(items, newest_first=name == "LifoQueue")
+        probes.append(Probe(f"{module}:{name}._put", handoff=Puts(items)))
+        probes.append(Probe(f"{module}:{name}._get", handoff=takes))
+    return probes
+
+
+def task_in(argument: str, pooled: bool = False) -> Spawns:
+    return Spawns(argument, "in a task started here", _task_failed, pooled=pooled)
 
 
 def _task_failed(coroutine: CoroutineType[object, object, object], error: BaseException) -> None:
     origin = programs_origin(coroutine)
-    if origin is not None:
-        name = _past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)
-        attach(error, origin, label=f"the task {name}", is_job=True)
+    if origin is None:
+        return
+    label = f"the task {_past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)}"
+    canceller = _canceller_of(coroutine, error) if type(error).__name__ == "CancelledError" else None
+    if canceller is None:
+        attach(error, origin, label=label, is_job=True)
+    else:
+        attach(error, origin, label=label, related={"It was cancelled here:": canceller}, printed=True)
+
+
+def _canceller_of(coroutine: object, error: BaseException) -> Origin | None:
+    """The error must have come out where the task waited then: it may have survived that cancellation."""
+    cancellation, entry = cancellations.get(coroutine), error.__traceback__
+    if cancellation is None or entry is None:
+        return None
+    while entry.tb_next is not None:
+        entry = entry.tb_next
+    canceller, frame_id, line = cancellation
+    return canceller if (id(entry.tb_frame), entry.tb_lineno) == (frame_id, line) else None
+
+
+def waiting_frames(coroutine: object) -> list[FrameType]:
+    """Outermost first."""
+    frames = []
+    while type(coroutine) is CoroutineType and coroutine.cr_frame is not None:
+        frames.append(coroutine.cr_frame)
+        coroutine = coroutine.cr_await
+    return frames
 
 
 def name_of_failed(function: object, error: BaseException) -> str:
@@ -39,22 +77,23 @@ def name_of_failed(function: object, error: BaseException) -> str:
     if type(function) is FunctionType:
         return _past_wrappers(function.__qualname__, function.__code__, error)
     if type(function) is BuiltinFunctionType and function.__qualname__ == "Context.run":
-        return _first_of_the_program(error) or ""
+        return first_of_the_program(error) or ""
     return name_of(function)
 
 
 def _past_wrappers(name: str, code: CodeType, error: BaseException) -> str:
     is_renamed = name != code.co_qualname  # as by functools.wraps
     if not is_renamed and owner_of(code.co_filename) == "library":
-        return _first_of_the_program(error) or _short(name)
+        return first_of_the_program(error) or _short(name)
     return _short(name)
 
 
-def _first_of_the_program(error: BaseException) -> str | None:
+def first_of_the_program(error: BaseException) -> str | None:
     entry = error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
-        if code.co_filename.endswith(".py") and owner_of(code.co_filename) == "program":
+        # Generated code and Cython's frames name no real file.
+        if owner_of(str(entry.tb_frame.f_globals.get("__file__") or code.co_filename)) == "program":
             return _short(code.co_qualname)
         entry = entry.tb_next
     return None

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+from _thread import get_ident
 from concurrent.futures import BrokenExecutor
 from types import FrameType
 
-from .. import Adapter, Probe, Resumes, attach
+from .. import Adapter, BoundedTable, Origin, Probe, Resumes, WeakTable, attach, capture
 from ._jobs import name_of_failed, programs_origin
+
+_callbacks: WeakTable[list[tuple[int, Origin]]] = WeakTable()  # by future: each one's id and origin
+_last_awaited: BoundedTable[int, Origin | None] = BoundedTable(256)  # by thread
 
 
 def _future_failed(frame: FrameType, _: None) -> None:
@@ -20,9 +25,7 @@ def _future_failed(frame: FrameType, _: None) -> None:
     if not (origin and isinstance(error, BaseException)):
         return
     caller = dict(setter.f_locals)
-    if type(setter.f_locals) is dict:
-        # Before 3.13 it is a copy, which the traceback would keep in a cycle with the job's arguments.
-        setter.f_locals.clear()
+    _forget_locals(setter)
     if isinstance(error, BrokenExecutor):
         items = list(getattr(caller.get("self"), "pending_work_items", {}).values())
         jobs = sorted([item.future for item in items] or [future], key=lambda job: not job.running())
@@ -40,6 +43,58 @@ def _future_failed(frame: FrameType, _: None) -> None:
     attach(error, origin, label=_label(function, error), is_job=True)
 
 
+def _callback_added(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    future = variables["self"]
+    _callbacks[future] = [*(_callbacks.get(future) or ()), (id(variables["fn"]), capture())]
+
+
+def _error_logged(frame: FrameType, _: None) -> None:
+    """A future catches the error of a done callback, and logs it."""
+    caller, error = frame.f_back, sys.exception()
+    if caller is None or error is None or caller.f_globals.get("__name__") != "concurrent.futures._base":
+        return
+    variables = caller.f_locals
+    callback = variables.get("callback", variables.get("fn"))
+    added = _callbacks.get(variables.get("self")) or []
+    origins = [origin for known, origin in added if known == id(callback)]
+    if origins:
+        attach(error, origins, label=f"the done callback {name_of_failed(callback, error)}", is_job=True)
+
+
+def _wait_ended(frame: FrameType, was_notified: bool) -> None:
+    """`Future.result` forgets its future before its TimeoutError leaves it."""
+    caller = frame.f_back
+    if not was_notified and caller and caller.f_code.co_qualname in ("Future.result", "Future.exception"):
+        _last_awaited[get_ident()] = programs_origin(caller.f_locals["self"])
+        _forget_locals(caller)
+
+
+def _result_failed(frame: FrameType, error: BaseException) -> None:
+    origin = _last_awaited.pop(get_ident())
+    if origin is not None and _is_the_waits_own(error):
+        attach(error, origin, label="a pool job that had not finished", is_job=True)
+
+
+def _iteration_failed(frame: FrameType, error: BaseException) -> None:
+    origins = list(map(programs_origin, frame.f_locals["pending"])) if _is_the_waits_own(error) else []
+    if any(origins):
+        advice = "Each of these was unfinished when the time was up."
+        attach(error, origins, label="a pool job that had not finished", advice=advice, is_job=True)
+
+
+def _is_the_waits_own(error: BaseException) -> bool:
+    """A TimeoutError of the job's has come further than one frame."""
+    top = error.__traceback__
+    return type(error) is TimeoutError and top is not None and top.tb_next is None
+
+
+def _forget_locals(frame: FrameType) -> None:
+    """Before 3.13 they are a copy, which a traceback would keep in a cycle with the job's arguments."""
+    if type(frame.f_locals) is dict:
+        frame.f_locals.clear()
+
+
 def _label(function: object, error: BaseException) -> str:
     name = "" if function is None else name_of_failed(function, error)
     if name in ("", "_process_chunk"):  # map() wraps the program's function in that one
@@ -55,12 +110,21 @@ ADAPTER = Adapter(
         Probe(
             "concurrent.futures._base:Future.set_exception", on_start=_future_failed, reads="self, exception"
         ),
+        Probe("concurrent.futures._base:Future.result", on_raise=_result_failed, reads="self"),
+        Probe("concurrent.futures._base:Future.exception", on_raise=_result_failed, reads="self"),
+        Probe("concurrent.futures._base:as_completed", on_raise=_iteration_failed, reads="pending"),
+        Probe(
+            "concurrent.futures._base:Future.add_done_callback", on_start=_callback_added, reads="self, fn"
+        ),
+        Probe("threading:Condition.wait", on_return=_wait_ended),
+        Probe("logging:Logger.exception", on_start=_error_logged),
         Probe(
             "concurrent.futures.thread:_WorkItem.run",
             handoff=Resumes("self.future", "in a pool job submitted here"),
         ),
     ],
     relies_on=[
+        "concurrent.futures._base:Future._invoke_callbacks(self, callback)",
         "concurrent.futures.thread:_WorkItem.future",
         "concurrent.futures.process:_ExecutorManagerThread.pending_work_items",
     ],

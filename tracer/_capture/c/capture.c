@@ -6,6 +6,8 @@ enum { MOST_LINKS = 32 }; /* as in origin.py */
 static PyObject *fetch; /* kept once it is set, since another thread may be calling it */
 static int fetching;
 static Trunk *idle_trunk;
+static PyObject *find_base; /* gives the origin that a whole stack continues, as a greenlet's does; kept too */
+static int stacks_have_bases;
 
 typedef enum { FAILED = -1, GO_ON, STOP, START_OVER } Verdict;
 
@@ -54,7 +56,8 @@ examine(Frame *frame, Running *running)
     return calls_handlers ? START_OVER : GO_ON;
 }
 
-/* Narrows `first` and `last` to the steps that an origin holds. Fills `running` as settle() does. */
+/* Narrows `first` and `last` to the steps that an origin holds. Fills `running` as settle() does.
+   Gives 1 if a frame runs an op, 0 if none does, and -1 on an error. */
 static Py_NO_INLINE int
 find_running(const Step *steps, int *first, int *last, Running *running)
 {
@@ -65,13 +68,21 @@ find_running(const Step *steps, int *first, int *last, Running *running)
         }
         if (verdict == STOP) {
             *first = index;
-            break;
+            return 1;
         }
         if (verdict == START_OVER) {
             *last = index - 1; /* those were an adapter's own frames */
         }
     }
     return 0;
+}
+
+static Py_NO_INLINE int
+continue_base(Trunk *trunk, Running *running)
+{
+    running->origin = PyObject_CallNoArgs(find_base);
+    trunk->is_grounded = running->origin == Py_None;
+    return running->origin == NULL || settle(running) == FAILED ? -1 : 0;
 }
 
 static inline int
@@ -81,12 +92,17 @@ continues_the_same(const Running *one, const Running *other)
 }
 
 /* Brings the trunk and its origin up to date with the stack that ends in `top`. */
-static inline int
-update_trunk(Trunk *trunk, Frame *top)
+static inline Py_ALWAYS_INLINE int
+update_trunk(Trunk *trunk, Frame *top, int asks_for_base)
 {
     int stayed = follow_stack(trunk, top), first = 1, last = trunk->depth;
     Running running = {0};
-    if (stayed < 0 || (trunk->steps[last].notable && find_running(trunk->steps, &first, &last, &running) < 0)) {
+    int runs_an_op = stayed < 0 ? -1 : trunk->steps[last].notable ? find_running(trunk->steps, &first, &last, &running) : 0;
+    trunk->is_grounded &= stayed > 0;
+    if (RARELY(asks_for_base) && runs_an_op == 0 && !trunk->is_grounded) {
+        runs_an_op = continue_base(trunk, &running);
+    }
+    if (runs_an_op < 0) {
         Py_CLEAR(trunk->origin);
     }
     else {
@@ -104,16 +120,9 @@ update_trunk(Trunk *trunk, Frame *top)
     return trunk->origin ? 0 : -1;
 }
 
-PyObject *
-capture_from(Frame *top)
+static inline Py_ALWAYS_INLINE PyObject *
+capture_stack(Frame *top, int asks_for_base)
 {
-    if (RARELY(fetching)) {
-        PyObject *fetched = PyObject_CallNoArgs(fetch);
-        if (fetched != Py_None) {
-            return fetched;
-        }
-        Py_DECREF(fetched);
-    }
     Step tip[TIP];
     int count = 0;
     for (top = skip_shims(top); count < TIP && top && !is_notable(top); top = skip_shims(top->previous)) {
@@ -127,7 +136,7 @@ capture_from(Frame *top)
         return NULL;
     }
     Origin *origin = NULL;
-    if (update_trunk(trunk, top) == 0) {
+    if (update_trunk(trunk, top, asks_for_base) == 0) {
         int has_tip = count && trunk->last == trunk->depth;
         origin = has_tip ? intern_tip(trunk->origin, tip + TIP - count, count) : (Origin *)Py_NewRef(trunk->origin);
     }
@@ -136,6 +145,46 @@ capture_from(Frame *top)
         free_trunk(spare);
     }
     return (PyObject *)origin;
+}
+
+PyObject *
+capture_from(Frame *top)
+{
+    if (RARELY(fetching)) {
+        PyObject *fetched = PyObject_CallNoArgs(fetch);
+        if (fetched != Py_None) {
+            return fetched;
+        }
+        Py_DECREF(fetched);
+    }
+    return capture_stack(top, stacks_have_bases);
+}
+
+/* For frames that the current ones continue. */
+PyObject *
+capture_apart(Frame *top)
+{
+    return capture_stack(top, 0);
+}
+
+/* The frame must be suspended, or be on this thread's stack. */
+static PyObject *
+capture_at(PyObject *Py_UNUSED(module), PyObject *frame)
+{
+    if (!PyFrame_Check(frame)) {
+        return PyErr_Format(PyExc_TypeError, "not a frame: %R", frame);
+    }
+    return capture_apart(((PyFrameObject *)frame)->f_frame);
+}
+
+static PyObject *
+find_bases_with(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    if (find_base == NULL && function != Py_None) {
+        find_base = Py_NewRef(function);
+    }
+    stacks_have_bases = function != Py_None;
+    Py_RETURN_NONE;
 }
 
 static PyObject *
@@ -162,6 +211,8 @@ fetch_with(PyObject *Py_UNUSED(module), PyObject *function)
 static PyMethodDef functions[] = {
     {"capture", _PyCFunction_CAST(capture), METH_FASTCALL,
      "capture($module, /)\n--\n\nThe caller's stack as an Origin, traced or not."},
+    {"capture_at", capture_at, METH_O, NULL},
+    {"find_bases_with", find_bases_with, METH_O, NULL},
     {"fetch_with", fetch_with, METH_O, NULL},
     {0},
 };

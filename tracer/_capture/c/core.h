@@ -50,6 +50,7 @@ typedef struct {
     Py_ssize_t site_changes;
     Origin *origin;  /* of its steps from `first` to `last`, or NULL */
     int first, last;
+    int is_grounded; /* nothing continues into its outermost frame */
     Running running; /* what that origin continues, borrowed from it */
     int index_by_address[256]; /* a hint at the step of a frame */
 } Trunk;
@@ -61,14 +62,17 @@ typedef struct {
     PyObject *code;
     Py_ssize_t frame_id;
     Py_ssize_t reports_before;
+    PyObject *ledger;   /* for a job: of the queue that it came from */
+    Py_ssize_t item_id; /* for a job */
+    PyObject *scope;    /* NULL, None, or bytes: for each instruction, whether the op is running there */
 } RunningObject;
 
 /* What one probe does in one code object. hook.py describes the fields. A site is a tuple of these. */
 typedef struct {
     PyObject_HEAD
-    int builds, unless, runs, spawns, resumes;
-    char pooled, calls_handlers;
-    PyObject *only, *attribute, *remark;
+    int builds, unless, runs, spawns, resumes, when;
+    char pooled, calls_handlers, puts, takes, newest_first;
+    PyObject *test, *only, *attribute, *remark;
     PyObject *on_start, *on_return, *on_raise, *on_failure;
 } Hook;
 
@@ -83,6 +87,8 @@ typedef struct {
     PyObject *origin;
     Hook *spawner;   /* that made a coroutine into a task, or NULL */
     PyObject *also;  /* a list of the on_failure of further hooks that saw the same task, or NULL */
+    PyObject *ledger; /* of a queue, or NULL */
+    PyObject *op;     /* borrowed; it is still there when its death is reported */
 } Record;
 
 #ifdef __GNUC__
@@ -106,10 +112,12 @@ int follow_stack(Trunk *trunk, Frame *top);
 
 /* capture.c */
 PyObject *capture_from(Frame *top);
+PyObject *capture_apart(Frame *top);
 int capture_init(PyObject *module);
 
 /* running.c */
 extern PyObject *running_by_frame;
+RunningObject *entered_by(Frame *frame);
 int running_in(Frame *frame, PyObject *site, Running *found);
 int begin_running(PyObject *op, PyObject *origin);
 void end_running(Frame *frame);
@@ -121,7 +129,14 @@ int record_origin(PyObject *op, Frame *top, int rebuilt);
 int record_task(PyObject *coroutine, Frame *top, Hook *spawner);
 Record *task_run_by(Frame *frame);
 PyObject *origin_in(Record *record);
+Record *ensure_record(PyObject *op);
+int is_recorded(PyObject *op);
 int store_init(PyObject *module);
+
+/* queues.c */
+int put_item(Hook *hook, Frame *frame);
+int take_item(Hook *hook, Frame *frame, PyObject *item);
+int queues_init(PyObject *module);
 
 /* sites.c */
 extern Py_ssize_t site_changes;

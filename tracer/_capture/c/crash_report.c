@@ -168,7 +168,7 @@ add_origin(PyObject *object)
         for (Py_ssize_t i = piece->given ? PyTuple_GET_SIZE(piece->given) : 0; i-- > 0;) {
             add_given(PyTuple_GET_ITEM(piece->given, i));
         }
-        if (piece->pooled) {
+        if (piece->pooled && !(piece->count && piece->calls[0].code->co_flags & CO_COROUTINE)) {
             return; /* only Python can tell whether the thread's creator is its caller */
         }
         if (piece->remark && entry_count) {
@@ -189,7 +189,7 @@ innermost_running(Frame *frame)
         for (Py_ssize_t at = 0; PyDict_Next(running_by_frame, &at, NULL, &value);) {
             RunningObject *entered = (RunningObject *)value;
             if (entered && entered->frame_id == (Py_ssize_t)frame->frame_obj &&
-                entered->code == (PyObject *)frame_code(frame)) {
+                entered->code == (PyObject *)frame_code(frame) && entered->ledger == NULL) {
                 return &entered->running;
             }
         }

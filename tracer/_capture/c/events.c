@@ -101,6 +101,25 @@ run(Hook *hook, Frame *frame, int *is_settled)
     return status;
 }
 
+/* The test is a compiled method, and is asked of the argument, or of its first item. */
+static int
+passes_test(Hook *hook, Frame *frame)
+{
+    PyObject *argument = frame_argument(frame, hook->when), *subject = argument;
+    if (subject && PyTuple_CheckExact(subject)) {
+        subject = PyTuple_GET_SIZE(subject) ? PyTuple_GET_ITEM(subject, 0) : NULL;
+    }
+    int fits = subject && Py_IS_TYPE(hook->test, &PyMethodDescr_Type) &&
+               PyObject_TypeCheck(subject, PyDescr_TYPE(hook->test));
+    PyObject *answer = fits ? PyObject_CallOneArg(hook->test, subject) : NULL;
+    if (fits && answer == NULL) {
+        PyErr_Clear();
+    }
+    Py_XDECREF(answer);
+    Py_XDECREF(argument);
+    return answer == Py_True;
+}
+
 /* All marks act before any handler, so that a handler finds the origins. */
 static inline Py_ALWAYS_INLINE int
 act(Event event, PyObject *site, Frame *frame, PyObject *value)
@@ -114,6 +133,12 @@ act(Event event, PyObject *site, Frame *frame, PyObject *value)
         if (status == 0 && event == START && hook->spawns != NO_ARGUMENT) {
             status = contain(spawn(hook, frame));
         }
+        if (status == 0 && event == START && hook->puts) {
+            status = contain(put_item(hook, frame));
+        }
+        if (status == 0 && event == RETURN && hook->takes) {
+            status = contain(take_item(hook, frame, value));
+        }
         if (status == 0 && event == RETURN && hook->builds != NO_ARGUMENT) {
             status = contain(build(hook, frame, value));
         }
@@ -126,7 +151,7 @@ act(Event event, PyObject *site, Frame *frame, PyObject *value)
     }
     EACH_HOOK(hook, site) {
         PyObject *handler = event == START ? hook->on_start : event == RETURN ? hook->on_return : hook->on_raise;
-        if (status == 0 && is_set(handler)) {
+        if (status == 0 && is_set(handler) && (hook->when == NO_ARGUMENT || passes_test(hook, frame))) {
             status = contain(call(handler, (PyObject *)PyEval_GetFrame(), value));
         }
     }

@@ -5,23 +5,48 @@
 PyObject *running_by_frame; /* {id(frame): RunningObject} */
 static PyTypeObject RunningType;
 static Py_ssize_t report_count;
+static PyObject *gap_remark;
 
-static int
-entered_by(Frame *frame, Running *found)
+/* A new reference, or NULL without an error. */
+RunningObject *
+entered_by(Frame *frame)
 {
     PyObject *key = PyLong_FromVoidPtr(frame->frame_obj);
+    RunningObject *entered = key ? (RunningObject *)dict_lookup(running_by_frame, key) : NULL;
     if (key == NULL) {
-        return -1;
+        PyErr_Clear();
     }
-    RunningObject *entered = (RunningObject *)dict_lookup(running_by_frame, key);
     /* A generator can be closed without an event, and its address then goes to another frame. */
-    int is_running = entered && entered->code == (PyObject *)frame_code(frame) && is_origin(entered->running.origin);
+    if (entered && entered->code != (PyObject *)frame_code(frame)) {
+        Py_CLEAR(entered);
+    }
+    Py_XDECREF(key);
+    return entered;
+}
+
+static int
+is_in_scope(Frame *frame, PyObject *scope)
+{
+    if (scope == NULL || !PyBytes_Check(scope)) {
+        return 1;
+    }
+    int index = position_offset(frame_position(frame), frame_code(frame)) / 2;
+    return index < PyBytes_GET_SIZE(scope) && PyBytes_AS_STRING(scope)[index];
+}
+
+static int
+declared_by(Frame *frame, Running *found)
+{
+    RunningObject *entered = entered_by(frame);
+    Running *running = entered ? &entered->running : NULL;
+    int is_running = running && (is_origin(running->origin) || running->pooled) && is_in_scope(frame, entered->scope);
     if (is_running) {
-        found->origin = Py_NewRef(entered->running.origin);
-        found->within = Py_XNewRef(entered->running.within);
+        found->origin = Py_XNewRef(running->origin);
+        found->within = Py_XNewRef(running->within);
+        found->remark = Py_XNewRef(running->remark);
+        found->pooled = running->pooled && !is_origin(running->origin);
     }
     Py_XDECREF(entered);
-    Py_DECREF(key);
     return is_running;
 }
 
@@ -32,6 +57,7 @@ spawned_as(Frame *frame, Running *found)
     if (task) {
         found->origin = origin_in(task);
         found->remark = Py_NewRef(task->spawner->remark);
+        found->pooled = task->spawner->pooled;
     }
     return task != NULL;
 }
@@ -72,13 +98,30 @@ resumed_by(Frame *frame, Hook *hook, Running *found)
     return 1;
 }
 
+/* A compiled loop runs its tasks directly under the function that started the loop. */
+static int
+is_an_unseen_task(Frame *frame)
+{
+    PyObject *coroutine = frame_coroutine(frame);
+    Frame *caller = coroutine ? skip_shims(frame->previous) : NULL;
+    PyObject *site = caller ? site_of((PyObject *)frame_code(caller)) : NULL;
+    int runs_a_loop = 0;
+    if (site) {
+        EACH_HOOK(hook, site) {
+            runs_a_loop |= hook->spawns != NO_ARGUMENT && !is_set(hook->remark);
+        }
+        Py_DECREF(site);
+    }
+    return runs_a_loop && !is_recorded(coroutine);
+}
+
 /* 1 after filling `found` with new references, 0 if the frame runs no op, and -1 on an error. */
 int
 running_in(Frame *frame, PyObject *site, Running *found)
 {
     int status = 0;
     if (site && frame->frame_obj && PyDict_GET_SIZE(running_by_frame)) {
-        status = entered_by(frame, found);
+        status = declared_by(frame, found);
     }
     if (status == 0) {
         status = spawned_as(frame, found);
@@ -89,6 +132,11 @@ running_in(Frame *frame, PyObject *site, Running *found)
                 status = resumed_by(frame, hook, found);
             }
         }
+    }
+    if (status == 0 && is_an_unseen_task(frame)) {
+        found->origin = capture_apart(frame->previous);
+        found->remark = Py_NewRef(gap_remark);
+        status = found->origin ? 1 : -1;
     }
     return status;
 }
@@ -161,6 +209,9 @@ running_dealloc(PyObject *object)
     Py_XDECREF(self->running.origin);
     Py_XDECREF(self->running.label);
     Py_XDECREF(self->running.within);
+    Py_XDECREF(self->running.remark);
+    Py_XDECREF(self->ledger);
+    Py_XDECREF(self->scope);
     Py_XDECREF(self->code);
     Py_TYPE(self)->tp_free(self);
 }
@@ -169,6 +220,10 @@ static PyMemberDef running_members[] = {
     {"origin", Py_T_OBJECT_EX, offsetof(RunningObject, running.origin), 0, NULL},
     {"label", Py_T_OBJECT_EX, offsetof(RunningObject, running.label), 0, NULL},
     {"within", Py_T_OBJECT_EX, offsetof(RunningObject, running.within), 0, NULL},
+    {"_remark", _Py_T_OBJECT, offsetof(RunningObject, running.remark), 0, NULL},
+    {"_pooled", Py_T_BOOL, offsetof(RunningObject, running.pooled), 0, NULL},
+    {"_ledger", _Py_T_OBJECT, offsetof(RunningObject, ledger), 0, NULL},
+    {"_scope", _Py_T_OBJECT, offsetof(RunningObject, scope), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(RunningObject, code), Py_READONLY, NULL},
     {"_frame_id", Py_T_PYSSIZET, offsetof(RunningObject, frame_id), Py_READONLY, NULL},
     {"_reports_before", Py_T_PYSSIZET, offsetof(RunningObject, reports_before), Py_READONLY, NULL},
@@ -194,7 +249,11 @@ static PyMethodDef functions[] = {
 int
 running_init(PyObject *module)
 {
-    if (running_by_frame == NULL && (running_by_frame = PyDict_New()) == NULL) {
+    if (running_by_frame == NULL) {
+        gap_remark = PyUnicode_InternFromString("in a task whose creator was not seen");
+        running_by_frame = gap_remark ? PyDict_New() : NULL;
+    }
+    if (running_by_frame == NULL) {
         return -1;
     }
     return PyModule_AddObjectRef(module, "running_by_frame", running_by_frame) ||

@@ -9,6 +9,7 @@ static void
 hook_dealloc(PyObject *self)
 {
     Hook *hook = (Hook *)self;
+    Py_XDECREF(hook->test);
     Py_XDECREF(hook->only);
     Py_XDECREF(hook->attribute);
     Py_XDECREF(hook->remark);
@@ -29,6 +30,11 @@ static PyMemberDef hook_members[] = {
     FIELD(resumes, Py_T_INT),
     FIELD(pooled, Py_T_BOOL),
     FIELD(calls_handlers, Py_T_BOOL),
+    FIELD(when, Py_T_INT),
+    FIELD(puts, Py_T_BOOL),
+    FIELD(takes, Py_T_BOOL),
+    FIELD(newest_first, Py_T_BOOL),
+    FIELD(test, Py_T_OBJECT_EX),
     FIELD(only, Py_T_OBJECT_EX),
     FIELD(attribute, Py_T_OBJECT_EX),
     FIELD(remark, Py_T_OBJECT_EX),

@@ -4,6 +4,12 @@
 static PyObject *slot_name, *getter_name;
 static PyObject *on_death;
 
+/* The collector clears an op's weak references before it calls the op's finaliser, which may log that the op
+   was lost. Until enough new ops show that the collection is over, {id(op): origin} keeps what they held. */
+enum { RECORDS_AFTER_A_COLLECTION = 100 };
+static PyObject *collected;
+static int records_since_collection;
+
 static void
 record_dealloc(PyObject *self)
 {
@@ -11,6 +17,7 @@ record_dealloc(PyObject *self)
     Py_CLEAR(((Record *)self)->origin);
     Py_CLEAR(((Record *)self)->spawner);
     Py_CLEAR(((Record *)self)->also);
+    Py_CLEAR(((Record *)self)->ledger);
     _PyWeakref_RefType.tp_dealloc(self);
 }
 
@@ -23,10 +30,35 @@ static PyTypeObject RecordType = {
     .tp_dealloc = record_dealloc,
 };
 
+static void
+keep_for_finaliser(Record *record)
+{
+    if (Py_REFCNT(record->op) > 0 && Py_TYPE(record->op)->tp_finalize && is_origin(record->origin)) {
+        PyObject *key = PyLong_FromVoidPtr(record->op);
+        if (key == NULL || PyDict_SetItem(collected, key, record->origin) < 0) {
+            PyErr_Clear();
+        }
+        Py_XDECREF(key);
+        records_since_collection = 0;
+    }
+}
+
+/* For `op` itself, or for its coroutine. */
+static PyObject *
+origin_in_finaliser(PyObject *op, PyObject *holder)
+{
+    int may_be_there = PyDict_GET_SIZE(collected) && PyObject_GC_IsFinalized(op);
+    PyObject *key = may_be_there ? PyLong_FromVoidPtr(holder) : NULL;
+    PyObject *origin = key ? dict_lookup(collected, key) : NULL;
+    Py_XDECREF(key);
+    return origin ? origin : Py_NewRef(Py_None);
+}
+
 static PyObject *
 release_record(PyObject *Py_UNUSED(module), PyObject *record)
 {
     if (Py_IS_TYPE(record, &RecordType) && ((Record *)record)->origin) {
+        keep_for_finaliser((Record *)record);
         Py_CLEAR(((Record *)record)->origin);
         Py_DECREF(record);
     }
@@ -65,7 +97,39 @@ add_record(PyObject *op, PyObject *origin, Hook *spawner)
     }
     record->origin = origin;
     record->spawner = (Hook *)Py_XNewRef(spawner);
+    record->op = op;
+    if (RARELY(PyDict_GET_SIZE(collected)) && ++records_since_collection > RECORDS_AFTER_A_COLLECTION) {
+        PyDict_Clear(collected);
+    }
     return 0;
+}
+
+int
+is_recorded(PyObject *op)
+{
+    return record_of(op) != NULL;
+}
+
+/* Borrowed, or NULL with an error. */
+Record *
+ensure_record(PyObject *op)
+{
+    Record *record = record_of(op);
+    return record || add_record(op, Py_NewRef(Py_None), NULL) < 0 ? record : record_of(op);
+}
+
+/* A new reference to the coroutine of an asyncio task, or NULL without an error. */
+static PyObject *
+coroutine_of(PyObject *task)
+{
+    PyObject *getter = type_lookup(Py_TYPE(task), getter_name);
+    int is_a_task = getter && Py_IS_TYPE(getter, &PyMethodDescr_Type);
+    PyObject *coroutine = is_a_task ? PyObject_CallOneArg(getter, task) : NULL;
+    if (is_a_task && coroutine == NULL) {
+        PyErr_Clear(); /* a task that was never initialised */
+    }
+    Py_XDECREF(getter);
+    return coroutine;
 }
 
 /* A second adapter may see the same task, and is told of its failure too. */
@@ -87,7 +151,10 @@ int
 record_task(PyObject *coroutine, Frame *top, Hook *spawner)
 {
     if (!PyCoro_CheckExact(coroutine)) {
-        return 0;
+        PyObject *inner = is_set(spawner->remark) ? coroutine_of(coroutine) : NULL;
+        int status = inner && PyCoro_CheckExact(inner) ? record_task(inner, top, spawner) : 0;
+        Py_XDECREF(inner);
+        return status;
     }
     Record *known = record_of(coroutine);
     if (known && known->spawner) {
@@ -184,13 +251,10 @@ set_origin(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 static PyObject *
 origin_of_task(PyObject *op)
 {
-    PyObject *getter = type_lookup(Py_TYPE(op), getter_name);
-    PyObject *coroutine = getter && Py_IS_TYPE(getter, &PyMethodDescr_Type) ? PyObject_CallOneArg(getter, op) : NULL;
+    PyObject *coroutine = coroutine_of(op);
     Record *record = coroutine ? record_of(coroutine) : NULL;
-    PyObject *origin = record ? origin_in(record) : Py_NewRef(Py_None);
-    PyErr_Clear(); /* a task that was never initialised */
+    PyObject *origin = record ? origin_in(record) : origin_in_finaliser(op, coroutine ? coroutine : op);
     Py_XDECREF(coroutine);
-    Py_XDECREF(getter);
     return origin;
 }
 
@@ -238,7 +302,8 @@ store_init(PyObject *module)
         RecordType.tp_base = &_PyWeakref_RefType;
         slot_name = PyType_Ready(&RecordType) < 0 ? NULL : PyUnicode_InternFromString("__tracer_origin__");
         getter_name = slot_name ? PyUnicode_InternFromString("get_coro") : NULL;
-        on_death = getter_name ? PyCFunction_New(&release_record_def, NULL) : NULL;
+        collected = getter_name ? PyDict_New() : NULL;
+        on_death = collected ? PyCFunction_New(&release_record_def, NULL) : NULL;
     }
     return on_death ? PyModule_AddFunctions(module, functions) : -1;
 }

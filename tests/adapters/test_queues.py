@@ -1,0 +1,254 @@
+"""Work that is taken from a queue continues the line that queued it."""
+
+import asyncio
+import logging
+import queue
+import random
+import threading
+
+import pytest
+
+import tracer
+from tests.support import blamed_line, caught, fail, lines_of, note_of
+
+pytestmark = pytest.mark.usefixtures("traced")
+KINDS = ["Queue", "LifoQueue", "PriorityQueue"]
+
+
+def in_a_thread(function, *args):
+    thread = threading.Thread(target=function, args=args)
+    thread.start()
+    thread.join()
+
+
+def queued_by(origin):
+    """The line before the remark on a queue, or None."""
+    frames = origin.to_dicts()
+    places = [index for index, frame in enumerate(frames) if "queued" in frame.get("remark", "")]
+    return frames[places[-1] - 1]["source"].strip() if places else None
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("module", [queue, asyncio])
+def test_each_item_has_its_own_line_in_any_order(module, kind, seed):
+    choose, jobs, seen = random.Random(seed), getattr(module, kind)(), []
+    puts = [compile("\n" * line + "jobs.put_nowait(item)", "producer.py", "exec") for line in range(60)]
+    shadow = getattr(queue, kind)()
+
+    def worker(count):
+        for _ in range(count):
+            jobs.get_nowait()
+            seen.append(
+                [frame.lineno for frame in tracer.capture().frames() if frame.filename == "producer.py"]
+            )
+
+    expected = []
+    for line, put in enumerate(puts, 1):
+        item = choose.choice([7, 7, 1000 + line * 37 % 60])  # one object, queued from many lines
+        exec(put, {"jobs": jobs, "item": item})
+        shadow.put((item, line))
+        if choose.random() < 0.3:
+            count = choose.randint(1, jobs.qsize())
+            expected += [[shadow.get()[1]] for _ in range(count)]
+            in_a_thread(worker, count)
+    assert seen == expected
+    assert expected
+
+
+def serve_plainly(jobs, work):
+    while (item := jobs.get()) is not None:
+        work(item)
+
+
+def serve_through_iter(jobs, work):
+    for item in iter(jobs.get, None):
+        work(item)
+
+
+def serve_through_a_generator(jobs, work):
+    def channel():
+        while (item := jobs.get()) is not None:
+            yield item
+
+    for item in channel():
+        work(item)
+
+
+def serve_through_a_helper(jobs, work):
+    def next_item():
+        while True:
+            try:
+                return jobs.get(timeout=5)
+            except queue.Empty:
+                pass
+
+    while (item := next_item()) is not None:
+        work(item)
+
+
+@pytest.mark.parametrize(
+    "serve", [serve_plainly, serve_through_iter, serve_through_a_generator, serve_through_a_helper]
+)
+def test_however_a_thread_waits(serve):
+    jobs, seen = queue.Queue(), []
+    jobs.put("first")
+    jobs.put("second")
+    jobs.put(None)
+    in_a_thread(serve, jobs, lambda item: seen.append(tracer.capture()))
+    assert list(map(queued_by, seen)) == ['jobs.put("first")', 'jobs.put("second")']
+    assert not any("Thread(" in line for line in lines_of(seen[1]))
+
+
+def test_a_task_that_waits_with_a_timeout_or_only_once():
+    seen = []
+
+    async def patient(jobs):
+        for _ in range(2):
+            await asyncio.wait_for(jobs.get(), 5)
+            seen.append(tracer.capture())
+        seen.append(tracer.capture())
+
+    async def once(jobs):
+        await jobs.get()
+        seen.append(tracer.capture())
+
+    async def main():
+        jobs = asyncio.Queue()
+        workers = asyncio.gather(patient(jobs))
+        await jobs.put(1)
+        await jobs.put(2)
+        await workers
+        await jobs.put(3)
+        await asyncio.gather(once(jobs))
+
+    asyncio.run(main())
+    assert list(map(queued_by, seen)) == ["await jobs.put(1)", "await jobs.put(2)", None, "await jobs.put(3)"]
+    assert "workers = asyncio.gather(patient(jobs))" in lines_of(seen[2])
+
+
+def test_items_that_came_or_went_unseen_give_no_wrong_line():
+    seen = []
+    with tracer.trace():
+        jobs = queue.Queue()
+        jobs.put("same")
+        jobs.queue.clear()
+        jobs.queue.extend(["same", "same"])
+        jobs.put("same")  # the only one that is known
+        jobs.put(None)
+        in_a_thread(serve_plainly, jobs, lambda item: seen.append(tracer.capture()))
+    assert list(map(queued_by, seen)) == [None, None, 'jobs.put("same")  # the only one that is known']
+
+
+def test_a_connection_from_a_pool_is_not_a_job():
+    seen = []
+
+    async def use(pool):
+        connection = await pool.get()
+        seen.append(tracer.capture())
+        pool.put_nowait(connection)
+
+    async def worker(jobs, pool):
+        while not jobs.empty():
+            await jobs.get()
+            await use(pool)
+
+    async def main():
+        jobs, pool = asyncio.Queue(), asyncio.Queue()
+        pool.put_nowait(object())
+        await asyncio.gather(use(pool))
+        await asyncio.create_task(use(pool))
+        jobs.put_nowait("job")
+        await asyncio.gather(worker(jobs, pool))
+
+    asyncio.run(main())
+    assert "await asyncio.create_task(use(pool))" in lines_of(seen[1])
+    assert [queued_by(origin) for origin in seen[1:]] == [None, 'jobs.put_nowait("job")']
+
+
+def test_main_code_that_collects_a_result_goes_on_as_itself():
+    results = queue.Queue()
+    in_a_thread(results.put, 1)
+    results.get()
+    assert queued_by(tracer.capture()) is None
+
+
+def test_work_that_queues_more_work_has_a_short_chain():
+    jobs, sizes = queue.Queue(), []
+
+    def crawl(item):
+        sizes.append(len(tracer.capture().frames()))
+        jobs.put([] if len(sizes) < 500 else None)
+
+    jobs.put([])
+    in_a_thread(serve_plainly, jobs, crawl)
+    assert max(sizes) < 50
+
+
+def test_a_job_that_ends_its_worker_is_named_and_a_later_error_is_not():
+    async def careful(jobs):
+        for _ in range(1):
+            item = await jobs.get()
+            item()
+        fail()
+
+    async def main(serve, item):
+        jobs = asyncio.Queue()
+        jobs.put_nowait(item)
+        await asyncio.create_task(serve(jobs))
+
+    assert blamed_line(caught(asyncio.run, main(careful, fail))) == "jobs.put_nowait(item)"
+    error = caught(asyncio.run, main(careful, int))
+    assert blamed_line(error) == "await asyncio.create_task(serve(jobs))"
+    assert note_of(error).count("here:") == 1
+
+
+def test_a_logged_error_gets_the_line_of_its_job_or_task(caplog):
+    errors = []
+
+    def log(error):
+        errors.append(error)
+        logging.exception("failed")
+
+    async def worker(jobs):
+        while not jobs.empty():
+            item = await jobs.get()
+            try:
+                item()
+            except ValueError as error:
+                log(error)
+        try:
+            fail()
+        except ValueError as error:
+            log(error)
+
+    async def main():
+        jobs = asyncio.Queue()
+        jobs.put_nowait(int)
+        jobs.put_nowait(fail)
+        await asyncio.create_task(worker(jobs))
+        try:
+            fail()
+        except ValueError as error:
+            log(error)
+
+    asyncio.run(main())
+    of_job, of_task, of_main = [record.exc_text.partition("was built here:")[2] for record in caplog.records]
+    assert "jobs.put_nowait(fail)" in of_job and "create_task" not in of_job
+    assert "create_task" in of_task and "put_nowait" not in of_task
+    assert of_main == ""
+    assert [vars(error) for error in errors] == [{}] * 3
+
+
+def test_a_queue_holds_no_item_that_it_has_given_out():
+    class Item:
+        freed = False
+
+        def __del__(self):
+            Item.freed = True
+
+    jobs = queue.Queue()
+    jobs.put(Item())
+    jobs.put(None)
+    in_a_thread(serve_plainly, jobs, id)
+    assert Item.freed
