@@ -107,6 +107,11 @@ def test_version_names_the_core():
         ("run --builds engine app/script.py", "engine"),
         ("run --runs engine:evaluate app/script.py", "engine:evaluate"),
         ("run missing.py", "can't open file"),
+        ("reprot ops.jsonl", "did you mean report?"),
+        ("report", "report needs a file"),
+        ("report missing.jsonl", "cannot read 'missing.jsonl': No such file"),
+        ("report app", "cannot read 'app'"),
+        ("report app/script.py", "'app/script.py' holds no reports"),
     ],
 )
 def test_mistake_gets_one_line(line, message):

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import sys
-from os import getpid
-from time import time
 
 from .. import _faults
-from .._compat import to_json
-from . import disk, late
+from . import report_file
 from .report import Report
 
 TYPE_CHECKING = False
@@ -22,20 +19,9 @@ _calls_under_way: list[None] = []
 
 def publish(exception: BaseException, report: Report, options: Options) -> None:
     if options.report is not None:
-        _append(options.report, exception, report)
+        report_file.write(options.report, exception, report._finding)
     if options.on_report is not None and not _is_within_on_report():
         _call(options.on_report, exception, report)
-
-
-def _append(path: str, exception: BaseException, report: Report) -> None:
-    record = {"time": time(), "pid": getpid(), "exception": type(exception).__qualname__} | report.to_dict()
-    with late.importing():
-        late.load("_json")
-    try:
-        disk.append(path, f"{to_json(record)}\n".encode())
-    except OSError as error:
-        _faults.raise_if_interruption(error)
-        _faults.warn_once(f"cannot write the report file {path}: {error.strerror}")
 
 
 def _call(on_report: OnReport, exception: BaseException, report: Report) -> None:

@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 _USAGE = """\
 usage: python -m tracer run [options] script.py [args]
        python -m tracer run [options] -m module [args]
+       python -m tracer report FILE...
        python -m tracer adapters
        python -m tracer --help | --version
 
 Runs a program as python would. When deferred work fails, the error shows the line that built it.
 The script may also be a folder, a zip file, a .pyc file or a command such as uvicorn.
+`report` shows each origin in a file that --report wrote, with its count and times.
 `adapters` lists the engines that are covered. Your own needs @tracer.builds and @tracer.runs.
 
 TRACER=1 in the environment traces any Python process, with the options in TRACER_OPTIONS.
@@ -57,10 +59,16 @@ def _parse(words: list[str]) -> tuple[dict[str, Any], launch.Program]:
         from .listing import list_adapters
 
         raise SystemExit(list_adapters(words))
+    if command == "report":
+        from .summary import summarise
+
+        _answer_query(words[0] if words else "")
+        summarise(words)
+        raise SystemExit
     if command in FLAGS or command.startswith("-m") or command.endswith(".py"):
         raise UsageError(f"'run' must come before {command!r}")
     if command != "run":
-        raise unknown("command", command, ["run", "adapters"])
+        raise unknown("command", command, ["run", "report", "adapters"])
     options = take_options(words)
     _answer_query(words[0] if words else "")
     return options, _prepare_program(words)

@@ -1,0 +1,130 @@
+"""Writes the report file. An origin gets a few lines, and the last of them counts its later failures.
+
+That count is rewritten in place at each failure. One that waited in memory would be lost to `os._exit`, as
+in every forked worker, and to SIGTERM, SIGKILL or a crash.
+"""
+
+from __future__ import annotations
+
+import os
+from _io import FileIO
+from os import getpid
+from time import time
+
+from .. import _faults
+from .._capture.tables import BoundedTable
+from .._compat import RLock, to_json
+from . import late
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .finding import Finding
+
+MOST_LINES = 10  # for each origin and class of exception, from one process
+MOST_ORIGINS = 4096  # one that is forgotten gets its lines again
+
+
+class _Tally:
+    """The count in a line that this process wrote. `head` is what stands before it in that line."""
+
+    def __init__(self, path: str, offset: int, head: bytes) -> None:
+        self._path = path
+        self._offset = offset
+        self._head = head
+        self._left_out = 0
+
+    def add_one(self) -> bool:
+        """False if the line is out of reach, as when the file was rotated."""
+        try:
+            with FileIO(self._path, "r+") as file:
+                file.seek(self._offset)
+                if file.read(len(self._head)) != self._head:
+                    return False
+                self._left_out += 1
+                written = 0
+                while written != self._left_out:  # an op may fail in a signal's handler meanwhile
+                    written = self._left_out
+                    file.seek(self._offset + len(self._head))
+                    file.write(_count_text(written, time()))
+        except OSError as error:
+            _faults.raise_if_interruption(error)
+            return False
+        return True
+
+
+class _Share:
+    """What one origin has of the file."""
+
+    def __init__(self) -> None:
+        self._lines = 0
+        self._tally: _Tally | None = None
+
+    def count(self) -> bool:
+        """False if the failure needs a line."""
+        if self._tally is not None and not self._tally.add_one():
+            self._tally = None
+        return self._tally is not None
+
+    def append(self, path: str, fields: bytes) -> None:
+        now = time()
+        head = f'{{"time": {now}, "pid": {getpid()}, '.encode()
+        with FileIO(path, "a") as file:
+            has_tally = self._lines + 1 >= MOST_LINES and file.seekable()
+            if has_tally:
+                head += b'"left_out": '
+                fields = _count_text(0, now) + fields
+            # One unbuffered write in append mode, so that the lines of several processes do not mix.
+            line = head + fields
+            if file.write(line) != len(line):
+                _faults.warn_once(f"cannot write the report file {path}: a line was cut short")
+                return
+            self._lines += 1
+            if has_tally:
+                self._tally = _Tally(path, file.tell() - len(line), head)
+
+
+_lock = RLock()  # never held while a report is formatted, which may wait for an import
+_shares: BoundedTable[int, _Share] = BoundedTable(MOST_ORIGINS)
+
+
+def write(path: str, exception: BaseException, finding: Finding) -> None:
+    kind = type(exception).__qualname__
+    key = _key(path, kind, finding)
+    with _lock:
+        share = _shares.get(key)
+        if share is None:
+            share = _shares[key] = _Share()
+        if share.count():
+            return
+    with late.importing():
+        late.load("_json")
+    fields = to_json({"exception": kind} | finding.to_dict()).removeprefix("{") + "\n"
+    try:
+        with _lock:
+            if not share.count():  # another thread may have written the last line by now
+                share.append(path, fields.encode())
+    except OSError as error:
+        _faults.raise_if_interruption(error)
+        _faults.warn_once(f"cannot write the report file {path}: {error.strerror}")
+
+
+def _key(path: str, kind: str, finding: Finding) -> int:
+    """A hash, so that a deep stack takes no more room. Labels may hold shapes or keys that never repeat."""
+    places = tuple(map(finding.view.places, finding.origins))
+    return hash((path, kind, finding.certain, places or finding.label))
+
+
+def _count_text(left_out: int, last_time: float) -> bytes:
+    """Always of one length."""
+    return f'{left_out:15d}, "last_time": {last_time:19.6f}, '.encode()
+
+
+def _after_fork() -> None:
+    """The parent goes on counting in its own lines, and one of its threads may hold the lock."""
+    global _lock, _shares
+    _lock = RLock()
+    _shares = BoundedTable(MOST_ORIGINS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
