@@ -12,6 +12,7 @@ WOKEN_BY = {
     "dask": "dask",
     "torch": "torch",
     "polars": "polars",
+    "sentry": "sentry_sdk",
 }
 
 # Packages that build no ops, but stand between a program and its engines. Their frames are hidden.

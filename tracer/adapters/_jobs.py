@@ -45,7 +45,9 @@ def name_of_failed(function: object, error: BaseException) -> str:
 
 def _past_wrappers(name: str, code: CodeType, error: BaseException) -> str:
     is_renamed = name != code.co_qualname  # as by functools.wraps
-    if not is_renamed and owner_of(code.co_filename) == "library":
+    owner = owner_of(code.co_filename)
+    is_an_engines_closure = owner == "engine" and "<locals>" in name
+    if not is_renamed and (owner == "library" or is_an_engines_closure):
         return _first_of_the_program(error) or _short(name)
     return _short(name)
 

@@ -1,0 +1,26 @@
+"""Sentry's SDK. It wraps the program's threads, jobs and tasks, and so stands between it and its engines."""
+
+from __future__ import annotations
+
+import sys
+from threading import current_thread
+from types import FrameType
+
+from .. import Adapter, Probe
+from ._jobs import blame
+
+
+def _thread_failed(frame: FrameType, _: None) -> None:
+    """Sentry reports from inside the thread's `run`, before `threading` hears of the failure."""
+    thread = current_thread()
+    blame(sys.exception(), thread, f"a {type(thread).__name__}")
+
+
+_WITH_THREADS = "worker monitor sessions profiler _log_batcher _metrics_batcher _span_batcher".split()
+
+ADAPTER = Adapter(
+    "sentry",
+    [Probe("sentry_sdk.integrations.threading:_capture_exception", on_start=_thread_failed, optional=True)],
+    packages="sentry_sdk",
+    own_work=[f"sentry_sdk.{module}" for module in _WITH_THREADS],
+)
