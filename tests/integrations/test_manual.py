@@ -22,23 +22,28 @@ def test_writing_an_adapter(tmp_path):
 
 def test_sentry(tmp_path):
     pytest.importorskip("sentry_sdk")
-    program = """
+    transport = """
+import sentry_sdk
+
 class Local(sentry_sdk.transport.Transport):
     def capture_envelope(self, envelope):
         if event := envelope.get_event():
             print(event["exception"]["values"][0]["value"])
-            (crumb,) = [c for c in event["breadcrumbs"]["values"] if c["category"] == "op-tracer"]
-            print(crumb["message"])
-
-sentry_sdk.init("http://key@127.0.0.1:9/1", transport=Local(), auto_enabling_integrations=False)
+            print(event["threads"]["values"][1]["stacktrace"]["frames"][-1]["context_line"])
+"""
+    local = '"http://key@127.0.0.1:9/1", transport=Local(), auto_enabling_integrations=False'
+    recipe = blocks("integrations.md", "python")[0].replace("dsn=...", local)
+    program = """
 import executor
 parsed = executor.apply(int, "ten")
 parsed.compute()
 """
-    script = write_source(tmp_path / "main.py", blocks("integrations.md", "python")[0] + program)
-    message, _, origin = run_python(script).stdout.partition("\n")
-    assert message == "invalid literal for int() with base 10: 'ten'"
-    assert 'parsed = executor.apply(int, "ten")' in origin.partition("was built here:")[2]
+    assert run_python(
+        write_source(tmp_path / "main.py", transport + recipe + program)
+    ).stdout.splitlines() == [
+        "invalid literal for int() with base 10: 'ten'",
+        'parsed = executor.apply(int, "ten")',
+    ]
 
 
 def test_every_link_leads_somewhere():
