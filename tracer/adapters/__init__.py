@@ -15,6 +15,7 @@ WOKEN_BY = {
     "dask": "dask",
     "torch": "torch",
     "polars": "polars",
+    "sentry": "sentry_sdk",
 }
 
 # Packages that build no ops, but stand between a program and its engines. Their frames are hidden.
