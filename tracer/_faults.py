@@ -34,7 +34,8 @@ def warn_once(message: str) -> None:
 
 def raise_if_interruption(error: BaseException) -> None:
     """A signal's handler runs in the middle of our code. What it raises is the program's, and no fault."""
-    installed = [_code_of(signal.getsignal(number)) for number in range(1, signal.NSIG)]
+    handlers = filter(callable, map(signal.getsignal, range(1, signal.NSIG)))
+    installed = list(map(_code_of, handlers))
     entry = error.__traceback__
     while entry is not None:
         frame = entry.tb_frame
@@ -44,8 +45,6 @@ def raise_if_interruption(error: BaseException) -> None:
 
 
 def _code_of(handler: object) -> CodeType | None:
-    if not callable(handler):
-        return None
     function = getattr(handler, "func", handler)
     return getattr(function, "__code__", None)
 

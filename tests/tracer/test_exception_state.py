@@ -7,6 +7,7 @@ import json
 import pickle
 import traceback
 import tracemalloc
+import xmlrpc.client
 
 import pytest
 
@@ -37,6 +38,21 @@ class OwnState(Exception):
         self.code = state["code"]
 
 
+class OwnStateOfAnOSError(OSError):
+    __setstate__ = OwnState.__setstate__
+
+
+class ExpectsNoState(Exception):
+    def __reduce__(self):
+        maker, args = super().__reduce__()
+        return maker, args
+
+
+class LooksInADict(Exception):
+    def __getattr__(self, name):
+        return {}[name]
+
+
 class StoresElsewhere(Exception):
     def __init__(self):
         vars(self)["fields"] = {}
@@ -61,6 +77,9 @@ REFUSING = [
     lambda: FrozenSlots(7),
     FrozenEmpty,
     OwnState,
+    OwnStateOfAnOSError,
+    ExpectsNoState,
+    LooksInADict,
     StoresElsewhere,
     RefusesNotes,
     with_a_tuple_of_notes,
@@ -147,6 +166,27 @@ def test_a_dict_that_the_program_holds_stays_the_exceptions():
         failed(error)
     assert vars(error) is held
     assert tracer.explain(error).certain
+
+
+def test_serialisers_that_go_by_the_exact_type_take_its_vars():
+    with tracer.trace(notes="printed"):
+        error = failed(FromVars())
+    assert xmlrpc.client.dumps((vars(error),)) == xmlrpc.client.dumps(({"key": "k"},))
+    assert pytest.importorskip("yaml").safe_dump(vars(error)) == "key: k\n"
+
+
+def test_candidates_from_another_process_do_not_borrow_an_earlier_ops_certainty(traced):
+    def at(line):
+        return tracer.Origin.from_frames([("a.py", line, "f", f"step({line})")])
+
+    error = caught(fail)
+    tracer.attach(error, at(1), label="first", is_job=True)
+    tracer.attach(error, [at(2), at(3)], label="second", is_job=True)
+    arrived = ValueError()
+    arrived.add_note(note_of(error).replace("a.py", "elsewhere.py"))
+    data = tracer.explain(arrived).to_dict()
+    assert (data["certain"], [frames[0]["lineno"] for frames in data["origins"]]) == (False, [2, 3])
+    assert [(other["label"], other["certain"]) for other in data["others"]] == [("first", True)]
 
 
 def test_a_report_can_be_pickled(traced):

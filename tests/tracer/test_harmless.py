@@ -206,7 +206,8 @@ def test_every_module_that_a_report_may_import_is_known(tmp_path):
     """
     loaded = run_python("-S", write_source(tmp_path / "main.py", program)).stdout.split()
     assert "traceback" in loaded
-    assert {name for name in loaded if not name.startswith("_")} - {"ntpath", "importlib"} <= late.NEEDED
+    frozen = {"io", "ntpath", "importlib"}  # no file can take their place
+    assert {name for name in loaded if not name.startswith("_")} - frozen <= late.NEEDED
 
 
 def test_a_report_calls_no_mock_of_the_program(run):

@@ -1,14 +1,18 @@
 """Which op is named when an exception has reached several."""
 
 import asyncio
+import functools
+import multiprocessing
 import re
+import threading
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
 import tracer
 from tests.support import Node, blamed_line, caught, evaluate, fail, lines_of, note_of
+from tracer._reports import claims, finding
 
 pytestmark = pytest.mark.usefixtures("traced")
 
@@ -73,6 +77,106 @@ def test_beyond_five_ops_none_is_certain_and_the_note_stays_short():
     assert note_of(error).count("may have been built here:") == 5
     assert "was built here" not in note_of(error)
     assert "35 more not shown" in note_of(error)
+    assert tracer.explain(error).origin is None
+
+
+def test_two_threads_that_claim_it_at_once_are_both_named(monkeypatch):
+    error, both_are_formatting, waited = ConnectionError(), threading.Barrier(2, timeout=30), set()
+
+    def slowly(found, format_note=finding.format_note):
+        if threading.get_ident() not in waited:
+            waited.add(threading.get_ident())
+            both_are_formatting.wait()
+        return format_note(found)
+
+    monkeypatch.setattr(finding, "format_note", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(fail, error)
+        second = pool.submit(fail, error)
+    assert first.exception() is second.exception()
+    assert sorted(line.split()[0] for line in named(error)) == ["first", "second"]
+
+
+def test_a_claim_that_another_thread_has_only_begun_keeps_no_op_from_being_named():
+    error = ConnectionError()
+    claims.stake(error)
+    assert blamed_line(caught(evaluate, Node(lambda: fail(error)))).startswith("assert blamed_line")
+
+
+def test_a_job_that_it_was_passing_through_as_another_claimed_it_is_named():
+    error = ConnectionError()
+    started, raised, claimed = threading.Event(), threading.Event(), threading.Event()
+
+    def ends_first():
+        try:
+            raise error
+        finally:
+            started.set()
+            raised.wait(30)
+
+    def ends_last():
+        started.wait(30)
+        try:
+            raise error
+        finally:
+            raised.set()
+            claimed.wait(30)
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(ends_first)
+        second = pool.submit(ends_last)
+        first.exception()
+        claimed.set()
+    assert second.exception() is error
+    assert [line.split()[0] for line in named(error)] == ["second", "first"]
+
+
+def test_an_exception_that_is_thrown_into_a_generator_names_each_job():
+    error = ConnectionError()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(fail, error).exception()
+        second = pool.submit(lambda: (each for each in ()).throw(error))
+    assert blamed_line(second.exception()).startswith("second")
+
+
+def test_an_exception_that_a_compiled_library_kept_names_each_job():
+    error, library = ConnectionError(), {}
+    # Cython's frames have such names, and show no `raise` instruction.
+    exec(compile("def read(raises): raises()", "stream.pyx", "exec"), library)
+
+    def raises():
+        ended = (each for each in ())
+        ended.close()
+        return library["read"](functools.partial(ended.throw, error))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(raises).exception()
+        second = pool.submit(raises)
+    assert blamed_line(second.exception()).startswith("second")
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system has no fork")
+def test_an_exception_that_a_process_was_given_with_a_note_names_that_job_too():
+    with ThreadPoolExecutor(1) as threads:
+        error = threads.submit(fail).exception()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as processes:
+        copy = processes.submit(fail, error).exception()
+    assert [line.split()[0] for line in named(copy)] == ["copy", "error"]
+
+
+def test_a_callback_that_asks_for_a_result_leaves_the_job_its_blame():
+    errors = []
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda _, context: errors.append(context["exception"]))
+        job = loop.run_in_executor(None, fail)
+        job.add_done_callback(lambda done: done.result())
+        await asyncio.wait([job])
+
+    asyncio.run(main())
+    assert named(*errors) == ["job = loop.run_in_executor(None, fail)"]
 
 
 def test_an_exception_that_only_travels_keeps_its_first_op():
@@ -143,13 +247,34 @@ def hiding(node):
         raise RuntimeError from None
 
 
-def test_a_wrapper_that_raises_from_none_keeps_the_origin():
+def hiding_twice(node):
+    try:
+        hiding(node)
+    except RuntimeError:
+        raise KeyError from None
+
+
+class Translating:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *exception):
+        raise RuntimeError from None
+
+
+def hiding_on_exit(node):
+    with Translating():
+        evaluate(node)
+
+
+@pytest.mark.parametrize("wrapper", [hiding, hiding_twice, hiding_on_exit])
+def test_a_wrapper_that_raises_from_none_keeps_the_origin(wrapper):
     node = Node(fail)
-    error = caught(hiding, node)
+    error = caught(wrapper, node)
     assert blamed_line(error) == "node = Node(fail)"
     assert "".join(traceback.format_exception(error)).count("was built here:") == 1
     with ThreadPoolExecutor(1) as pool:
-        assert named(pool.submit(hiding, node).exception()) == ["node = Node(fail)"]
+        assert named(pool.submit(wrapper, node).exception()) == ["node = Node(fail)"]
 
 
 def test_an_unrelated_error_from_none_does_not_take_that_origin():

@@ -131,6 +131,22 @@ def test_code_that_borrows_a_file_name_does_not_borrow_its_text(tmp_path):
     assert lines_of(origin)[-1] == CHANGED
 
 
+def test_generated_code_does_not_show_the_lines_of_its_template(tmp_path):
+    template = write_source(tmp_path / "page.html", "<p>unrelated</p>\n")
+    program = f"""
+        import time
+        time.sleep(0.05)  # so that the template is older than the tracer
+        import tracer
+        print(repr(eval(compile("tracer.capture()", {str(template)!r}, "eval")).to_dicts()[-1]["source"]))
+    """
+    assert run_python(write_source(tmp_path / "main.py", program)).stdout == "''\n"
+
+
+def test_a_script_without_a_suffix_shows_its_lines(tmp_path):
+    script = write_source(tmp_path / "tool", "import tracer\nprint(tracer.capture().frames()[-1].line)\n")
+    assert run_python(script).stdout == "print(tracer.capture().frames()[-1].line)\n"
+
+
 def test_exec_does_not_borrow_the_text_of_the_command_line():
     result = run_python("-c", "import tracer; print(repr(eval('tracer.capture()').frames()[-1].line))")
     assert result.stdout == "''\n"

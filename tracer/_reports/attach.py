@@ -59,7 +59,8 @@ def attach(
         if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
             _faults.broke("making a report", error)
     try:
-        claims.stake(exception)  # or the failure would be blamed on the next op that it passes through
+        claim = claims.stake(exception)  # or the next op that the failure passes through would be blamed
+        claim.number = claim.number or core.count_report()
     except Exception as error:
         _faults.raise_if_interruption(error)
     return None
@@ -110,13 +111,17 @@ def _new_finding(
     return finding
 
 
-def _settle(exception: BaseException, finding: Finding, settings: Settings) -> Report | None:
+def _settle(exception: BaseException, new: Finding, settings: Settings) -> Report | None:
+    finding = new
     if finding.is_for_a_library and _is_librarys_own(exception, finding):
         finding = finding.as_librarys_own()
     earlier = claims.claim_on(exception)
-    is_news = True
+    is_news, last_number = True, None
     if earlier is not None:
+        last_number = earlier.number
         winner = rivals.decide(exception, earlier, finding)
+        if earlier.number != last_number:
+            return _settle(exception, new, settings)  # another thread was quicker
         if winner is None:
             return Report(earlier.finding) if earlier.finding else None
         finding = winner
@@ -124,7 +129,8 @@ def _settle(exception: BaseException, finding: Finding, settings: Settings) -> R
         inherited = rivals.inherited(exception)
         if inherited is not None:
             finding, is_news = inherited, False
-    _claim(exception, finding, earlier.note if earlier else None, settings)
+    if not _claim(exception, finding, last_number, settings):
+        return _settle(exception, new, settings)  # another thread was quicker
     report = Report(finding)
     if is_news and not finding.is_librarys_own:
         outlets.publish(exception, report, settings.options)
@@ -150,16 +156,23 @@ def _is_under_way(call: core.Call) -> bool:
     return False
 
 
-def _claim(exception: BaseException, finding: Finding, stale_note: str | None, settings: Settings) -> None:
+def _claim(exception: BaseException, finding: Finding, last_number: int | None, settings: Settings) -> bool:
+    """False if an op in another thread has claimed the exception since its `last_number` was read."""
     notes = settings.options.notes
     note = finding.note() if notes is True and not finding.is_librarys_own else None
+    top, number = passage.top_of(exception, finding.is_job), core.count_report()
     claim = claims.stake(exception)
-    if (note or stale_note) and not claims.put_note(exception, note, in_place_of=stale_note):
+    # With no call in these lines, the GIL keeps them together.
+    if claim.number != (last_number or 0):
+        return False
+    claim.finding, claim.number = finding, number
+    claim.top_id, claim.top_code, claim.top_traces_lines = top
+    if (note or last_number is not None) and not claims.put_note(exception, note):
         note = None
-    claim.finding, claim.note, claim.number = finding, note, core.count_report()
+    claim.note = note
     claim.printing = printed.demand() if notes and note is None else None
-    passage.note_the_way(claim, exception, finding.is_job)
     if core.running_by_frame:
         current = innermost_running(sys._getframe())
         if isinstance(current, running):
-            current._last_blamed, current._last_report = current.origin, claim.number
+            current._last_blamed, current._last_report = current.origin, number
+    return True

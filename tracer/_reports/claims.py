@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from sys import getrefcount
+from types import FunctionType
 
 from .._capture.tables import WeakTable
 from .._compat import takes_an_empty_state
+from .._faults import raise_if_interruption
 from . import stored
 
 TYPE_CHECKING = False
@@ -19,7 +21,17 @@ _STATE: Any = vars(BaseException)["__dict__"]  # reaches past a class's own __se
 _RELEASED_ATTRIBUTE = "_tracer_report"  # in the pickles of the first release
 
 
-class Claim(dict[str, object]):
+class _PassesForDict(type):
+    """PyYAML and xmlrpc look the exact type of `vars(exception)` up in a table, and refuse any other."""
+
+    def __hash__(cls) -> int:
+        return hash(dict)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is dict
+
+
+class Claim(dict[str, object], metaclass=_PassesForDict):
     """Says which op an exception belongs to.
 
     It takes the place of the exception's `__dict__`, with the same items. Built-in exceptions have no weak
@@ -27,7 +39,7 @@ class Claim(dict[str, object]):
     """
 
     __slots__ = ("finding", "note", "number", "printing", "top_code", "top_id", "top_traces_lines")
-    finding: Finding | None  # None if it could not be made
+    finding: Finding | None  # None if it could not be made, or is not made yet and `number` is still 0
     note: str | None  # what was added to `__notes__`
     number: int  # counts reports, to tell which ops began later
     printing: object  # held while the note is to be added to printed tracebacks, or None
@@ -69,26 +81,33 @@ def stake(exception: BaseException) -> Claim:
     return claim
 
 
-def put_note(exception: BaseException, note: str | None, in_place_of: str | None) -> bool:
-    """False if the exception refuses notes, or would do something of its own with one."""
+def put_note(exception: BaseException, note: str | None) -> bool:
+    """In place of any of ours. False if the exception refuses notes, or has its own use for them."""
     kind = type(exception)
     if kind.__setattr__ is not BaseException.__setattr__ or kind.add_note is not BaseException.add_note:
         return False
     if hasattr(kind, "__notes__") or not _has_room(exception):
         return False
-    # The program's list may be that of a copy or a cause too, so it is not changed.
-    notes = getattr(exception, "__notes__", [])
+    try:
+        notes = getattr(exception, "__notes__", [])
+    except Exception as error:  # a `__getattr__` that looks in a dict raises KeyError
+        raise_if_interruption(error)
+        return False
     if type(notes) is not list:
         return False
-    kept = [each for each in notes if each != in_place_of] if in_place_of else notes
-    exception.__notes__ = kept if note is None else kept + [note]  # noqa: RUF005, which would over-allocate
+    # The program's list may be that of a copy or a cause too, so it is not changed.
+    kept = [each for each in notes if not stored.is_a_note(each)]
+    if note is not None:
+        exception.__notes__ = kept + [note]  # noqa: RUF005, which would over-allocate
+    elif len(kept) < len(notes):
+        exception.__notes__ = kept
     return True
 
 
 def _has_room(exception: BaseException) -> bool:
-    """An exception with no `__dict__` is unpickled without its `__setstate__`, which might fail on ours."""
+    """Without a `__dict__` it is pickled without a state, and its own methods may count on that."""
     kind = type(exception)
-    if kind.__setstate__ is BaseException.__setstate__ or kind.__reduce__ is not BaseException.__reduce__:
+    if kind.__setstate__ is BaseException.__setstate__ and type(kind.__reduce__) is not FunctionType:
         return True
     return takes_an_empty_state(kind) or len(BaseException.__reduce__(exception)) > 2
 

@@ -32,9 +32,7 @@ class Finding:
         self.details: dict[str, Any] = {}
         self.advice: str | None = None
         self.related: dict[str, Origin] = {}  # by heading
-        self.others: tuple[
-            Finding, ...
-        ] = ()  # earlier ops that the same exception object failed, newest first
+        self.others: tuple[Finding, ...] = ()  # earlier ops that this exception object failed, newest first
         self.more_others = 0
         self.is_job = False
         self.was_tracing = False

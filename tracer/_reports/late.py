@@ -9,6 +9,10 @@ from .._compat import abandon_imports_of, get_ident, namespace_of, signal
 from . import disk
 from .owners import STANDARD_LIBRARY
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # All that `traceback`, `tokenize` and `dis` import on any version, and that a program could have too.
 NEEDED = frozenset(
     "annotationlib ast codeop collections contextlib copy copyreg dataclasses dis enum fcntl functools grp "
@@ -33,15 +37,21 @@ class importing:
 
 
 def load(name: str) -> None:
-    """Signals wait, since importlib would take a handler's TimeoutError for a missing file."""
-    if name in sys.modules or not hasattr(signal, "pthread_sigmask"):
-        __import__(name)
-        return
+    if name in sys.modules:
+        __import__(name)  # waits for a thread that is still importing it
+    else:
+        with_signals_held(__import__, name)
+
+
+def with_signals_held[Given, Result](imports: Callable[[Given], Result], argument: Given) -> Result:
+    """importlib would take a handler's TimeoutError for a missing file."""
+    if not hasattr(signal, "pthread_sigmask"):
+        return imports(argument)
     handled = [number for number in signal.valid_signals() if callable(signal.getsignal(number))]
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, handled)
-        __import__(name)
+        return imports(argument)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 

@@ -24,6 +24,7 @@ CERTAIN = "was built here:"
 POSSIBLE = "may have been built here:"
 UNKNOWN = "has no recorded origin."
 SHARED_CALLERS = f"{SUBJECT} is one of several, all reached from here:"
+OTHERS = "The same exception object had already failed other operations."
 OMITTED = " more not shown."
 
 _TRACEBACK = "Traceback (most recent call last):"
@@ -39,23 +40,21 @@ _WHY_UNTRACED = (
 
 
 def format_note(finding: Finding) -> str:
-    # With too many ops to show, the reader's may be none of these.
-    is_certain = finding.certain and not finding.more_others
-    parts: list[Block | str] = [*_origins_of(finding, is_certain)]
+    parts = _origins_of(finding)
     parts += [_one_line(f"{name}: {value}") for name, value in finding.details.items()][:_MOST_DETAILS]
     for heading, origin in finding.related.items():
         parts.append((_one_line(heading), finding.view.folded(origin)))
     parts += _advice_on(finding)
     if finding.others:
-        parts.append("The same exception object had already failed other operations.")
+        parts.append(OTHERS)
     for other in finding.others:
-        parts += _origins_of(other, other.certain and not finding.more_others)
+        parts += _origins_of(other)
     if finding.more_others:
         parts.append(f"{finding.more_others}{OMITTED} Raise a new exception for each, to give it one origin.")
     return "\n" + _joined(parts)
 
 
-def _origins_of(finding: Finding, is_certain: bool) -> list[Block | str]:
+def _origins_of(finding: Finding) -> list[Block | str]:
     if not finding.origins:
         why = _WHY_UNTRACED if finding.was_tracing else _HOW_TO_TRACE
         return [f"{SUBJECT}, {_one_line(finding.label)}, {UNKNOWN}", why]
@@ -63,10 +62,9 @@ def _origins_of(finding: Finding, is_certain: bool) -> list[Block | str]:
     labels = finding.labels or [finding.label] * len(stacks)
     shared = _count_shared_callers(stacks)
     blocks: list[Block | str] = [(SHARED_CALLERS, stacks[0][:shared])] if shared else []
+    verdict = CERTAIN if finding.certain else POSSIBLE
     for label, stack in zip(labels, stacks, strict=True):
-        blocks.append(
-            (f"{SUBJECT}, {_one_line(label)}, {CERTAIN if is_certain else POSSIBLE}", stack[shared:])
-        )
+        blocks.append((f"{SUBJECT}, {_one_line(label)}, {verdict}", stack[shared:]))
     return blocks
 
 

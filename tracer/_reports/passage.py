@@ -6,15 +6,14 @@ import sys
 
 from .._capture.core import core
 from .._capture.positions import position
-from .._compat import CO_COROUTINE, RAISE, instruction_at
+from .._compat import CO_COROUTINE, CO_GENERATOR, RAISE, instruction_at
+from .claims import Claim, claim_on
 from .owners import ENGINE, PROGRAM, Owners
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import TracebackType
-
-    from .claims import Claim
+    from types import CodeType, TracebackType
 
 
 def entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -37,27 +36,41 @@ def shows(exception: BaseException, call: core.Call) -> bool:
 
 
 def hidden_original(exception: BaseException) -> BaseException | None:
-    """What a wrapper caught, if it then raised `exception` from None."""
+    """The exception with a claim that a wrapper, or each of several, caught and then hid by `from None`."""
+    seen = {id(exception)}
+    original = _caught_before(exception)
+    while original is not None and id(original) not in seen:
+        if claim_on(original) is not None:
+            return original
+        seen.add(id(original))
+        original = _caught_before(original)
+    return None
+
+
+def _caught_before(exception: BaseException) -> BaseException | None:
     context = exception.__context__
     if context is None or not exception.__suppress_context__ or exception.__cause__ is not None:
         return None
     if context.__traceback__ is None or exception.__traceback__ is None:
         return None
-    *_, raised_at = entries(exception.__traceback__)
-    return context if raised_at.tb_frame is context.__traceback__.tb_frame else None
+    frames = [entry.tb_frame for entry in entries(exception.__traceback__)]
+    if len(frames) > 1 and frames[-1].f_code.co_name in ("__exit__", "__aexit__"):
+        catchers = frames[-2:]  # the frame with the `with` statement caught it
+    else:
+        catchers = frames[-1:]
+    return context if context.__traceback__.tb_frame in catchers else None
 
 
-def note_the_way(claim: Claim, exception: BaseException, has_ended_a_job: bool) -> None:
-    """Remembers how far the exception has come. Holding its traceback would keep frames alive."""
+def top_of(exception: BaseException, has_ended_a_job: bool) -> tuple[int | None, CodeType | None, bool]:
+    """How far the exception has come, as a claim keeps it. Holding its traceback would keep frames alive."""
     top = exception.__traceback__
-    claim.top_id = claim.top_code = None
-    if top is not None:
-        frame = top.tb_frame
-        claim.top_id, claim.top_code = id(top), frame.f_code
-        if has_ended_a_job and _is_a_coroutine(top) and sys.exception() is not exception:
-            # The frame has run its last line. This idle flag tells it from a later one at its address.
-            frame.f_trace_lines = False
-        claim.top_traces_lines = frame.f_trace_lines
+    if top is None:
+        return None, None, True
+    frame = top.tb_frame
+    if has_ended_a_job and _is_a_coroutine(top) and sys.exception() is not exception:
+        # The frame has run its last line. This idle flag tells it from a later one at its address.
+        frame.f_trace_lines = False
+    return id(top), frame.f_code, frame.f_trace_lines
 
 
 def is_raised_anew(exception: BaseException, claim: Claim, owners: Owners) -> bool:
@@ -71,8 +84,35 @@ def is_raised_anew(exception: BaseException, claim: Claim, owners: Owners) -> bo
     return claim.top_id is not None or _any_is_a_source(raising_files, None, owners)
 
 
-def has_not_moved(exception: BaseException, claim: Claim) -> bool:
-    return exception.__traceback__ is not None and _is_top_of(claim, exception.__traceback__)
+def was_not_delivered(exception: BaseException, claim: Claim, owners: Owners) -> bool:
+    """A second job has failed with the first one's exception. True if it did not get it from that job."""
+    since: list[TracebackType] = []
+    for entry in entries(exception.__traceback__):
+        if _is_top_of(claim, entry):
+            return not since or _was_in_two_threads(since, entry, owners) or _was_thrown_in(since, owners)
+        since.append(entry)
+    return False
+
+
+def _was_in_two_threads(since: list[TracebackType], top: TracebackType, owners: Owners) -> bool:
+    """Threads that raise one exception at once write into one traceback, so a claim sees both's frames."""
+    can_pause = top.tb_frame.f_code.co_flags & (CO_COROUTINE | CO_GENERATOR)
+    if not can_pause and owners.of_file(_file_of(top)) != ENGINE:
+        return True  # no job ends in such a frame
+    later = {entry.tb_frame for entry in since} - {top.tb_frame}
+    return any(entry.tb_frame.f_back in later for entry in entries(top.tb_next))
+
+
+def _was_thrown_in(since: list[TracebackType], owners: Owners) -> bool:
+    """By a compiled library or by `generator.throw`, where no `raise` instruction shows."""
+    code = since[-1].tb_frame.f_code
+    if code.co_filename.endswith(".pyx"):
+        return owners.of_file(_file_of(since[-1])) != ENGINE
+    if code.co_flags & CO_GENERATOR:
+        for entry in reversed(since):
+            if not entry.tb_frame.f_code.co_flags & (CO_COROUTINE | CO_GENERATOR):
+                return owners.of_file(_file_of(entry)) != ENGINE
+    return False
 
 
 def _is_top_of(claim: Claim, entry: TracebackType) -> bool:

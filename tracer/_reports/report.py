@@ -62,12 +62,12 @@ class Report:
 
 def explain(exception: BaseException) -> Report | None:
     """The report on an exception, or None."""
-    subject: BaseException | None = exception
-    seen = set()
-    while isinstance(subject, BaseException) and id(subject) not in seen:
-        seen.add(id(subject))
-        claim = claim_on(subject)
-        if claim is not None:
-            return Report(claim.finding) if claim.finding and is_due(claim.finding, exception) else None
-        subject = hidden_original(subject)
-    return None
+    if not isinstance(exception, BaseException):
+        return None
+    claim = claim_on(exception)
+    original = hidden_original(exception)
+    if claim is None and original is not None:
+        claim = claim_on(original)
+    if claim is None or claim.finding is None or not is_due(claim.finding, exception):
+        return None
+    return Report(claim.finding)

@@ -13,6 +13,8 @@ from .finding import MOST_CANDIDATES, Finding
 def decide(exception: BaseException, earlier: Claim, new: Finding) -> Finding | None:
     """The finding that the exception is to have now, or None if it keeps the earlier one."""
     old = earlier.finding
+    if old is None and not earlier.number:
+        return new  # another thread has only begun its claim
     if old is None or new.is_librarys_own:
         return None
     owners = new.view.owners
@@ -20,11 +22,14 @@ def decide(exception: BaseException, earlier: Claim, new: Finding) -> Finding | 
         return new
     if old.is_librarys_own or (old.is_job and not new.is_job and _is_within(old, new)):
         return _outer_first(exception, new, old) if new.origins else None
-    if old.is_job and new.is_job and passage.has_not_moved(exception, earlier):
-        return None if old.origins == new.origins else _each(new, old)
+    if new.is_job and _is_a_returning_copy(exception, earlier, old):
+        return _each(new, old)
     if not passage.is_raised_anew(exception, earlier, owners):
+        is_another_job = old.is_job and new.is_job and old.origins != new.origins
+        if is_another_job and passage.was_not_delivered(exception, earlier, owners):
+            return _each(new, old)
         return None
-    if _is_within(old, new):
+    if new.certain and _is_within(old, new):
         return old.changed(
             related=old.related | {f"It was raised again in {new.label}, made here:": new.origins[0]}
         )
@@ -52,6 +57,11 @@ def _began_later(new: Finding, earlier: Claim) -> bool:
         return False
     blamed = current.origin and current.origin.continuing(current.within)
     return blamed in (new.origins or [None])
+
+
+def _is_a_returning_copy(exception: BaseException, earlier: Claim, old: Finding) -> bool:
+    """It has just been unpickled, but its note was made here: the worker had it before the job began."""
+    return exception.__traceback__ is None and not earlier.number and old.was_tracing
 
 
 def _is_within(inner: Finding, outer: Finding) -> bool:
@@ -83,4 +93,7 @@ def _each(new: Finding, old: Finding) -> Finding:
     if not others:
         return new
     kept = others[: MOST_CANDIDATES - 1]
-    return new.changed(others=tuple(kept), more_others=old.more_others + len(others) - len(kept))
+    left_out = old.more_others + len(others) - len(kept)
+    if left_out:  # the reader's op may be none of those shown
+        new, kept = new.changed(certain=False), [other.changed(certain=False) for other in kept]
+    return new.changed(others=tuple(kept), more_others=left_out)

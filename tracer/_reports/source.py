@@ -37,14 +37,12 @@ class _File:
 
     def holds(self, code: CodeType) -> bool:
         """Compiling comes last. It is slow, and a newer compiler may make other code of the same text."""
-        if self._is_old and self.name not in _IMPORTED_EARLIER:
+        if self._is_old and self.name.endswith(".py") and self.name not in _IMPORTED_EARLIER:
             return True
         if self._compiled is None or not _is_among(code, self._compiled):
             module = _globals_of(self.name)
-            if self._is_old and type(module.get("__loader__")).__name__ not in (
-                "SourceFileLoader",
-                "NoneType",
-            ):
+            loader = type(module.get("__loader__")).__name__
+            if self._is_old and loader not in ("SourceFileLoader", "NoneType"):
                 return True  # an import hook, such as pytest's, changes the code: only age can vouch for it
             self._compiled = self._cached_code(module)
         if not _is_among(code, self._compiled):
@@ -58,9 +56,8 @@ class _File:
         if cache is None or cache.st_mtime <= _changed_at(self.status):
             return {}
         data = disk.read(path) or b""
-        stamp = int(self.status.st_mtime).to_bytes(8, "little")[:4] + self.status.st_size.to_bytes(
-            4, "little"
-        )
+        stamp = int(self.status.st_mtime).to_bytes(8, "little")[:4]
+        stamp += self.status.st_size.to_bytes(4, "little")
         return _codes_in(marshal.loads(data[16:])) if data[8:16] == stamp else {}
 
 
@@ -88,7 +85,10 @@ def _checked_lines(code: CodeType) -> Sequence[str] | None:
         return lines  # a notebook cell, which is compiled piece by piece and never edited in place
     file = _on_disk(filename)
     if file is not None:
-        return file.lines if not file.lines or file.holds(code) else None
+        if not file.lines or file.holds(code):
+            return file.lines
+        # A template lends its name to the code that is generated from it, whose lines are other ones.
+        return None if filename.endswith(".py") or _globals_of(filename) else []
     if filename.startswith("<"):  # 3.13 lends the text of `-c` to everything that exec() runs
         lines = lines or typed_source(code)
         return lines if _is_among(code, _compile(lines)) else []
@@ -112,12 +112,13 @@ def _on_disk(filename: str) -> _File | None:
     if status is None or not S_ISREG(status.st_mode):
         return None
     file = _files.get(filename)
-    if file is None or (_changed_at(file.status), file.status.st_size) != (
-        _changed_at(status),
-        status.st_size,
-    ):
+    if file is None or _version(file.status) != _version(status):
         file = _files[filename] = _File(filename, status)
     return file
+
+
+def _version(status: stat_result) -> tuple[float, int]:
+    return _changed_at(status), status.st_size
 
 
 def _changed_at(status: stat_result) -> float:

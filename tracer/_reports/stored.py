@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._capture.origin import Origin
 from .finding import Finding, by_note
 from .frames import Frame, Resolved
-from .note import CERTAIN, OMITTED, POSSIBLE, SHARED_CALLERS, SUBJECT, UNKNOWN
+from .note import CERTAIN, OMITTED, OTHERS, POSSIBLE, SHARED_CALLERS, SUBJECT, UNKNOWN
 from .settings import in_force
 
 TYPE_CHECKING = False
@@ -32,20 +32,30 @@ def is_a_note(text: object) -> bool:
 
 def from_note(note: str) -> Finding:
     """A note from another process gives files, lines and text, but no columns and no folded frames."""
-    known = by_note.get(note)
-    if known is not None:
-        return known
+    finding = by_note.get(note)
+    if finding is None:
+        newest, _, earlier = note.partition(f"\n{OTHERS}\n")
+        finding = _parsed(newest)
+        finding.others = tuple(map(_parsed, _one_for_each_op(earlier)))
+        finding._note = note
+        by_note[note] = finding
+    return finding
+
+
+def _one_for_each_op(text: str) -> list[str]:
+    """Candidates are not told from ops: each stands alone, under its own heading."""
+    return [SUBJECT + part for part in f"\n{text}".split(f"\n{SUBJECT}")[1:] if part.startswith(", ")]
+
+
+def _parsed(text: str) -> Finding:
     finding = Finding(in_force().view, "")
-    finding._note = note
     callers: list[Resolved] = []
     labels = []
-    for line, body in _paragraphs(note):
+    for line, body in _paragraphs(text):
         label, _, verdict = line.removeprefix(SUBJECT + ", ").rpartition(", ")
         if line == SHARED_CALLERS:
             callers = _entries(body)
         elif line.startswith(SUBJECT) and verdict in (CERTAIN, POSSIBLE, UNKNOWN):
-            if finding.certain:
-                break  # the rest is about other ops that the same exception failed
             labels.append(label)
             finding.certain = verdict == CERTAIN
             if verdict != UNKNOWN:
@@ -60,7 +70,6 @@ def from_note(note: str) -> Finding:
     finding.label = labels[0] if labels else "an operation"
     if len(set(labels)) > 1:
         finding.labels = tuple(labels)
-    by_note[note] = finding
     return finding
 
 

@@ -73,8 +73,8 @@ def _with_carets(frame: Frame) -> str:
     try:
         with late.importing():
             late.load("traceback")
-            late.load("ast")
-            return frame_formatter(sys.modules["traceback"], _Suppress)(_summary_of(frame))
+            formatter = frame_formatter(sys.modules["traceback"], _Suppress)
+            return late.with_signals_held(formatter, _summary_of(frame))  # it imports more as it goes
     except Exception as error:
         raise_if_interruption(error)
         return _without_carets(frame)
