@@ -15,6 +15,12 @@ WOKEN_BY = {
     "dask": "dask",
     "torch": "torch",
     "polars": "polars",
+    "trio": "trio",
+    # A submodule wakes each of these. Naming the package would hide its frames, and not fold them.
+    "anyio": "anyio.abc",
+    "starlette": "starlette.background",
+    "uvicorn": "uvicorn.config",
+    "gunicorn": "gunicorn.workers.base",
 }
 
 # Packages that build no ops, but stand between a program and its engines. Their frames are hidden.

@@ -1,0 +1,14 @@
+"""The children of AnyIO's task groups. AnyIO stays a library: its frames fold, and are not hidden."""
+
+from __future__ import annotations
+
+from .. import Adapter, Probe
+from ._jobs import task_in
+
+ADAPTER = Adapter(
+    "anyio",
+    [
+        # The program's coroutine, before AnyIO wraps it. On Trio, that adapter sees each child.
+        Probe("anyio._backends._asyncio:TaskGroup._spawn", handoff=task_in("coro"), optional=True),
+    ],
+)
