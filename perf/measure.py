@@ -15,7 +15,16 @@ from pathlib import Path
 from .budget import Budget
 from .capture_grid import Cell, GridBudget
 
-_MODULES = ("capture_grid", "capture", "idle", "failures", "workloads", "pytorch", "deferred_numpy")
+_MODULES = (
+    "capture_grid",
+    "capture",
+    "idle",
+    "failures",
+    "workloads",
+    "services",
+    "pytorch",
+    "deferred_numpy",
+)
 
 type Samples = dict[str, list[float]]
 

@@ -3,6 +3,8 @@
 import re
 import sys
 
+import pytest
+
 from tests.support import ROOT, run_python
 
 
@@ -32,3 +34,14 @@ def test_the_yaml_pipeline_points_at_its_line():
     assert printed.endswith(
         'pipeline.yaml", line 4, in project\n    - {step: project, inputs: 8, outputs: 2}\n'
     )
+
+
+def test_the_service_names_the_request_that_queued_the_job():
+    for package in ("fastapi", "httpx", "uvicorn"):
+        pytest.importorskip(package)
+    done = run_python("-m", "tracer", "run", "--notes", "printed", "examples/service.py", cwd=ROOT)
+    assert (done.returncode, done.stdout) == (0, "sent a receipt to ada@example.com\n")
+    logged, note = done.stderr.split("KeyError: 'email'\n")
+    assert "refund" not in logged
+    assert re.findall(r"line \d+, in (\w+)", note) == ["refund", "send_later"]
+    assert "receipts.put_nowait(receipt)" in note

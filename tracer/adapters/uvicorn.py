@@ -32,7 +32,9 @@ def _hint_once() -> None:
 
 def _starts_afresh(function: str, optional: bool = False) -> Probe:
     """`self` has no origin, so a capture ends at this frame."""
-    return Probe(f"uvicorn.protocols.{function}", handoff=Resumes("self", None, pooled=True), optional=optional)
+    return Probe(
+        f"uvicorn.protocols.{function}", handoff=Resumes("self", None, pooled=True), optional=optional
+    )
 
 
 ADAPTER = Adapter(

@@ -30,7 +30,10 @@ _RESULTS = ("ApplyResult", "MapResult", "IMapIterator", "IMapUnorderedIterator")
 PROBES = [
     Probe("multiprocessing.pool:ApplyResult.__init__", builds=True),
     Probe("multiprocessing.pool:IMapIterator.__init__", builds=True),
-    *(Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived, reads="self") for name in _RESULTS),
+    *(
+        Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived, reads="self")
+        for name in _RESULTS
+    ),
     Probe("multiprocessing.pool:ApplyResult.get", on_raise=_wait_failed, reads="self"),
     Probe("multiprocessing.pool:IMapIterator.next", on_raise=_wait_failed, reads="self, value"),
 ]
