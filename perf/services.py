@@ -33,6 +33,7 @@ def _requests(loop_module: str) -> Work:
         return {"number": number, "currency": currency}
 
     listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each response waits 40 ms on asyncio
     config = uvicorn.Config(app, http="httptools", lifespan="off", log_level="warning")
     config.load()
     server = uvicorn.Server(config)
