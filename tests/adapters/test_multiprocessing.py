@@ -111,9 +111,12 @@ def reports():
 
 
 @pytest.fixture(params=["Queue", "JoinableQueue"])
-def items(request, reports, capsys):
-    items = getattr(multiprocessing.get_context("spawn"), request.param)(3)
-    yield items
+def items(request, reports):
+    return getattr(multiprocessing.get_context("spawn"), request.param)(3)
+
+
+def finish(items, gate):
+    gate.opened.set()
     items.close()
     items.join_thread()
 
@@ -127,7 +130,7 @@ def test_an_item_that_cannot_be_pickled_names_its_put(items, reports):
     items.put(gate)
     items.put({"guard": threading.Lock()})
     items.put({"after": 1})
-    gate.opened.set()
+    finish(items, gate)
     assert last_lines(reports.get(timeout=20)) == ['items.put({"guard": threading.Lock()})']
 
 
@@ -139,7 +142,7 @@ def test_an_earlier_put_of_the_same_object_is_not_blamed(items, reports):
     items.put(gate)
     item.append(threading.Lock())
     items.put_nowait(item)
-    gate.opened.set()
+    finish(items, gate)
     assert last_lines(reports.get(timeout=20)) == ["items.put_nowait(item)"]
 
 
@@ -149,7 +152,7 @@ def test_an_item_that_waits_twice_has_candidates_but_not_a_refused_put(items, re
     items.put(item)
     items.put_nowait(item)
     assert isinstance(caught(items.put, item, block=False), queue.Full)
-    gate.opened.set()
+    finish(items, gate)
     assert last_lines(reports.get(timeout=20)) == ["items.put(item)", "items.put_nowait(item)"]
     assert last_lines(reports.get(timeout=20)) == ["items.put_nowait(item)"]
 

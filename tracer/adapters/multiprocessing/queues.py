@@ -78,7 +78,8 @@ def _feeder_failed(frame: FrameType, _: None) -> None:
     unsent = 1 + sum(waiting is item for waiting in buffer.copy())
     origins = list(dict.fromkeys(put.origin for put in [*done[-unsent:], *under_way]))
     if origins:
-        attach(error, origins, label="an item of a multiprocessing queue")
+        advice = "To tell them apart, put a copy of the item."
+        attach(error, origins, label="an item of a multiprocessing queue", advice=advice)
 
 
 def _is_from_pickling(error: BaseException) -> bool:
