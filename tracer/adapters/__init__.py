@@ -16,6 +16,12 @@ WOKEN_BY = {
     "torch": "torch",
     "polars": "polars",
     "sentry": "sentry_sdk",
+    "trio": "trio",
+    # A submodule wakes each of these. Naming the package would hide its frames, and not fold them.
+    "anyio": "anyio.abc",
+    "starlette": "starlette.background",
+    "uvicorn": "uvicorn.config",
+    "gunicorn": "gunicorn.workers.base",
 }
 
 # Packages that build no ops, but stand between a program and its engines. Their frames are hidden.
