@@ -10,9 +10,10 @@ from .._capture.origin import Origin
 from .._capture.running import innermost_running, running
 from .._capture.tables import BoundedTable
 from .._compat import AWAIT, instruction_at
-from . import claims, outlets, passage, printed, rivals
+from . import claims, outlets, passage, rivals
 from .finding import MOST_KEPT, Finding, plain, related_places
 from .owners import LIBRARY
+from .printed import demand
 from .report import Report
 from .settings import Settings, in_force
 
@@ -37,6 +38,7 @@ def attach(
     labels: Iterable[str] | None = None,
     advice: str | None = None,
     related: Mapping[str, Origin | None] | None = None,
+    printed: bool = False,
     is_job: bool = False,
 ) -> Report | None:
     """Reports that `exception` is the failure of the op `label`, built at one of `origins`.
@@ -45,15 +47,16 @@ def attach(
     """
     settings = in_force()
     try:
-        if not _is_a_failure(exception, settings):
+        if not printed and not _is_a_failure(exception, settings):
             return None
-        if type(origins) is Origin and certain and not (details or labels or advice or related):
+        if type(origins) is Origin and certain and not (details or labels or advice or related or printed):
             finding = _plain_finding(origins, str(label), is_job, settings)
         else:
             finding = _new_finding(origins, str(label), labels, certain, is_job, settings)
             finding.details = plain(dict(details or {}))
             finding.advice = advice
             finding.related = related_places(related or {})
+            finding.is_aside = printed
         return _settle(exception, finding, settings)
     except Exception as error:
         if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
@@ -82,7 +85,7 @@ def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
     if not _is_a_failure(exception, settings):
         return False
     claim = claims.claim_on(exception)
-    return claim is None or (claim.finding is not None and claim.finding.is_librarys_own)
+    return claim is None or (claim.finding is not None and claim.finding.is_minor)
 
 
 def _plain_finding(origin: Origin, label: str, is_job: bool, settings: Settings) -> Finding:
@@ -132,7 +135,7 @@ def _settle(exception: BaseException, new: Finding, settings: Settings) -> Repor
     if not _claim(exception, finding, last_number, settings):
         return _settle(exception, new, settings)  # another thread was quicker
     report = Report(finding)
-    if is_news and not finding.is_librarys_own:
+    if is_news and not finding.is_minor:
         outlets.publish(exception, report, settings.options)
     return report
 
@@ -159,7 +162,7 @@ def _is_under_way(call: core.Call) -> bool:
 def _claim(exception: BaseException, finding: Finding, last_number: int | None, settings: Settings) -> bool:
     """False if an op in another thread has claimed the exception since its `last_number` was read."""
     notes = settings.options.notes
-    note = finding.note() if notes is True and not finding.is_librarys_own else None
+    note = finding.note() if notes is True and not finding.is_minor else None
     top, number = passage.top_of(exception, finding.is_job), core.count_report()
     claim = claims.stake(exception)
     # With no call in these lines, the GIL keeps them together.
@@ -170,7 +173,10 @@ def _claim(exception: BaseException, finding: Finding, last_number: int | None, 
     if (note or last_number is not None) and not claims.put_note(exception, note):
         note = None
     claim.note = note
-    claim.printing = printed.demand() if notes and note is None else None
+    claim.printing = None
+    if notes and note is None:
+        # A minor finding is not worth keeping the printers' probes after the trace has stopped.
+        claim.printing = finding.is_minor or demand()
     if core.running_by_frame:
         current = innermost_running(sys._getframe())
         if isinstance(current, running):

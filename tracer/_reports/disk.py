@@ -36,12 +36,6 @@ def status_of_link(path: str) -> stat_result | None:
     return _if_there(lstat, path)
 
 
-def append(path: str, data: bytes) -> None:
-    """One unbuffered write in append mode, so that the lines of several processes do not mix."""
-    with FileIO(path, "a") as file:
-        file.write(data)
-
-
 def _read(path: str) -> bytes:
     with FileIO(path) as file:
         return file.readall()

@@ -38,8 +38,14 @@ class Finding:
         self.was_tracing = False
         self.is_for_a_library = False  # a library asked for the op, on the program's behalf or its own
         self.is_librarys_own = False
+        self.is_aside = False  # what `attach(printed=True)` makes
         self._as_librarys_own: Finding | None = None
         self._note: str | None = None
+
+    @property
+    def is_minor(self) -> bool:
+        """Then it is only ever printed, and gives way to the failure of any op."""
+        return self.is_librarys_own or self.is_aside
 
     def name_origins(
         self, given: Iterable[Origin | None], labels: Iterable[str] | None, certain: bool

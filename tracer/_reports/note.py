@@ -55,6 +55,8 @@ def format_note(finding: Finding) -> str:
 
 
 def _origins_of(finding: Finding) -> list[Block | str]:
+    if not finding.origins and finding.is_aside:
+        return [f"{SUBJECT} is {_one_line(finding.label)}."]
     if not finding.origins:
         why = _WHY_UNTRACED if finding.was_tracing else _HOW_TO_TRACE
         return [f"{SUBJECT}, {_one_line(finding.label)}, {UNKNOWN}", why]

@@ -73,7 +73,9 @@ class Owners:
         """Who asked for an op, given the files and functions that built it, innermost first."""
         for filename, function in calls:
             owner = self.of_file(filename)
-            if owner != ENGINE or self._works_for_itself(filename, function):
+            if owner != PROGRAM and self._works_for_itself(filename, function):
+                return ENGINE
+            if owner != ENGINE:
                 return owner
         return PROGRAM
 

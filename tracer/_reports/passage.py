@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from os.path import isabs
 
 from .._capture.core import core
 from .._capture.positions import position
@@ -146,6 +147,6 @@ def _is_a_coroutine(entry: TracebackType) -> bool:
 def _file_of(entry: TracebackType) -> str:
     """Generated code and Cython's frames name no real file, and go by their module's."""
     filename = entry.tb_frame.f_code.co_filename
-    if filename.endswith(".py"):
+    if filename.endswith(".py") and isabs(filename):
         return filename
     return str(entry.tb_frame.f_globals.get("__file__") or filename)

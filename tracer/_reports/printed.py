@@ -65,6 +65,8 @@ def note_for(exception: BaseException, printed: BaseException, otherwise: Otherw
     if claim is None or claim.finding is None or not is_due(claim.finding, printed):
         is_unexplained = exception is printed and not any(map(_is_explained, printed_with(printed)))
         return otherwise(exception) if otherwise and is_unexplained else None
+    if original is not None and claim.finding.is_aside:
+        return None
     if original is not None and claim.note is not None:
         return claim.note
     return claim.finding.note() if claim.printing and claim.note is None else None
@@ -72,7 +74,7 @@ def note_for(exception: BaseException, printed: BaseException, otherwise: Otherw
 
 def _is_explained(exception: BaseException) -> bool:
     claim = claim_on(exception)
-    return claim is not None and not (claim.finding and claim.finding.is_librarys_own)
+    return claim is not None and not (claim.finding and claim.finding.is_minor)
 
 
 def printed_with(exception: BaseException) -> Iterator[BaseException]:

@@ -68,6 +68,6 @@ def explain(exception: BaseException) -> Report | None:
     original = hidden_original(exception)
     if claim is None and original is not None:
         claim = claim_on(original)
-    if claim is None or claim.finding is None or not is_due(claim.finding, exception):
+    if claim is None or claim.finding is None or claim.finding.is_aside:
         return None
-    return Report(claim.finding)
+    return Report(claim.finding) if is_due(claim.finding, exception) else None

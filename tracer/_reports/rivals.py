@@ -15,8 +15,10 @@ def decide(exception: BaseException, earlier: Claim, new: Finding) -> Finding | 
     old = earlier.finding
     if old is None and not earlier.number:
         return new  # another thread has only begun its claim
-    if old is None or new.is_librarys_own:
+    if old is None or new.is_minor:
         return None
+    if old.is_aside:
+        return new
     owners = new.view.owners
     if _began_later(new, earlier) and (not old.is_job or passage.is_raised_anew(exception, earlier, owners)):
         return new
@@ -40,7 +42,7 @@ def inherited(exception: BaseException) -> Finding | None:
     """That of the exception which this one was raised in place of."""
     original = passage.hidden_original(exception)
     claim = None if original is None else claim_on(original)
-    if claim is None or claim.finding is None or claim.finding.is_librarys_own:
+    if claim is None or claim.finding is None or claim.finding.is_minor:
         return None
     return claim.finding
 
