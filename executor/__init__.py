@@ -10,10 +10,12 @@ from ._array import Array
 from ._control_flow import cond, while_loop
 from ._draw import draw
 from ._functions import function, interface
+from ._fuse import fuse
 from ._inputs import apply, asarray, placeholder
 from ._reader import EndOfData, reader
 from .runtime.nan_check import unchecked
 from .runtime.run import run
+from .runtime.threads import set_threads
 from .storage import load, save
 
 __all__ = [
@@ -24,12 +26,14 @@ __all__ = [
     "cond",
     "draw",
     "function",
+    "fuse",
     "interface",
     "load",
     "placeholder",
     "reader",
     "run",
     "save",
+    "set_threads",
     "unchecked",
     "while_loop",
 ]

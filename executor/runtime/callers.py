@@ -9,8 +9,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import lru_cache
-from types import FunctionType
-from typing import Any
+from types import FrameType, FunctionType
+from typing import Any, cast
 
 import tracer
 
@@ -20,6 +20,7 @@ _NAME = "<op>"  # the tracer hides frames of this name
 UNARY: Callable[..., Any] = lambda function, a: function(a)  # noqa: E731
 BINARY: Callable[..., Any] = lambda function, a, b: function(a, b)  # noqa: E731
 GENERAL: Callable[..., Any] = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731
+OF_TEMPORARIES: Callable[..., Any] = lambda function, a, b: function(a(), b())  # noqa: E731
 
 
 def caller_at(origin: tracer.Origin | None, template: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,6 +30,19 @@ def caller_at(origin: tracer.Origin | None, template: Callable[..., Any]) -> Cal
     if location is None:
         return template
     return _moved(template, *location)
+
+
+def caller_in(frame: FrameType, template: Callable[..., Any]) -> Callable[..., Any]:
+    return _moved(template, frame.f_code.co_filename, frame.f_lineno or 1)
+
+
+def refusing_warnings[Function: Callable[..., Any]](function: Function) -> Function:
+    """A warning from compiled code that this function calls is a TypeError. It can use no globals.
+
+    `catch_warnings` would act on all threads, but the interpreter refuses a registry that is no dict.
+    """
+    namespace = {"__name__": function.__module__, "__warningregistry__": ()}
+    return cast(Function, FunctionType(function.__code__, namespace))
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ import numpy as np
 
 import tracer
 
-from ..graph.nodes import Data, Kernel, Placeholder
+from ..graph.nodes import Data, Kernel, Op, Placeholder
 from ..passes.program import Invoke, Step
 
 type Trail = tuple[bool | int, ...]  # outermost first: the branch of each cond, the iteration of each loop
@@ -41,7 +41,7 @@ def report(
         details = {"inside": ", then ".join(map(_place, trail))}
     before = tracer.explain(error)
     made = tracer.attach(
-        error, step.origin and step.origin.continuing(site), label=_label(step, args), details=details
+        error, step.origin and step.origin.continuing(site), label=label_of(step.op, args), details=details
     )
     if made is not None and str(made) != str(before):
         _recent.append(_Failure(id(error), str(made), step.order))
@@ -62,8 +62,7 @@ def _place(mark: bool | int) -> str:
     return f"iteration {mark} of while_loop (the first is 0)"
 
 
-def _label(step: Step, args: Sequence[Any]) -> str:
-    op = step.op
+def label_of(op: Op, args: Sequence[Any]) -> str:
     if isinstance(op, Placeholder):
         return f"placeholder {op.name!r}"
     if isinstance(op, Data):

@@ -10,7 +10,7 @@ import executor
 import tracer
 
 ROOT = Path(executor.__file__).parent
-FOLDERS = ["graph", "numpy_ops", "passes", "runtime", "storage"]  # each may import those before it
+FOLDERS = ["graph", "numpy_ops", "passes", "runtime", "storage", "fusing"]  # each may import those before it
 LATE_IMPORT = ("executor.storage", "executor._array")
 
 

@@ -1,0 +1,395 @@
+"""A fused function does what the plain one does."""
+
+import collections
+import dataclasses
+import os
+import pickle
+import signal
+import threading
+import traceback
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+import scipy.special
+
+import executor
+import tracer
+from executor.fusing.watched import LARGE
+from tests.support import blamed_line, caught, run_python
+
+ROWS, COLUMNS = 600, 500
+assert ROWS * COLUMNS > LARGE
+SHARED = np.empty((ROWS, COLUMNS))
+
+
+def data(seed=0, rows=ROWS):
+    return np.random.default_rng(seed).random((rows, COLUMNS)) + 0.5
+
+
+def facts(value):
+    if isinstance(value, np.ma.MaskedArray):
+        return type(value), facts(value.data), facts(value.mask)
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, value.shape, value.strides, hash(value.tobytes())
+    if isinstance(value, list | tuple):
+        return type(value), [facts(item) for item in value]
+    if isinstance(value, dict):
+        return {key: facts(item) for key, item in value.items()}
+    return type(value), value
+
+
+def peak_in_arrays(function, x):
+    function(x)
+    tracemalloc.start()
+    try:
+        function(x)
+        return tracemalloc.get_traced_memory()[1] / x.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture
+def threads():
+    yield executor.set_threads
+    executor.set_threads(None)
+
+
+class Settings:
+    scale = 3.0
+
+    def __init__(self):
+        self.shift = {"by": 2}
+
+
+def in_statements(x):
+    a = x * x
+    b = a + 1
+    c = np.exp(-b)
+    return c * a - b
+
+
+def in_a_helper(x):
+    return in_statements(x)
+
+
+def with_attributes(x, settings=Settings()):  # noqa: B008
+    return (x * settings.scale + settings.shift["by"]) * (x / x.shape[0] - len(x))
+
+
+CHAINS = [
+    in_statements,
+    in_a_helper,
+    with_attributes,
+    lambda x: (x[2:, 1:] + x[:-2, 1:]) * (x[1:-1, :-1] - x[1:-1, 1:]),
+    lambda x: (x + x[0]) * (x - x[:, :1]),
+    lambda x: scipy.special.erf(x - 1) * scipy.special.ndtr(x * 2),
+    lambda x: (x - x.mean(axis=0, keepdims=True)) ** 2 * (x + 1),
+]
+
+
+@pytest.mark.parametrize("function", CHAINS)
+def test_a_chain_needs_no_whole_intermediate(function, threads):
+    threads(1)
+    x = data(rows=2000)
+    assert facts(executor.fuse(function)(x)) == facts(function(x))
+    assert peak_in_arrays(executor.fuse(function), x) < 1.5 < peak_in_arrays(function, x)
+
+
+def writes_through_a_global(x):
+    before = x + 1
+    SHARED[:] = 0
+    return before * 2
+
+
+def overwrite():
+    SHARED[:] = 7
+    return 1
+
+
+def writes_within_an_expression(x):
+    return (x + 1) * overwrite() + x
+
+
+class Writer:
+    @property
+    def one(self):
+        return overwrite()
+
+
+def writes_in_a_property(x):
+    writer = Writer()
+    return (x + 1) * writer.one + x
+
+
+def writes_through_a_buffer(x):
+    raw = memoryview(x)
+    before = x + 1
+    raw[0, 0] = 9.0
+    return before + x
+
+
+def updates_in_place(x):
+    y = x * 2
+    inner = y[1:-1]
+    kept = y + 1
+    inner += x[2:] * 3 + 1
+    x *= 2
+    return y, kept, np.add(x, 1, out=x) is x
+
+
+def keeps_variables(x):
+    a = x * 2
+    b = a + 1
+    c = b * a
+    return {name: value for name, value in locals().items() if name != "x"}, c
+
+
+def survives_an_error_in_between(x):
+    a = b = None
+    try:
+        a = x * 2
+        b = a + x[ROWS]
+    except IndexError:
+        pass
+    return a, b, (x + 1) * 2
+
+
+def handles_a_floating_point_error(x):
+    a = b = None
+    try:
+        with np.errstate(all="raise"):
+            a = x / 0
+            b = a + 1
+    except FloatingPointError:
+        pass
+    return a, b
+
+
+class Reader:
+    def __add__(self, other):
+        return bytes(memoryview(other))[:64]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        writes_through_a_global,
+        writes_within_an_expression,
+        writes_in_a_property,
+        writes_through_a_buffer,
+        updates_in_place,
+        keeps_variables,
+        survives_an_error_in_between,
+        handles_a_floating_point_error,
+        lambda x: Reader() + (x * 2 + 1),
+        lambda x: (x * 2) / np.ma.masked_less(data(1) - 1, 0),
+        lambda x: x.T * 2 + np.ascontiguousarray(x.T),
+        lambda x: (x * 1j + 1) * (x + 2j),
+        lambda x: (x.astype(np.float32) * 0.1 + 1) / np.float32(3),
+        lambda x: (x > 1) & ~(x * 2 > 2.5) | (x < 0.6),
+        lambda x: (x * 100).astype(np.uint8) * 3 + 1,
+        lambda x: (x[::-1] + 1) * np.sin(x[:, ::-1]),
+        lambda x: np.frompyfunc(abs, 1, 1)(x[:3] - 1).tolist(),
+        lambda x: np.concatenate(collections.deque([x * 2, x + 1])),
+        lambda x: (np.stack([x, x * 2 + 1]), np.zeros(3, like=x), divmod(x * 3, 2)),
+        lambda x: (x.sum(), x.argmax(), x.std(axis=0), x.ravel().dot(x.ravel()), x.round(2), x.clip(0.7, 1)),
+        lambda x: (isinstance(x + 1, np.ndarray), repr(x + 1), str(x), pickle.dumps(x + 1)),
+        lambda x: [row * 2 for row in x][:2],
+        lambda x: sum([x * 2, x * 3]) + abs(-x),
+    ],
+)
+def test_results_and_arguments_end_as_in_the_plain_call(function):
+    outcomes = []
+    for each in (function, executor.fuse(function)):
+        SHARED[:] = data()
+        outcomes.append(facts([each(SHARED), SHARED]))
+    assert outcomes[0] == outcomes[1]
+
+
+def test_nothing_is_kept_from_one_call_for_the_next():
+    settings = Settings()
+    fused = executor.fuse(with_attributes)
+    for settings.scale in (1.0, 2, np.float32(3), data(1)):
+        assert facts(fused(data(), settings)) == facts(with_attributes(data(), settings))
+
+
+def test_arrays_that_leave_are_ordinary_and_keep_their_identity():
+    @dataclasses.dataclass
+    class Model:
+        history: list
+
+        @executor.fuse
+        def step(self, x, same):
+            self.last = x * 2 + 1
+            self.history.append(self.last)
+            return x, x is same, Model([{"last": self.last}])
+
+    model, x = Model([]), data()
+    returned, was_same, other = model.step(x, same=x)
+    assert returned is x and was_same
+    assert type(model.last) is np.ndarray and model.last.flags.owndata
+    assert model.last is model.history[0] is other.history[0]["last"]
+
+
+def divides(x):
+    a = x - x
+    b = 1 / a
+    c = b + 1
+    return c * np.log(-x)
+
+
+def fails_afterwards(x):
+    a = x / 0
+    return a + x[ROWS]
+
+
+def has_no_integer_result(x):
+    whole = x.astype(int)
+    a = whole ** (whole - 1)
+    b = a + 1
+    return b * 2
+
+
+def places(error):
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == __file__]
+    return type(error), str(error), [(frame.name, frame.lineno, frame.colno) for frame in frames]
+
+
+@pytest.mark.parametrize("mode", ["raise", "warn"])
+@pytest.mark.parametrize(
+    "function", [divides, fails_afterwards, has_no_integer_result, lambda x: (x + 1) * x[:, :3] + 1]
+)
+def test_an_error_has_the_eager_frames(function, mode):
+    with np.errstate(all=mode):
+        assert places(caught(executor.fuse(function), data())) == places(caught(function, data()))
+
+
+def warnings_of(function):
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        function(data(rows=2000))
+    return [(str(each.message), each.filename, each.lineno) for each in seen]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    "function", [divides, lambda x: np.log(-x), lambda x: np.nanmean(x * np.nan), lambda x: (x * 1e308).sum()]
+)
+def test_warnings_are_the_eager_ones(function, count, threads):
+    threads(count)
+    assert warnings_of(executor.fuse(function)) == warnings_of(function) != []
+
+
+def test_a_warning_that_is_not_numpys_own_comes_as_in_eager_code():
+    def truncates(x):
+        return scipy.special.yn(np.floor(x) + (x == x[0, 0]) / 2, 1.0) + 1
+
+    assert warnings_of(executor.fuse(truncates)) == warnings_of(truncates) != []
+
+
+def test_scipys_errstate_holds_in_every_block(threads):
+    def at_a_pole(x):
+        with scipy.special.errstate(singular="raise"):
+            return scipy.special.gammaln(x * 2) + 1
+
+    threads(2)
+    x = data(rows=4000)
+    for row in range(300, 4000, 900):
+        x[row, 0] = 0
+        assert type(caught(executor.fuse(at_a_pole), x)) is scipy.special.SpecialFunctionError
+        x[row, 0] = 1
+
+
+@pytest.mark.parametrize("rows", [2, ROWS])
+def test_the_nan_check_names_the_op_that_made_one(rows):
+    def model(x):
+        masked = np.where(x > 1, x, -np.inf)
+        with executor.unchecked():
+            masked = masked + 1 / (x - x) * 0
+        x -= 1
+        y = np.sqrt(x)
+        return y + masked
+
+    with tracer.trace(check_nan_inf=True), np.errstate(all="ignore"):
+        error = caught(executor.fuse(model), data(rows=rows))
+    assert type(error) is FloatingPointError and blamed_line(error) == "y = np.sqrt(x)"
+
+
+def test_results_do_not_depend_on_the_number_of_threads(threads):
+    x, results = data(rows=3000), []
+    for count in (1, 2, 5):
+        threads(count)
+        results.append(facts(executor.fuse(in_statements)(x)))
+    assert results == [facts(in_statements(x))] * 3
+
+
+def test_a_large_group_uses_the_threads_that_it_is_given(threads):
+    seen = []
+    threading.setprofile(lambda *_: seen.append(threading.get_native_id()))
+    try:
+        for count in (1, 3):
+            threads(count)
+            executor.fuse(in_statements)(data(rows=3000))
+            assert len(set(seen)) == count - 1
+    finally:
+        threading.setprofile(None)
+
+
+def test_an_interruption_comes_out_and_leaves_no_thread(threads):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    threads(3)
+    x, before = data(rows=3000), threading.active_count()
+    earlier = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        for delay in (0.001, 0.004, 0.009, 0.02):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, delay)
+                for _ in range(1000):
+                    executor.fuse(in_statements)(x)
+    finally:
+        signal.signal(signal.SIGVTALRM, earlier)
+    for thread in threading.enumerate():
+        if thread.name == "executor":  # one that was only starting finds no work
+            thread.join()
+    assert threading.active_count() == before
+    assert facts(executor.fuse(in_statements)(x)) == facts(in_statements(x))
+
+
+FORKS = """
+import os, signal, warnings, numpy as np, executor
+warnings.simplefilter("ignore", DeprecationWarning)
+x, parent, children = np.linspace(1, 2, 2_000_000), os.getpid(), []
+function = lambda x: np.exp(np.sin(x * x) + 1) * x
+wanted = function(x)
+executor.set_threads(3)
+signal.signal(signal.SIGVTALRM, lambda *_: children.append(os.fork()))
+while len(children) < 3:
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+    is_right = np.array_equal(executor.fuse(function)(x), wanted)
+    if os.getpid() != parent:
+        os._exit(not is_right)
+signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+if os.getpid() == parent:
+    print({os.waitpid(child, 0)[1] for child in children})
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_in_the_middle_gets_the_right_result():
+    assert run_python("-c", FORKS).stdout == "{0}\n"
+
+
+def test_what_cannot_be_fused_is_refused():
+    def rows(x):
+        yield x
+
+    with pytest.raises(TypeError, match="generator"):
+        executor.fuse(rows)
+    with pytest.raises(TypeError, match="takes a function"):
+        executor.fuse(data())
+    with pytest.raises(ValueError, match="at least 1"):
+        executor.set_threads(0)

@@ -1,0 +1,129 @@
+"""Random programs with writes, views and branches do the same fused and plain. FUSE_PROGRAMS sets how many."""
+
+import os
+import random
+import traceback
+import warnings
+
+import numpy as np
+import pytest
+import scipy.special
+
+import executor
+from executor.fusing import batch, watched
+from executor.runtime import blocks, sweep
+
+SIDE = 24
+NAMES = "abcd"
+UNARY = ["-{}", "abs({})", "np.sqrt({})", "np.exp({})", "np.log({})", "np.tanh({})", "erf({})", "{} ** 2"]
+UNARY += ["{} ** 0.5", "{} ** 3", "np.floor({})", "helper({})", "{}.astype('f4')", "np.where(c > 1, {}, 0)"]
+BINARY = [f"{{}} {symbol} {{}}" for symbol in ["+", "-", "*", "/", "+", "-", "*", "//", "%", "**", "<"]]
+BINARY += ["np.maximum({}, {})", "np.hypot({}, {})"]
+LEAVES = ["{}"] * 12 + ["{}.T", "{}[0]", "{}[:, :1]", "{}[::-1]", "{}.max()", "{}[1, 2]", "alias", "wide[:, ::2]"]
+NUMBERS = ["2", "0.5", "-1", "0", "np.float32(3)", "True", "box['k']"]
+STATEMENTS = ["{v} = {e}"] * 10 + [
+    "{v} += {e}",
+    "{v}[1:-1] = ({e})[2:]",
+    "{v}[{w} > 1] = 0.25",
+    "{v} = {w}",
+    "{v} = {w}[::-1]",
+    "{v}, {w} = {e}, {v} * 2",
+    "alias[3] = 1.5",
+    "np.multiply({e}, 0.5, out={v})",
+    "kept.append({e})",
+    "{v} = {e} + {w}[:, :3]",
+    "{v} = {e} + {w}[99]",
+]
+BLOCKS = [
+    "if ({e}).sum() > 300:\n{body}\nelse:\n{other}",
+    "for _ in range(2):\n{body}",
+    "with np.errstate(all='ignore'):\n{body}",
+    "try:\n{body}\nexcept Exception:\n{other}",
+]
+
+
+def expression(rng, depth):
+    if depth == 0 or rng.random() < 0.15:
+        return rng.choice(LEAVES).format(rng.choice(NAMES))
+    if rng.random() < 0.3:
+        return rng.choice(UNARY).format(f"({expression(rng, depth - 1)})")
+    operands = [f"({expression(rng, depth - 1)})" for _ in range(2)]
+    if rng.random() < 0.3:
+        operands[rng.randrange(2)] = rng.choice(NUMBERS)
+    return rng.choice(BINARY).format(*operands)
+
+
+def statements(rng, count, depth):
+    lines = []
+    for _ in range(count):
+        fields = {"v": rng.choice(NAMES), "w": rng.choice(NAMES), "e": expression(rng, rng.randint(1, 3))}
+        if depth and rng.random() < 0.2:
+            body, other = (statements(rng, rng.randint(1, 3), depth - 1) for _ in range(2))
+            lines += rng.choice(BLOCKS).format(body=body, other=other, **fields).splitlines()
+        else:
+            lines.append(rng.choice(STATEMENTS).format(**fields))
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def program(rng):
+    result = rng.choice(["a, b, c, d", expression(rng, 2), "a * b + c * d"])
+    return (
+        "def helper(x):\n    y = x * 1.5\n    alias[0] = 0.75\n    return y + x\n"
+        f"def main(a, b, c, d, wide, kept):\n{statements(rng, rng.randint(1, 7), 2)}\n    return {result}\n"
+    )
+
+
+def facts(value):
+    if isinstance(value, list | tuple):
+        return [facts(item) for item in value]
+    canonical = np.where(np.isnan(value), np.zeros_like(value) + (value.dtype.kind == "f" and np.nan), value)
+    return type(value), value.dtype, value.shape, canonical.tobytes()
+
+
+def outcome(source, mode, decorate):
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.random((SIDE, SIDE)) * 2 for _ in range(3))
+    args = [a, b, c.astype("f4"), rng.integers(0, 3, (SIDE, SIDE)), rng.random((SIDE, SIDE * 2)), []]
+    namespace = {"np": np, "erf": scipy.special.erf, "alias": a, "box": {"k": 1.25}}
+    exec(compile(source, "program.py", "exec"), namespace)
+    with warnings.catch_warnings(record=True) as seen, np.errstate(divide=mode, over=mode, invalid=mode):
+        warnings.simplefilter("always")
+        try:
+            result = facts(decorate(namespace["main"])(*args))
+        except Exception as error:
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == "program.py"]
+            result = type(error), str(error), [(f.name, f.lineno, f.colno, f.end_colno) for f in frames]
+            args.pop()  # after an error, what it holds is not made ordinary
+    return result, facts(args), sorted((str(each.message), each.filename, each.lineno) for each in seen)
+
+
+@pytest.fixture
+def fused_ops(monkeypatch):
+    """Shrinks every size, so that small arrays are cut into blocks and shared among threads."""
+    for module, name, size in [
+        (watched, "LARGE", 100),
+        (executor._fuse, "LARGE", 100),
+        (blocks, "SMALLEST", 100),
+        (sweep, "_BLOCK_BYTES", 1024),
+        (sweep, "_SHARED_BLOCK_BYTES", 1024),
+        (sweep, "_BYTES_FOR_A_THREAD", 8000),
+    ]:
+        monkeypatch.setattr(module, name, size)
+    counts = []
+
+    def counting(steps, *args):
+        has_run = blocks.run_in_blocks(steps, *args)
+        counts.append(len(steps) * has_run)
+        return has_run
+
+    monkeypatch.setattr(batch, "run_in_blocks", counting)
+    return counts
+
+
+def test_random_programs(fused_ops):
+    count = int(os.environ.get("FUSE_PROGRAMS", 400))
+    for seed in range(count):
+        rng = random.Random(seed)
+        source, mode = program(rng), rng.choice(["ignore", "ignore", "warn", "raise"])
+        assert outcome(source, mode, executor.fuse) == outcome(source, mode, lambda f: f), (seed, mode, source)
+    assert sum(fused_ops) > 2 * count
