@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import sys
+import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from opcode import EXTENDED_ARG, opmap
 from types import FrameType
@@ -23,6 +25,12 @@ from .runtime.run import run
 from .storage import from_bytes, to_bytes
 
 type _Binary = Callable[[Array, Any], Array]
+
+_DROPPED = (
+    "this update made a new Array, which was never used; the old one is unchanged, also in a list or dict "
+    "that holds it. Store the result, as in `params = [p - step for p in params]`"
+)
+_warned: dict[str, dict[Any, Any]] = {}  # the registry of each file, for "once for each line"
 
 
 def _unary(name: str) -> Callable[[Array], Array]:
@@ -50,6 +58,18 @@ def _binary_and_reflected(name: str) -> tuple[_Binary, _Binary]:
         return Array(Node(kernel, (operand(other), self._node)))
 
     return _binary(name), build
+
+
+def _update(name: str) -> _Binary:
+    kernel = KERNELS[f"update.{name}"]
+
+    def build(self: Array, other: Any) -> Array:
+        original = self
+        if type(self) is Updated and self._original is not None:
+            original = self._original() or self
+        return Updated(Node(kernel, (self._node, operand(other))), original, sys._getframe(1))
+
+    return build
 
 
 def _method(name: str) -> Callable[..., Array]:
@@ -128,7 +148,6 @@ class Array(Handle):
             return iter((self,))
         raise Refusal.NEEDS_LENGTH.of("Iteration")
 
-    # With no in-place operators, `x += y` rebinds x.
     __add__, __radd__ = _binary_and_reflected("add")
     __sub__, __rsub__ = _binary_and_reflected("sub")
     __mul__, __rmul__ = _binary_and_reflected("mul")
@@ -142,6 +161,18 @@ class Array(Handle):
     __and__, __rand__ = _binary_and_reflected("and")
     __or__, __ror__ = _binary_and_reflected("or")
     __xor__, __rxor__ = _binary_and_reflected("xor")
+    __iadd__ = _update("add")
+    __isub__ = _update("sub")
+    __imul__ = _update("mul")
+    __itruediv__ = _update("truediv")
+    __ifloordiv__ = _update("floordiv")
+    __imod__ = _update("mod")
+    __ipow__ = _update("pow")
+    __ilshift__ = _update("lshift")
+    __irshift__ = _update("rshift")
+    __iand__ = _update("and")
+    __ior__ = _update("or")
+    __ixor__ = _update("xor")
     __lt__ = _binary("lt")
     __le__ = _binary("le")
     __gt__ = _binary("gt")
@@ -243,6 +274,29 @@ class Array(Handle):
     sort = _refused("sort()", Refusal.WRITES)
     dump = _refused("dump()", Refusal.WRITES_FILE)
     tofile = _refused("tofile()", Refusal.WRITES_FILE)
+
+
+class Updated(Array):
+    """The result of `x += y`, which only rebinds x. It warns if it goes unused while the old x is held."""
+
+    __slots__ = ("_original", "_place", "_result")
+
+    def __init__(self, node: Node, original: Array, frame: FrameType) -> None:
+        self._result, self._plans = node, None
+        self._original: weakref.ref[Array] | None = weakref.ref(original)  # until it is used
+        self._place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__")
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        self._original = None
+        return self._result
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._original is not None and self._original() is not None and not is_finalizing():
+            filename, line, module = self._place
+            warnings.warn_explicit(
+                _DROPPED, RuntimeWarning, filename, line, module, _warned.setdefault(filename, {})
+            )
 
 
 def _targets_being_unpacked(frame: FrameType) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,31 +12,34 @@ import tracer
 
 from .graph.handle import output_nodes
 from .graph.nodes import Control, Data, Interface, Node, Parameter, Placeholder, Result, reachable
+from .graph.trees import Branch, Structure
 from .runtime.failures import describe, failed_order
 
-_MOST_OPS = 60
 _FAILED = {"fillcolor": "#f4a6a0", "color": "#b3261e", "penwidth": "2"}
 _INPUT = {"fillcolor": "#ffe3a3", "color": "#b26a00"}
 
 type _Edges = dict[Node, list[Node]]  # to each node from those that it reads
 
 
-def draw(outputs: Any, error: BaseException | None = None) -> Any:
+def draw(outputs: Any, error: BaseException | None = None, *, limit: int | None = 60) -> Any:
     """A `graphviz.Digraph`, which shows itself in a notebook and has `render()`.
 
-    Given the exception of a run, it marks the failing op and its inputs. A large graph is folded to
-    the ops nearest that one, or else nearest the outputs.
+    Given the exception of a run, it marks the failing op and its inputs. A graph of more than `limit`
+    ops is folded to those nearest that one, or else nearest the outputs.
     """
+    if limit is not None and operator.index(limit) < 1:
+        raise ValueError(f"the limit is at least 1, or None to draw every op, not {limit}")
     graphviz = _graphviz()
-    roots, _ = output_nodes(outputs, "draw")
+    roots, structure = output_nodes(outputs, "draw")
     nodes = [node for node in reachable(roots) if type(node.op) is not Result]
     edges = {node: list(dict.fromkeys(_sources(node))) for node in nodes}
-    if error is None:
-        failed = None
-        shown = _nearest([_producer(root) for root in roots], edges)
+    failed = None if error is None else _failed_node(nodes, error)
+    if limit is None or len(nodes) <= limit:
+        shown = nodes
+    elif failed is None:
+        shown = _upstream([_producer(root) for root in roots], edges, limit)
     else:
-        failed = _failed_node(nodes, error)
-        shown = _nearest([failed], edges)
+        shown = _around(failed, edges, max(limit // 3, 1))
 
     picture = graphviz.Digraph(
         graph_attr={"fontname": "sans-serif", "fontsize": "11", "labeljust": "l"},
@@ -58,6 +62,10 @@ def draw(outputs: Any, error: BaseException | None = None) -> Any:
             part.node(names[node], _label([title, *_place(node)]), **style)
         picture.subgraph(part)
     _connect(picture, names, edges)
+    for number, (root, path) in enumerate(zip(roots, _paths(structure), strict=True)):
+        if _producer(root) in names:
+            picture.node(f"output{number}", _label([f"output{path}"]), shape="ellipse", fillcolor="#dff0d8")
+            picture.edge(names[_producer(root)], f"output{number}")
     return picture
 
 
@@ -99,20 +107,43 @@ def _sources(node: Node) -> Iterator[Node]:
             yield _producer(source)
 
 
-def _nearest(centres: list[Node], edges: _Edges) -> list[Node]:
-    if len(edges) <= _MOST_OPS:
-        return list(edges)
+def _paths(structure: Structure) -> Iterator[str]:
+    """How each output is reached in its containers."""
+    if structure is None:
+        yield ""
+    if not isinstance(structure, Branch):
+        return
+    steps = [f".{field}" for field in getattr(structure.kind, "_fields", ())]
+    if structure.keys is not None:
+        steps = [f"[{key.value!r}]" for key in structure.keys]
+    for index, child in enumerate(structure.children):
+        step = steps[index] if steps else f"[{index}]"
+        yield from (step + path for path in _paths(child))
+
+
+def _upstream(outputs: list[Node], edges: _Edges, limit: int) -> list[Node]:
+    """The outputs get a third of the room at most, so that some of what leads to them shows too."""
+    found = list(dict.fromkeys(outputs))[: max(limit // 3, 1)]
+    seen = set(found)
+    for node in found:
+        new = [source for source in edges[node] if source not in seen][: limit - len(found)]
+        found += new
+        seen.update(new)
+    return sorted(found, key=lambda node: node.order)
+
+
+def _around(centre: Node, edges: _Edges, limit: int) -> list[Node]:
     neighbours = {node: list(sources) for node, sources in edges.items()}
     for node, sources in edges.items():
         for source in sources:
             neighbours[source].append(node)
-    found = list(dict.fromkeys(centres))[: _MOST_OPS // 3]
+    found = [centre]
     for node in found:
         # A few for each, so that one much-used input does not fill the picture.
         near = sorted(
             set(neighbours[node]).difference(found), key=lambda other: abs(other.order - node.order)
         )
-        found += near[: min(8 if node in centres else 2, _MOST_OPS // 3 - len(found))]
+        found += near[: min(8 if node is centre else 2, limit - len(found))]
     return sorted(found, key=lambda node: node.order)
 
 

@@ -30,7 +30,6 @@ def _fusion() -> dict[str, Side]:
 def _fusion_and_numexpr() -> dict[str, Side]:
     import numexpr
 
-    numexpr.set_num_threads(1)
     feed, graph = _large()
     return {
         "executor": timed(lambda: graph.compute(feed)),
@@ -92,7 +91,7 @@ def _growth(action: str, phase: Callable[[int], Side]) -> Budget:
 BUDGETS = [
     Budget("ten fused ops on 10 million floats", _fusion, ("NumPy",), times_as_fast=2),
     Budget(
-        "the same against numexpr on one thread",
+        "the same against numexpr",
         _fusion_and_numexpr,
         ("numexpr",),
         at_most=1,

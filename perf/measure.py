@@ -24,6 +24,7 @@ _MODULES = (
     "services",
     "pytorch",
     "deferred_numpy",
+    "fused",
 )
 
 type Samples = dict[str, list[float]]

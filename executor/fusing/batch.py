@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextvars import copy_context
 from functools import lru_cache
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple
@@ -51,6 +52,7 @@ class Failure(NamedTuple):
 class Batch:
     def __init__(self, frame: FrameType, waits: dict[int, Wait]) -> None:
         self.frame, self.waits = frame, waits
+        self.context = copy_context()  # has the `np.errstate`, for a run after an error has left its block
         self.failure: Failure | None = None
         self._due: list[Due] = []
 

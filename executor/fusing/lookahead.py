@@ -133,7 +133,7 @@ class _Scout:
         self._stored[name] = value
 
     def _attribute(self, owner: Any, name: str) -> Any:
-        kind = type(owner)
+        kind: Any = type(owner)
         if owner is _Unseen.ARRAY or kind in self._array_types:
             if kind is not _Unseen and name in _ARRAY_FACTS:
                 return getattr(owner, name)
@@ -156,7 +156,9 @@ class _Scout:
         raise _Unsafe
 
     def _call(self, term: Term, callee: Any, args: list[Any]) -> Any:
-        if (_is_compiled_elementwise(callee) and len(args) == callee.nin) or (callee is abs and len(args) == 1):
+        if (_is_compiled_elementwise(callee) and len(args) == callee.nin) or (
+            callee is abs and len(args) == 1
+        ):
             return self._elementwise(term, args)
         is_math = type(callee) is BuiltinFunctionType and callee.__self__ is math
         if (is_math or callee is len or callee is float) and all(map(self._is_ready, args)):

@@ -12,15 +12,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-import tracer
-
-from ..graph.nodes import Kernel, current_scope
+from ..graph.nodes import current_scope
 from ..numpy_ops.catalog import KERNELS
 from ..runtime.blocks import is_plain
 from ..runtime.callers import GENERAL, OF_TEMPORARIES, caller_in, drop_caller_frames
-from ..runtime.failures import label_of
-from ..runtime.nan_check import check_result, held_before_writing, without_warnings
 from .batch import Batch, Due, Failure
+from .checked import call_checked
 from .lookahead import waits
 from .reading import Kind, Place, place_of
 
@@ -78,9 +75,7 @@ class Watched(ndarray):
             return _as_operator(frame, place, _OPERATORS[ufunc], inputs)
         return _at_once(frame, ufunc, inputs, kwargs)
 
-    def __array_function__(
-        self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any
-    ) -> Any:
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
         if not _holds_watched([*args, *kwargs.values()]):  # as in a deque, or `like=`
             return super().__array_function__(function, types, args, kwargs)
         return _at_once(sys._getframe(1), function, args, kwargs)
@@ -92,7 +87,7 @@ class Watched(ndarray):
         return item
 
     def __iter__(self) -> Iterator[Any]:
-        rows = iter(plain(self))
+        rows: Iterator[Any] = iter(plain(self))
         if self.ndim == 1:
             return rows
         return map(watched, rows)
@@ -217,7 +212,7 @@ def _at_once(frame: FrameType, function: Callable[..., Any], args: Any, kwargs: 
     call, caller = this_thread.call, caller_in(frame, GENERAL)
     try:
         if call is not None and call.checks and current_scope.get().checked:
-            result = _checked(caller, function, args, kwargs)
+            result = call_checked(caller, function, args, kwargs)
         else:
             result = caller(function, args, kwargs)
     except BaseException as error:
@@ -228,25 +223,6 @@ def _at_once(frame: FrameType, function: Callable[..., Any], args: Any, kwargs: 
     if kwargs.get("out") is not None:
         return result
     return watched(result)
-
-
-def _checked(caller: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    read = {name: value for name, value in kwargs.items() if name != "out"}
-    operands = [*args, *read.values()]
-    owner = getattr(function, "__self__", None)
-    name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
-    kernel = Kernel(name, function, tuple(read), key=f"numpy.{name}")
-    if "out" in kwargs:  # it may be an operand too
-        operands = [each.copy() if isinstance(each, ndarray) else each for each in operands]
-    held = held_before_writing(operands)
-    with without_warnings():
-        result = caller(function, args, kwargs)
-        try:
-            check_result(kernel, operands, result, held)
-        except FloatingPointError as error:
-            tracer.attach(error, tracer.capture(), label=label_of(kernel, operands))
-            raise
-    return result
 
 
 def _holds_watched(value: Any) -> bool:

@@ -24,7 +24,9 @@ def build_body(
     try:
         args, kwargs = unflatten(arguments, map(wrap, _parameters(body)))
         body.base = tracer.capture()
-        returned = function(*args, **kwargs)
+        # Origins then continue the base, so that `relative_to` need not compare a deep stack for each.
+        with tracer.running(body.base, f"the graph function {body.name}"):
+            returned = function(*args, **kwargs)
         structure = flatten(returned, is_result, body.results)
         body.results = nodes_of(body.results)
     except RecursionError as error:

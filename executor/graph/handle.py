@@ -16,7 +16,7 @@ from .trees import Structure, flatten
 class Handle:
     """The program's hold on a node. Every handle is an Array."""
 
-    __slots__ = ("_node", "_plans")
+    __slots__ = ("__weakref__", "_node", "_plans")
 
     def __init__(self, node: Node) -> None:
         self._node = node

@@ -100,6 +100,9 @@ _OPERATORS: dict[str, np.ufunc] = {
     "xor": np.bitwise_xor,
 }
 
+# These also have a form such as `+=`, which writes nothing.
+_UPDATES = _names("add and floordiv lshift mod mul or pow rshift sub truediv xor")
+
 # Functions and methods that always allocate their result. Some that seem to do so do not: astype, conj,
 # diff, einsum and round can each return their input or a view of it.
 _FRESH = frozenset(
@@ -131,6 +134,20 @@ def _unpack(values: Iterable[Any], expected: int) -> tuple[Any, ...]:
     return items
 
 
+def _keeping_dtype(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """An update in place keeps the array's dtype. Where NumPy would refuse that, the result keeps its own."""
+
+    def update(target: Any, other: Any) -> Any:
+        result = operation(target, other)
+        if not (isinstance(target, np.ndarray) and isinstance(result, np.ndarray) and target.ndim):
+            return result
+        if target.dtype.kind in "iufc" and np.can_cast(result.dtype, target.dtype, "same_kind"):
+            return result.astype(target.dtype, copy=False)
+        return result
+
+    return update
+
+
 def _like_ufunc(ufunc: np.ufunc, function: Callable[..., Any], key: str) -> Kernel:
     elementwise = ufunc.signature is None and ufunc.nout == 1
     return Kernel(ufunc.__name__, function, key=key, ufunc=ufunc if elementwise else None, fresh=True)
@@ -157,6 +174,8 @@ def _kernels() -> Iterator[Kernel]:
                 yield Kernel(name, function, key=f"{module.__name__}.{name}", fresh=name in _FRESH)
     for name, ufunc in _OPERATORS.items():
         yield _like_ufunc(ufunc, getattr(operator, name), f"operator.{name.rstrip('_')}")
+        if name.rstrip("_") in _UPDATES:
+            yield _like_ufunc(ufunc, _keeping_dtype(getattr(operator, name)), f"update.{name.rstrip('_')}")
     for name in _METHODS:
         yield Kernel(name, None, key=f"method.{name}", fresh=name in _FRESH)
     for name in _ATTRIBUTES:

@@ -78,7 +78,7 @@ def _is_in_row_order(array: Any) -> bool:
 def run_in_blocks(
     steps: list[Step], outputs: Collection[Step], values: Values, check: bool, now: tracer.running
 ) -> bool:
-    """`values` has the steps' plain arguments and gains the outputs, unless it has arrays for them to fill."""
+    """`values` has the steps' plain arguments. It gains the outputs, or has arrays for them to fill."""
     strict: Any = {kind: "ignore" if mode == "ignore" else "raise" for kind, mode in np.geterr().items()}
     try:
         with np.errstate(**strict):

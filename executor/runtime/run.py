@@ -9,6 +9,7 @@ import tracer
 
 from ..graph.handle import Handle, is_deferred
 from ..graph.trees import Static, flatten, unflatten
+from ..passes.fed_numbers import PYTHON_NUMBERS
 from ..passes.lowering import Lowering
 from ..passes.pipeline import prepare
 from .execute import execute
@@ -62,14 +63,25 @@ def _prepared(
 ) -> _Prepared:
     callees = {name: value for name, value in feed.items() if callable(value)}
     orders = [array._node.order for array in arrays]
-    key = (inline, optimize, check, *orders, *[(name, Static(callee)) for name, callee in callees.items()])
+    numbers = tuple([name for name, value in feed.items() if type(value) in PYTHON_NUMBERS])
+    key = (
+        inline,
+        optimize,
+        check,
+        numbers,
+        *orders,
+        *[(name, Static(callee)) for name, callee in callees.items()],
+    )
     # Kept on a handle, not a node, so that a plan is freed when the program drops its output.
     newest = arrays[orders.index(max(orders))]
     plans: dict[object, _Prepared] = newest._plans or {}
     if key not in plans:
         lowering = Lowering(callees)
         program = prepare(
-            lowering.program([array._node for array in arrays]), inline=inline, optimize=optimize
+            lowering.program([array._node for array in arrays]),
+            fed_numbers=numbers,
+            inline=inline,
+            optimize=optimize,
         )
         kept = list(plans.items())[1 - _MOST_PLANS :]
         plans = newest._plans = dict(

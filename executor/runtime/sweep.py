@@ -82,7 +82,7 @@ class Sweep:
                 raise GiveUp
 
     def _lay_out(self, shape: Shape, operands: Values) -> None:
-        """Sorts the operands into those that are cut into blocks, and those that each block gets as they are."""
+        """Sorts the operands into those that are cut into blocks, and those that each block gets whole."""
         size = math.prod(shape)
         self._fixed = {key: value for key, value in operands.items() if not getattr(value, "ndim", 0)}
         arrays = {key: value for key, value in operands.items() if key not in self._fixed}
@@ -217,7 +217,7 @@ def _into(step: Step) -> Any:
     if kernel.ufunc in (np.maximum, np.minimum):  # which take it only by name
         return lambda a, b, out: kernel.ufunc(a, b, out=out)
     # For some exponents `**` takes another ufunc than power, with other bits.
-    if kernel.function is operator.pow:
+    if kernel.key in ("operator.pow", "update.pow"):
         return _raise_into
     return kernel.ufunc
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import struct
+import sys
 from collections import OrderedDict, namedtuple
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ class Hole:
     """The place of an Array in the outputs, or in the arguments of an interface."""
 
 
+_MOST_AXES = 64  # as in NumPy
 _TYPES = {f"builtins.{kind.__name__}": kind for kind in (bool, int, float, complex, str, bytes)} | {
     f"numpy.{kind.__name__}": kind for kind in np.sctypeDict.values() if kind is not np.object_
 }
@@ -95,11 +98,34 @@ def _memory_order(array: Any) -> list[int]:
     return sorted(axes, key=lambda axis: -abs(array.strides[axis]))
 
 
+def _is_a_shape(shape: Any) -> bool:
+    return len(shape) <= _MOST_AXES and all(type(size) is int and 0 <= size <= sys.maxsize for size in shape)
+
+
+def _is_a_pair(item: Any) -> bool:
+    return type(item) is list and len(item) == 3 and item[0] == "tuple"
+
+
+def _is_a_description(descr: Any) -> bool:
+    """NumPy would walk through a range or an array, which a few bytes can make as long as they like."""
+    if type(descr) is list:
+        return descr[0] not in ("range", "array", "scalar") and all(map(_is_a_description, descr[1:]))
+    return True
+
+
+@lru_cache(maxsize=256)
+def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    return namedtuple(name, fields, rename=True)
+
+
 class Reader:
     def __init__(self, table: list[list[Any]], data: bytes) -> None:
         self._arrays: list[Any] = []
+        self._scalars: dict[int, Any] = {}  # each is a copy, which may be long text
         offset = 0
         for descr, shape, axes in table:
+            if not _is_a_shape(shape) or len(axes) != len(shape):
+                raise ValueError("an array with no possible shape")
             flat = np.frombuffer(data, self._dtype(descr), math.prod(shape), offset)
             stored = flat.reshape([shape[axis] for axis in axes]).copy()
             self._arrays.append(stored.transpose([axes.index(axis) for axis in range(len(shape))]))
@@ -112,11 +138,15 @@ class Reader:
             case ["array", int(index)]:
                 return self._arrays[index]
             case ["scalar", int(index)]:
-                return self._arrays[index][()]
+                if index not in self._scalars:
+                    self._scalars[index] = self._arrays[index][()]
+                return self._scalars[index]
+            case ["dict" | "OrderedDict", *items] if not all(map(_is_a_pair, items)):
+                raise ValueError("an item of a dict that is no pair")
             case [str(tag), *items] if tag in _COLLECTIONS:
                 return _COLLECTIONS[tag]([self.decode(item) for item in items])
             case ["namedtuple", name, fields, *items]:
-                return namedtuple(name, fields, rename=True)(*map(self.decode, items))
+                return _named_tuple(name, tuple(fields))(*map(self.decode, items))
             case ["dtype", descr]:
                 return self._dtype(descr)
             case ["float", text]:
@@ -130,6 +160,8 @@ class Reader:
         raise ValueError("a literal of no known kind")
 
     def _dtype(self, descr: Any) -> np.dtype[Any]:
+        if not _is_a_description(descr):
+            raise ValueError("a dtype of no known kind")
         dtype: np.dtype[Any] = descr_to_dtype(self.decode(descr))
         if dtype.hasobject:
             raise ValueError("a dtype that holds objects")

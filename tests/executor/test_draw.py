@@ -60,3 +60,20 @@ def test_a_missing_dot_gets_a_clear_message(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(RuntimeError, match="`dot` on PATH"):
         executor.draw(executor.placeholder("x"))
+
+
+def test_the_caller_sets_the_limit_and_outputs_have_their_names():
+    x = executor.placeholder("x")
+    for _ in range(50):
+        x = np.tanh(x + 1)
+    outputs = {"loss": x.sum(), "both": [x, x * 2]}
+    for limit, ops in [(10, 10), (60, 60), (None, 103)]:
+        nodes = drawn(executor.draw(outputs, limit=limit))
+        assert len(with_fill(nodes, "white")) == ops
+        assert sorted(with_fill(nodes, "#dff0d8")) == [
+            ["output['both'][0]"],
+            ["output['both'][1]"],
+            ["output['loss']"],
+        ]
+    with pytest.raises(ValueError, match="at least 1"):
+        executor.draw(outputs, limit=0)

@@ -286,3 +286,16 @@ def test_missing_or_ill_fitting_callee_is_blamed_on_its_call(traced, feed, messa
     error = caught(used.compute, feed, inline=inline)
     assert message in str(error)
     assert last_lines(error, 2) == ["used = model(ones(2))", 'return executor.interface("f")(x)']
+
+
+@pytest.mark.parametrize("depth", [40, 70])
+@pytest.mark.parametrize("in_a_branch", [False, True])
+def test_the_note_of_deeply_nested_functions_does_not_depend_on_inlining(traced, depth, in_a_branch):
+    @executor.function
+    def layer(x, left):
+        return layer(x + 1, left - 1) if left else x + np.ones(5)
+
+    x = executor.asarray(np.ones(3))
+    y = executor.cond(x[0] > 0, lambda x: layer(x, depth), lambda x: x, x) if in_a_branch else layer(x, depth)
+    inlined, called = (note_of(caught(y.compute, inline=inline)) for inline in (True, False))
+    assert inlined == called

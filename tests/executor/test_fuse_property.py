@@ -1,4 +1,4 @@
-"""Random programs with writes, views and branches do the same fused and plain. FUSE_PROGRAMS sets how many."""
+"""Random programs with writes, views and branches do the same fused and plain. FUSE_PROGRAMS: how many."""
 
 import os
 import random
@@ -19,7 +19,16 @@ UNARY = ["-{}", "abs({})", "np.sqrt({})", "np.exp({})", "np.log({})", "np.tanh({
 UNARY += ["{} ** 0.5", "{} ** 3", "np.floor({})", "helper({})", "{}.astype('f4')", "np.where(c > 1, {}, 0)"]
 BINARY = [f"{{}} {symbol} {{}}" for symbol in ["+", "-", "*", "/", "+", "-", "*", "//", "%", "**", "<"]]
 BINARY += ["np.maximum({}, {})", "np.hypot({}, {})"]
-LEAVES = ["{}"] * 12 + ["{}.T", "{}[0]", "{}[:, :1]", "{}[::-1]", "{}.max()", "{}[1, 2]", "alias", "wide[:, ::2]"]
+LEAVES = ["{}"] * 12 + [
+    "{}.T",
+    "{}[0]",
+    "{}[:, :1]",
+    "{}[::-1]",
+    "{}.max()",
+    "{}[1, 2]",
+    "alias",
+    "wide[:, ::2]",
+]
 NUMBERS = ["2", "0.5", "-1", "0", "np.float32(3)", "True", "box['k']"]
 STATEMENTS = ["{v} = {e}"] * 10 + [
     "{v} += {e}",
@@ -125,5 +134,9 @@ def test_random_programs(fused_ops):
     for seed in range(count):
         rng = random.Random(seed)
         source, mode = program(rng), rng.choice(["ignore", "ignore", "warn", "raise"])
-        assert outcome(source, mode, executor.fuse) == outcome(source, mode, lambda f: f), (seed, mode, source)
+        assert outcome(source, mode, executor.fuse) == outcome(source, mode, lambda f: f), (
+            seed,
+            mode,
+            source,
+        )
     assert sum(fused_ops) > 2 * count

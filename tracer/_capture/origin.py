@@ -84,6 +84,9 @@ class Origin(core.Snapshot):
 
     def relative_to(self, base: Origin) -> Origin:
         """This origin without the outer frames that it shares with `base`."""
+        parent = self._parent
+        if parent is not None and (parent is base or parent is base._remembered().abridged):
+            return Origin(self._own_entries())
         entries, shared = self._entries(), 0
         for mine, theirs in zip(entries, base._entries(), strict=False):
             if not _same_place(mine, theirs):
@@ -145,6 +148,13 @@ class Origin(core.Snapshot):
             return parts[0]
         return tuple(entry for part in reversed(parts) for entry in part)
 
+    def _kept_entries(self) -> tuple[Entry, ...]:
+        """A long chain is always cut alike, whenever its parents were abridged."""
+        entries = self._entries()
+        if self._parent is None or len(entries) <= _KEPT_OUTER + _KEPT_INNER + 1:
+            return entries
+        return (*entries[:_KEPT_OUTER], _LEFT_OUT, *entries[-_KEPT_INNER:])
+
     def _on_its_own(self) -> Origin:
         calls = [entry for entry in self._own_entries() if not isinstance(entry, str)]
         return Origin((_LEFT_OUT, *calls))
@@ -157,10 +167,7 @@ class Origin(core.Snapshot):
         memo = self._remembered()
         if memo.abridged is not None:
             return memo.abridged
-        entries = self._entries()
-        if len(entries) > _KEPT_OUTER + _KEPT_INNER + 1:
-            entries = (*entries[:_KEPT_OUTER], _LEFT_OUT, *entries[-_KEPT_INNER:])
-        abridged = Origin(entries)
+        abridged = Origin(self._kept_entries())
         if self._links >= _MOST_LINKS:
             memo.abridged = abridged  # each capture under this origin asks again
         return abridged

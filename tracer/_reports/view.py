@@ -117,7 +117,7 @@ class View:
 
     def resolved(self, origin: Origin) -> tuple[Resolved, ...]:
         """Its frames as plain data, the hidden ones too, and its remarks."""
-        entries = origin._entries()
+        entries = origin._kept_entries()
         start = _after_last(self.program_starts(), entries)
         resolved: list[Resolved] = []
         for index, entry in enumerate(entries):
@@ -164,7 +164,7 @@ class View:
         return tuple(map(frames.entry_from, given))
 
     def _visible(self, origin: Origin) -> list[Entry]:
-        entries = origin._entries()
+        entries = origin._kept_entries()
         entries = entries[_after_last(self.program_starts(), entries) :]
         visible = [entry for entry in entries if isinstance(entry, str) or not self._is_hidden(entry)]
         while visible and isinstance(visible[-1], str):
