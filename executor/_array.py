@@ -64,9 +64,9 @@ def _update(name: str) -> _Binary:
     kernel = KERNELS[f"update.{name}"]
 
     def build(self: Array, other: Any) -> Array:
-        original = self
+        original = weakref.ref(self)
         if type(self) is Updated and self._original is not None:
-            original = self._original() or self
+            original = self._original
         return Updated(Node(kernel, (self._node, operand(other))), original, sys._getframe(1))
 
     return build
@@ -281,9 +281,9 @@ class Updated(Array):
 
     __slots__ = ("_original", "_place", "_result")
 
-    def __init__(self, node: Node, original: Array, frame: FrameType) -> None:
+    def __init__(self, node: Node, original: weakref.ref[Array], frame: FrameType) -> None:
         self._result, self._plans = node, None
-        self._original: weakref.ref[Array] | None = weakref.ref(original)  # until it is used
+        self._original: weakref.ref[Array] | None = original  # until it is used
         self._place = frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__")
 
     @property

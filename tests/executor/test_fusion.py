@@ -25,12 +25,14 @@ def chain(x, y):
 def peak_in_results(output, **options):
     """The most memory that a run needs. Run one by one, the ops of a chain need at least two results."""
     output.compute(**options)
+    threads = executor.set_threads(1)  # each has buffers of its own
     tracemalloc.start()
     try:
         result = output.compute(**options)
         return tracemalloc.get_traced_memory()[1] / result.nbytes
     finally:
         tracemalloc.stop()
+        executor.set_threads(threads)
 
 
 def assert_same_as_eager(function, *arrays):
@@ -167,7 +169,7 @@ class TestFailures:
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 def test_the_error_of_a_signal_handler_is_not_swallowed():
     def time_out(number, frame):
-        if frame.f_code.co_qualname == "_Sweep.run":
+        if frame.f_code.co_qualname == "_run_block":
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             raised.append(TimeoutError())
             raise raised[-1]
