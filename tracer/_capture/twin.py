@@ -23,6 +23,9 @@ _MISSING = object()
 _MOST_LINKS = 32
 _MOST_QUEUED_LINKS = 16
 _NEAR_FRAMES = 16
+_REFUSALS = 13
+_ITEMS_PER_PUT = 16
+_OUTSIDE, _AT_WORK = 0, 1
 _PIECE = 8
 _RECENT = 256
 
@@ -143,6 +146,7 @@ class Running:
     _pooled = False
     _ledger: object = None
     _item_id = 0
+    _path = 0
     _scope: bytes | None = None
     _code: CodeType
     _frame_id: int
@@ -183,8 +187,11 @@ def _entered_by(frame: FrameType) -> Running | None:
 
 def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
     entered = _entered_by(frame)
-    if entered and (entered._scope is None or entered._scope[frame.f_lasti // 2]):
-        if isinstance(entered.origin, Snapshot):
+    place = _AT_WORK
+    if entered and entered._scope is not None:
+        place = entered._scope[frame.f_lasti // 2]
+    if entered and place != _OUTSIDE:
+        if place == _AT_WORK and isinstance(entered.origin, Snapshot):
             return _running(entered.origin.continuing(entered.within), entered._remark)
         if entered._pooled:
             return _NOTHING
@@ -370,7 +377,8 @@ class _Ledger:
     def __init__(self) -> None:
         self.origins: dict[int, Any] = {}  # by id(item), a deque of origins
         self.count = 0
-        self.refused: tuple[CodeType, int] | None = None
+        self.puts_to_skip = 0
+        self.refused = [0] * _REFUSALS
 
     def enter(self, item: object, origin: Origin | None) -> None:
         self.origins.setdefault(id(item), deque()).append(origin)
@@ -392,12 +400,17 @@ class _Ledger:
 
 
 _ledgers: WeakTable[_Ledger] = WeakTable()
-_find_worker: Callable[[FrameType, object], None]
+_find_worker: Callable[[FrameType, object, bool], None]
 
 
-def find_workers_with(function: Callable[[FrameType, object], None], deque_type: type) -> None:
+def find_workers_with(function: Callable[[FrameType, object, bool], None], deque_type: type) -> None:
     global _find_worker
     _find_worker = function
+
+
+def forget_queued_items() -> None:
+    global _ledgers
+    _ledgers = WeakTable()
 
 
 def _open_ledger(hook: Hook, frame: FrameType, starting: bool) -> tuple[_Ledger, Any]:
@@ -408,25 +421,32 @@ def _open_ledger(hook: Hook, frame: FrameType, starting: bool) -> tuple[_Ledger,
     return ledger, getattr(queue, str(hook.attribute))
 
 
-def _job_from(ledger: _Ledger, frame: FrameType | None) -> Running | None:
+def _job_from(ledger: _Ledger, frame: FrameType | None) -> tuple[Running | None, int]:
+    path = 0
     for _ in range(_NEAR_FRAMES):
         if frame is None:
             break
+        path = hash((path, id(frame.f_code), frame.f_lasti))
         job = _entered_by(frame)
         if job and job._ledger is ledger:
-            return job
+            return job, path
         frame = frame.f_back
-    return None
+    return None, path
 
 
 def _put_item(hook: Hook, frame: FrameType) -> None:
     ledger, items = _open_ledger(hook, frame, starting=True)
     item = _argument(frame, 1, starting=True)
+    may_start_over = ledger.puts_to_skip == 0
+    ledger.puts_to_skip = max(ledger.puts_to_skip - 1, 0)
     if len(items) != ledger.count:
         ledger.clear()
+        if not may_start_over:
+            return
+        ledger.puts_to_skip = len(items) // _ITEMS_PER_PUT
         for unseen in list(items):
             ledger.enter(unseen, None)
-    job = _job_from(ledger, frame)
+    job, _ = _job_from(ledger, frame)
     origin = None if job and job._item_id == id(item) else _capture_from(frame.f_back)
     if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
         origin = origin._on_its_own()
@@ -438,16 +458,16 @@ def _take_item(hook: Hook, frame: FrameType, item: object) -> None:
     if len(items) + 1 != ledger.count:
         ledger.clear()
     origin = ledger.remove(item, hook.newest_first)
-    taker = frame
-    while taker.f_back is not None and taker.f_code.co_filename == frame.f_code.co_filename:
-        taker = taker.f_back
-    job = _job_from(ledger, frame)
-    if job is None and origin is not None and ledger.refused != (taker.f_code, taker.f_lasti):
-        _find_worker(frame, ledger)
-        job = _job_from(ledger, frame)
-        ledger.refused = None if job else (taker.f_code, taker.f_lasti)
+    job, path = _job_from(ledger, frame)
+    question = path + (origin is not None)
+    is_settled = job._path == path if job else ledger.refused[question % _REFUSALS] == question
+    if not is_settled:
+        _find_worker(frame, ledger, origin is not None)
+        job, path = _job_from(ledger, frame)
+        if job is None:
+            ledger.refused[question % _REFUSALS] = question
     if job is not None:
-        job.origin, job._item_id = origin, id(item)
+        job.origin, job._item_id, job._path = origin, id(item), path
 
 
 # The callbacks: events.c

@@ -9,9 +9,8 @@ from .._capture.running import running_in
 from .._compat import AWAIT, instruction_at
 from .._reports.finding import Finding
 from .._reports.owners import ENGINE, LIBRARY
-from .._reports.passage import entries
 from .._reports.settings import in_force
-from .workers import Job, was_doing
+from .workers import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,17 +22,26 @@ if TYPE_CHECKING:
 def note_on(exception: BaseException) -> str | None:
     """Names the op that is running, if it is the one that caught this exception."""
     here, view = core.capture(), in_force().view
-    origin = here._parent
-    if origin is None or exception.__traceback__ is None or not _is_the_programs(origin, here._pooled):
+    if exception.__traceback__ is None or (here._parent is None and not core.running_by_frame):
         return None
     own = here._own_entries()
-    frames = _up_to(next(entry.code for entry in own if isinstance(entry, core.Call)))
+    frames = _up_to(next((entry.code for entry in own if isinstance(entry, core.Call)), None))
     if exception.__traceback__.tb_frame not in frames:
         return None
-    running = running_in(frames[-1])
-    if isinstance(running, Job) and not _failed_in(running, frames[-1], exception):
+    origin, running = here._parent, running_in(frames[-1])
+    remark = own[0]
+    if isinstance(running, Job):
+        # The handler may serve the take too, and so be outside the job that the error came from.
+        if running.raised(exception):
+            origin = running.origin
+        elif remark == running._remark:
+            return None
+        else:
+            running = None
+    may_serve_many = here._pooled and not isinstance(running, Job)
+    if origin is None or not _is_the_programs(origin, may_serve_many):
         return None
-    label = running.label if running and running.label else _label(own[0])
+    label = running.label if running and running.label else _label(remark)
     finding = Finding(view, label)
     finding.name_origins([origin], None, certain=True)
     return finding.note()
@@ -49,18 +57,11 @@ def _is_the_programs(origin: Origin, may_serve_many: bool) -> bool:
     return owner != ENGINE
 
 
-def _up_to(code: CodeType) -> list[FrameType]:
+def _up_to(code: CodeType | None) -> list[FrameType]:
     frames = [sys._getframe()]
     while frames[-1].f_code is not code and frames[-1].f_back is not None:
         frames.append(frames[-1].f_back)
     return frames
-
-
-def _failed_in(job: Job, worker: FrameType, exception: BaseException) -> bool:
-    for entry in entries(exception.__traceback__):
-        if entry.tb_frame is worker:
-            return was_doing(job, entry.tb_lasti, entry.tb_lineno)
-    return was_doing(job, worker.f_lasti, worker.f_lineno)
 
 
 def _label(first: object) -> str:

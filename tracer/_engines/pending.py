@@ -11,6 +11,7 @@ from .._capture.running import running_in
 from .._reports.settings import in_force
 from .._reports.tracebacks import format_entries
 from . import monitor, roster
+from .workers import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def pending() -> str:
     for label, origin, frames in [*_threads(), *roster.unfinished_work()]:
         for index in reversed(range(len(frames))):
             job = running_in(frames[index])
-            if job is not None and job.origin is not None and not _waits_for_an_item(job, frames[index]):
+            if job is not None and job.origin is not None and _is_at_work(job, frames[index:]):
                 label, origin, frames = f"{job.label} in {label}", job.origin, frames[index:]
                 break
         key: object = None if origin is None else view.places(origin)
@@ -75,8 +76,11 @@ def _innermost_job(label: str, frames: list[FrameType]) -> Unfinished:
     return label, None, frames
 
 
-def _waits_for_an_item(job: core.Running, frame: FrameType) -> bool:
-    return getattr(job, "line", None) == frame.f_lineno
+def _is_at_work(job: core.Running, frames: list[FrameType]) -> bool:
+    """A queue's worker may be waiting for its next item, or have left its loop."""
+    if not isinstance(job, Job):
+        return True
+    return not job.is_a_batch and any(job.works_at(each.f_code, each.f_lasti) for each in frames)
 
 
 def _as_origin(frames: list[FrameType]) -> Origin:

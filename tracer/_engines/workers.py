@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 from os import sep
 
 from .._capture.core import core
 from .._capture.hook import NO_ARGUMENT, Hook
 from .._capture.running import running_in
-from .._compat import (
-    AWAIT,
-    CO_ASYNC_GENERATOR,
-    CO_COROUTINE,
-    CO_GENERATOR,
-    deque,
-    guarded_ranges,
-    instruction_at,
-)
+from .._compat import AWAIT, CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, deque, instruction_at
 from .._reports import late
 from .._reports.attach import attach
 from .._reports.owners import ENGINE, PROGRAM, library_of
+from .._reports.passage import entries
 from .._reports.settings import in_force
 from . import monitor
+from .takes import AT_WORK, take_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,43 +27,91 @@ _SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 
 
 class Job(core.Running):
-    """Lasts until its frame takes the next item or ends. Outside the frame's loop it is not running."""
+    """Lasts until its frame asks for the next item or ends. It runs only in the code that has the item."""
 
-    __slots__ = ("is_in_a_loop", "line", "taker")
+    __slots__ = ("is_a_batch", "is_in_a_loop", "takes")
 
-    def __init__(self, worker: FrameType, taker: FrameType, ledger: object, loop: bytes | None) -> None:
+    def __init__(self, frames: list[FrameType], ledger: object, is_a_batch: bool) -> None:
+        """`frames` lead from the one that takes to the worker."""
+        take = take_at(frames[-1])
         self.origin = self.within = None
         self.label = "a job from a queue"
-        self.is_in_a_loop = loop is not None
-        self.line = worker.f_lineno
-        self.taker = taker.f_code
+        self.is_in_a_loop = bool(take.loop)
+        self.is_a_batch = is_a_batch
+        self.takes = {id(frame.f_code): take_at(frame) for frame in frames}
         self._remark = "in a job queued here"
         self._pooled = self.is_in_a_loop  # an item without an origin is not the creator's either
         self._ledger = ledger
-        self._scope = loop
+        self._scope = take.scope(is_a_batch)
+
+    def works_at(self, code: CodeType, offset: int) -> bool:
+        take = self.takes.get(id(code))
+        return take is not None and offset in take.work
+
+    def raised(self, error: BaseException) -> bool:
+        """Did this error, which is on its way up the worker's stack, come from the work on the item?"""
+        if self.origin is None or not self.is_in_a_loop or error.__traceback__ is None:
+            return False
+        places = [(entry.tb_frame, entry.tb_lasti) for entry in entries(error.__traceback__)]
+        while places[0][0].f_code is not self._code and places[0][0].f_back is not None:
+            caller = places[0][0].f_back
+            places.insert(0, (caller, caller.f_lasti))
+        is_in_scope = self._scope is not None and self._scope[places[0][1] // 2] == AT_WORK
+        return is_in_scope and any(self.works_at(frame.f_code, offset) for frame, offset in places)
 
 
-def _find_worker(getter: FrameType, ledger: object) -> None:
+def _find_worker(getter: FrameType, ledger: object, has_origin: bool) -> None:
+    """The core asks at each take that comes by other calls than the last one."""
     callers = _callers_of(getter)
-    if not callers:
+    earlier = next((job for job in map(running_in, callers) if isinstance(job, Job)), None)
+    if (earlier is None and not has_origin) or not late.may_import():
         return
-    taker = callers[0]
-    for frame in callers:
-        job = running_in(frame)
-        if isinstance(job, Job) and job.taker is not taker.f_code:
+    frames = _up_to_the_worker(callers)
+    if not frames or not isinstance(running_in(frames[-1]), Job | None):
+        return
+    is_a_batch = any(take_at(frame).fills_a_batch for frame in frames[:-1])
+    if earlier is not None and _is_still_at_work(earlier, frames):
+        if earlier._ledger is not ledger:
             return  # in the middle of a job, what it takes is a resource
-    own = _frames_of_the_worker(callers)
-    if not own:
-        return
-    in_loops = [(frame, _loop_around(frame.f_code, frame.f_lasti)) for frame in reversed(own)]
-    worker, loop = next((each for each in in_loops if each[1] is not None), in_loops[0])
-    if loop is None and core.capture()._parent is None:
-        return  # the main code goes on to other things
-    if not isinstance(running_in(worker), Job | None):
-        return
-    if _ENDS not in monitor.hooks_on(worker.f_code):
-        monitor.arm(__name__, None, worker.f_code, _ENDS)
-    core.enter(Job(worker, taker, ledger, loop), worker)
+        is_a_batch = True
+    _arm(frames[-1].f_code, _ENDS)
+    frame = getter.f_back
+    while frame is not None and frame.f_code.co_filename == getter.f_code.co_filename:
+        _arm(frame.f_code, _GETS)
+        frame = frame.f_back
+    core.enter(Job(frames, ledger, is_a_batch), frames[-1])
+
+
+def _arm(code: CodeType, hook: Hook) -> None:
+    if hook not in monitor.hooks_on(code):
+        monitor.arm(__name__, None, code, hook)
+
+
+def _up_to_the_worker(callers: list[FrameType]) -> list[FrameType]:
+    """The worker is the outermost of its frames that is in a loop. Empty if the take starts no job."""
+    if not callers or any(frame.f_code.co_name in ("__enter__", "__aenter__") for frame in callers):
+        return []  # what a `with` takes, it gives back
+    frames = _frames_of_the_worker(callers)
+    if any(take_at(frame).is_borrowed for frame in frames):
+        return []
+    for index in reversed(range(len(frames))):
+        if take_at(frames[index]).loop:
+            return frames[: index + 1]
+    is_the_main_code = core.capture()._parent is None  # which goes on to other things
+    return [] if is_the_main_code else frames
+
+
+def _is_still_at_work(job: Job, frames: list[FrameType]) -> bool:
+    """Do these frames take another item while they have that job's?"""
+    if not job._item_id:
+        return False
+    if not job.is_in_a_loop and take_at(frames[-1]).loop:
+        return False  # that take only prepared for this loop
+    for frame in frames:
+        if job.works_at(frame.f_code, frame.f_lasti):
+            variable = take_at(frame).variable
+            return variable is None or variable != job.takes[id(frame.f_code)].variable
+    return False
 
 
 def _callers_of(getter: FrameType) -> list[FrameType]:
@@ -132,28 +173,14 @@ def _was_started_by_the_program(origin: Origin | None) -> bool:
     return call is not None and instruction_at(call.code, call.offset) != AWAIT
 
 
-def _loop_around(code: CodeType, offset: int) -> bytes | None:
-    """A flag for each instruction: is it in the outermost loop around this offset?"""
-    if not late.may_import():
-        return None
-    with late.importing():
-        late.load("dis")
-        bytecode = sys.modules["dis"].Bytecode(code)
-        jumps = [range(each.argval, each.offset + 2) for each in bytecode if each.opname == "JUMP_BACKWARD"]
-    # Handlers are compiled last, so a jump back from one passes over the code after the loop.
-    handlers = min((entry.target for entry in guarded_ranges(bytecode)), default=len(code.co_code))
-    loops = [loop for loop in jumps if offset in loop and loop.stop <= handlers]
-    if not loops:
-        return None
-    start, stop = min(loop.start for loop in loops), max(loop.stop for loop in loops)
-    lines = [line or 0 for line, *_ in code.co_positions()]
-    first = min(filter(None, lines[start // 2 : stop // 2]))
-    last = max(lines[start // 2 : stop // 2])
-    following = min((line for line in lines[stop // 2 : handlers // 2] if line > last), default=sys.maxsize)
-    return bytes(
-        start <= index * 2 < stop or (index * 2 >= handlers and first <= line < following)
-        for index, line in enumerate(lines)
-    )
+def _get_failed(frame: FrameType, _: BaseException) -> None:
+    """The worker asked for the next item, and there was none. What it does now is no job."""
+    callers = [frame]
+    while len(callers) < _NEAR_FRAMES and callers[-1].f_back is not None:
+        callers.append(callers[-1].f_back)
+    job = next((job for job in map(running_in, callers) if isinstance(job, Job)), None)
+    if job is not None and not any(job.works_at(each.f_code, each.f_lasti) for each in callers):
+        job.origin, job._item_id = None, 0
 
 
 def _worker_returned(frame: FrameType, _: object) -> None:
@@ -166,19 +193,15 @@ def _worker_failed(frame: FrameType, error: BaseException) -> None:
     if not isinstance(job, Job):
         return
     del core.running_by_frame[id(frame)]
-    top = error.__traceback__
-    if job.origin is not None and top is not None and was_doing(job, top.tb_lasti, top.tb_lineno):
+    if job.raised(error):
         attach(error, job.origin, label=str(job.label))
 
 
-def was_doing(job: Job, offset: int, line: int | None) -> bool:
-    """At this place its worker was in the loop, and not asking for the next item."""
-    return job._scope is not None and bool(job._scope[offset // 2]) and line != job.line
-
-
 _ENDS = Hook(on_return=_worker_returned, on_raise=_worker_failed)
+_GETS = Hook(on_raise=_get_failed)
 core.find_workers_with(_find_worker, deque)
 
 
 def disarm() -> None:
     monitor.disarm(__name__)
+    core.forget_queued_items()

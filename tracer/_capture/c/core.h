@@ -64,6 +64,7 @@ typedef struct {
     Py_ssize_t reports_before;
     PyObject *ledger;   /* for a job: of the queue that it came from */
     Py_ssize_t item_id; /* for a job */
+    Position path;      /* for a job: a hash of the calls by which its item was taken */
     PyObject *scope;    /* NULL, None, or bytes: for each instruction, whether the op is running there */
 } RunningObject;
 

@@ -4,6 +4,8 @@
 enum {
     MOST_LINKS = 16,  /* work that queues more work would make a chain without end */
     NEAR_FRAMES = 16, /* how far from a queue's own frames its worker is looked for */
+    REFUSALS = 13,
+    ITEMS_PER_PUT = 16, /* what starting over may cost, on average */
 };
 
 /* Most items have no weak references, so their queue knows them by address. */
@@ -11,10 +13,13 @@ typedef struct {
     PyObject_HEAD
     PyObject *origins; /* {id(item): an Origin or None; or a deque of those, if it is queued more than once} */
     Py_ssize_t count;  /* differs from the queue's length if items came or went unseen */
-    Position refused;  /* of the last caller that turned out to be no worker */
+    Py_ssize_t era;    /* items come and go unseen between two traces */
+    Py_ssize_t puts_to_skip;    /* before it may start over again */
+    Position refused[REFUSALS]; /* paths of takes that turned out to start no job */
 } Ledger;
 
 static PyObject *deque_type, *find_worker;
+static Py_ssize_t era;
 
 static void
 ledger_dealloc(PyObject *self)
@@ -30,6 +35,13 @@ static PyTypeObject LedgerType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = ledger_dealloc,
 };
+
+static void
+lose_track(Ledger *ledger)
+{
+    PyDict_Clear(ledger->origins);
+    ledger->count = 0;
+}
 
 /* Borrowed from the queue's record. Gives the queue's items too, and their number. */
 static Ledger *
@@ -47,7 +59,13 @@ open_ledger(Frame *frame, Hook *hook, PyObject **items, Py_ssize_t *length)
         }
         record->ledger = (PyObject *)ledger;
     }
-    return *length >= 0 ? (Ledger *)record->ledger : NULL;
+    Ledger *ledger = *length >= 0 ? (Ledger *)record->ledger : NULL;
+    if (ledger && ledger->era != era) {
+        lose_track(ledger);
+        memset(ledger->refused, 0, sizeof(ledger->refused));
+        ledger->era = era;
+    }
+    return ledger;
 }
 
 static int
@@ -96,9 +114,9 @@ remove_item(Ledger *ledger, PyObject *item, int newest_first)
 static int
 start_over(Ledger *ledger, PyObject *items)
 {
-    PyDict_Clear(ledger->origins);
-    ledger->count = 0;
+    lose_track(ledger);
     PyObject *list = PySequence_List(items);
+    ledger->puts_to_skip = list ? PyList_GET_SIZE(list) / ITEMS_PER_PUT : 0;
     int status = list ? 0 : -1;
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(list); i++) {
         status = enter_item(ledger, PyList_GET_ITEM(list, i), Py_None);
@@ -107,11 +125,13 @@ start_over(Ledger *ledger, PyObject *items)
     return status;
 }
 
-/* The job that a frame of this stack took from that queue, or NULL. */
+/* The job that a frame of this stack took from that queue, or NULL. `path` is a hash of the calls up to it. */
 static RunningObject *
-job_from(Ledger *ledger, Frame *frame)
+job_from(Ledger *ledger, Frame *frame, Position *path)
 {
-    for (int left = PyDict_GET_SIZE(running_by_frame) ? NEAR_FRAMES : 0; frame && left; left--) {
+    *path = 0;
+    for (int left = NEAR_FRAMES; frame && left; left--) {
+        *path = *path * 1000003 + frame_position(frame);
         RunningObject *job = frame->frame_obj ? entered_by(frame) : NULL;
         if (job && job->ledger == (PyObject *)ledger) {
             return job;
@@ -125,7 +145,8 @@ job_from(Ledger *ledger, Frame *frame)
 static PyObject *
 origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
 {
-    RunningObject *job = job_from(ledger, frame);
+    Position path;
+    RunningObject *job = PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
     int is_put_back = job && job->item_id == (Py_ssize_t)item;
     Py_XDECREF(job);
     if (is_put_back) {
@@ -145,6 +166,16 @@ put_item(Hook *hook, Frame *frame)
     PyObject *items, *item = frame_argument(frame, 1), *origin = NULL;
     Py_ssize_t length;
     Ledger *ledger = open_ledger(frame, hook, &items, &length);
+    if (ledger && ledger->puts_to_skip > 0) {
+        ledger->puts_to_skip--;
+        if (length != ledger->count) {
+            /* A subclass that drops items itself is always out of step, and each put would read them all. */
+            lose_track(ledger);
+            Py_XDECREF(item);
+            Py_DECREF(items);
+            return 0;
+        }
+    }
     if (ledger && item && (length == ledger->count || start_over(ledger, items) == 0)) {
         origin = origin_of_put(ledger, frame, item);
     }
@@ -155,30 +186,27 @@ put_item(Hook *hook, Frame *frame)
     return status;
 }
 
-static Position
-position_of_taker(Frame *frame)
-{
-    PyObject *queues_file = frame_code(frame)->co_filename;
-    while (frame && frame_code(frame)->co_filename == queues_file) {
-        frame = skip_shims(frame->previous);
-    }
-    return frame ? frame_position(frame) : 0;
-}
-
 static int
 give_to_worker(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
 {
-    RunningObject *job = job_from(ledger, frame);
-    if (job == NULL && origin != Py_None && position_of_taker(frame) != ledger->refused) {
-        PyObject *found = PyObject_CallFunction(find_worker, "OO", PyEval_GetFrame(), ledger);
+    Position path;
+    RunningObject *job = job_from(ledger, frame, &path);
+    Position question = path + (origin != Py_None), *refused = &ledger->refused[question % REFUSALS];
+    if (job ? job->path != path : *refused != question) {
+        Py_CLEAR(job);
+        PyObject *has_origin = origin == Py_None ? Py_False : Py_True;
+        PyObject *found = PyObject_CallFunction(find_worker, "OOO", PyEval_GetFrame(), ledger, has_origin);
         if (found == NULL) {
             return -1;
         }
         Py_DECREF(found);
-        job = job_from(ledger, frame);
-        ledger->refused = job ? 0 : position_of_taker(frame);
+        job = job_from(ledger, frame, &path);
+        if (job == NULL) {
+            *refused = question;
+        }
     }
     if (job) {
+        job->path = path;
         job->item_id = (Py_ssize_t)item;
         Py_XSETREF(job->running.origin, Py_NewRef(origin));
         Py_DECREF(job);
@@ -194,8 +222,7 @@ take_item(Hook *hook, Frame *frame, PyObject *item)
     Py_ssize_t length;
     Ledger *ledger = open_ledger(frame, hook, &items, &length);
     if (ledger && length + 1 != ledger->count) {
-        PyDict_Clear(ledger->origins);
-        ledger->count = 0;
+        lose_track(ledger);
     }
     if (ledger) {
         origin = remove_item(ledger, item, hook->newest_first);
@@ -218,7 +245,15 @@ find_workers_with(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *
+forget_queued_items(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    increment(&era);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"forget_queued_items", forget_queued_items, METH_NOARGS, NULL},
     {"find_workers_with", find_workers_with, METH_VARARGS, NULL},
     {0},
 };

@@ -24,14 +24,16 @@ entered_by(Frame *frame)
     return entered;
 }
 
+enum { OUTSIDE, AT_WORK, BETWEEN_JOBS }; /* as in takes.py */
+
 static int
-is_in_scope(Frame *frame, PyObject *scope)
+place_in_scope(Frame *frame, PyObject *scope)
 {
     if (scope == NULL || !PyBytes_Check(scope)) {
-        return 1;
+        return AT_WORK;
     }
     int index = position_offset(frame_position(frame), frame_code(frame)) / 2;
-    return index < PyBytes_GET_SIZE(scope) && PyBytes_AS_STRING(scope)[index];
+    return index < PyBytes_GET_SIZE(scope) ? PyBytes_AS_STRING(scope)[index] : OUTSIDE;
 }
 
 static int
@@ -39,15 +41,20 @@ declared_by(Frame *frame, Running *found)
 {
     RunningObject *entered = entered_by(frame);
     Running *running = entered ? &entered->running : NULL;
-    int is_running = running && (is_origin(running->origin) || running->pooled) && is_in_scope(frame, entered->scope);
-    if (is_running) {
-        found->origin = Py_XNewRef(running->origin);
+    int place = OUTSIDE;
+    if (running && (is_origin(running->origin) || running->pooled)) {
+        place = place_in_scope(frame, entered->scope);
+    }
+    if (place == AT_WORK && is_origin(running->origin)) {
+        found->origin = Py_NewRef(running->origin);
         found->within = Py_XNewRef(running->within);
         found->remark = Py_XNewRef(running->remark);
-        found->pooled = running->pooled && !is_origin(running->origin);
+    }
+    else if (place != OUTSIDE) {
+        found->pooled = 1;
     }
     Py_XDECREF(entered);
-    return is_running;
+    return place != OUTSIDE;
 }
 
 static int
@@ -223,6 +230,7 @@ static PyMemberDef running_members[] = {
     {"_remark", _Py_T_OBJECT, offsetof(RunningObject, running.remark), 0, NULL},
     {"_pooled", Py_T_BOOL, offsetof(RunningObject, running.pooled), 0, NULL},
     {"_ledger", _Py_T_OBJECT, offsetof(RunningObject, ledger), 0, NULL},
+    {"_item_id", Py_T_PYSSIZET, offsetof(RunningObject, item_id), 0, NULL},
     {"_scope", _Py_T_OBJECT, offsetof(RunningObject, scope), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(RunningObject, code), Py_READONLY, NULL},
     {"_frame_id", Py_T_PYSSIZET, offsetof(RunningObject, frame_id), Py_READONLY, NULL},
