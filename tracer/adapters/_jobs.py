@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from types import BuiltinFunctionType, CodeType, CoroutineType, FrameType, FunctionType, MethodType
 
 from .. import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of
 
-# By coroutine: who last cancelled its task, and the id and line of the frame that was waiting.
-cancellations: WeakTable[tuple[Origin, int, int]] = WeakTable()
+# By coroutine: a function that gives the canceller of its task, if an error came from that cancellation.
+cancellations: WeakTable[Callable[[BaseException], Origin | None]] = WeakTable()
 
 
 def programs_origin(op: object) -> Origin | None:
@@ -44,22 +45,12 @@ def _task_failed(coroutine: CoroutineType[object, object, object], error: BaseEx
     if origin is None:
         return
     label = f"the task {_past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)}"
-    canceller = _canceller_of(coroutine, error) if type(error).__name__ == "CancelledError" else None
+    find_canceller = cancellations.get(coroutine)
+    canceller = find_canceller(error) if find_canceller else None
     if canceller is None:
         attach(error, origin, label=label, is_job=True)
     else:
         attach(error, origin, label=label, related={"It was cancelled here:": canceller}, printed=True)
-
-
-def _canceller_of(coroutine: object, error: BaseException) -> Origin | None:
-    """The error must have come out where the task waited then: it may have survived that cancellation."""
-    cancellation, entry = cancellations.get(coroutine), error.__traceback__
-    if cancellation is None or entry is None:
-        return None
-    while entry.tb_next is not None:
-        entry = entry.tb_next
-    canceller, frame_id, line = cancellation
-    return canceller if (id(entry.tb_frame), entry.tb_lineno) == (frame_id, line) else None
 
 
 def waiting_frames(coroutine: object) -> list[FrameType]:

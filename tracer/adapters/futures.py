@@ -46,7 +46,12 @@ def _future_failed(frame: FrameType, _: None) -> None:
 def _callback_added(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     future = variables["self"]
-    _callbacks[future] = [*(_callbacks.get(future) or ()), (id(variables["fn"]), capture())]
+    if getattr(future, "_state", None) not in ("PENDING", "RUNNING"):
+        return  # the callback is called at once, and not kept
+    added = _callbacks.get(future)
+    if added is None:
+        added = _callbacks[future] = []
+    added.append((id(variables["fn"]), capture()))
 
 
 def _error_logged(frame: FrameType, _: None) -> None:
@@ -55,9 +60,12 @@ def _error_logged(frame: FrameType, _: None) -> None:
     if caller is None or error is None or caller.f_globals.get("__name__") != "concurrent.futures._base":
         return
     variables = caller.f_locals
-    callback = variables.get("callback", variables.get("fn"))
-    added = _callbacks.get(variables.get("self")) or []
-    origins = [origin for known, origin in added if known == id(callback)]
+    if caller.f_code.co_name == "add_done_callback":
+        callback, origins = variables["fn"], [capture()]
+    else:
+        callback = variables.get("callback")
+        added = _callbacks.get(variables.get("self")) or []
+        origins = [origin for known, origin in added if known == id(callback)]
     if origins:
         attach(error, origins, label=f"the done callback {name_of_failed(callback, error)}", is_job=True)
 
@@ -125,6 +133,7 @@ ADAPTER = Adapter(
     ],
     relies_on=[
         "concurrent.futures._base:Future._invoke_callbacks(self, callback)",
+        "concurrent.futures._base:Future._state",
         "concurrent.futures.thread:_WorkItem.future",
         "concurrent.futures.process:_ExecutorManagerThread.pending_work_items",
     ],

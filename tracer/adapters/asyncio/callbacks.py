@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from asyncio import Handle, isfuture
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 from ... import Origin, attach, origin_of
 from .._jobs import blame, name_of_failed, programs_origin
 
+_ADD = ".add_done_callback("
 _MOST_LINES = 20  # between the making of a task and the adding of its callback
 
 
@@ -42,39 +44,42 @@ def _blame_done_callback(error: BaseException, callback: Any, name: str, future:
 
 
 def _where_added(callback: Any, name: str, future: Origin) -> Origin | None:
-    """A statement that always follows the one that made the future, and adds this callback to it."""
+    """The one statement that always follows the making of the future, and adds this callback to it."""
     *callers, maker = future.to_dicts() or [{}]
-    made = re.match(r"( *)(?:([\w.]+) = )?.*", maker.get("source") or "")
-    if made is None or not maker.get("source") or not maker["end_lineno"]:
+    if not maker.get("source") or not maker["end_lineno"]:
         return None
-    indent, variable = made.groups()
-    if variable is None:
-        is_chained = _adds(
-            maker["source"].rpartition(").add_done_callback(")[2], callback, name, maker["end_lineno"]
-        )
-        return future if ").add_done_callback(" in maker["source"] and is_chained else None
+    assignment = re.match(r"( *)([\w.]+) = ", maker["source"])
+    if assignment is None:
+        _, chained_call, argument = maker["source"].rpartition(f"){_ADD}")
+        return future if chained_call and _adds(argument, callback, name, maker["end_lineno"]) else None
+
+    indent, variable = assignment.groups()
+    adders = []
+    for frame in _rest_of_the_block(maker, indent, variable):
+        _, call, argument = frame["source"].partition(f"{variable}{_ADD}")
+        if call and _adds(argument, callback, name, frame["lineno"]):
+            adders.append(frame)
+    if len(adders) == 1 and adders[0]["source"].startswith(f"{indent}{variable}{_ADD}"):
+        return Origin.from_frames([*callers, *adders])
+    return None
+
+
+def _rest_of_the_block(maker: dict[str, Any], indent: str, variable: str) -> Iterator[dict[str, Any]]:
+    """A frame for each line, while the code cannot have left, and the variable holds the same future."""
+    ends = re.compile(rf"\b(return|continue|break|def)\b|{re.escape(variable)} *=[^=]")
     for number in range(maker["end_lineno"] + 1, maker["end_lineno"] + _MOST_LINES):
         (frame,) = Origin.from_frames([(maker["filename"], number, maker["name"])]).to_dicts()
         line = frame["source"]
-        call = f"{indent}{variable}.add_done_callback("
-        if line.startswith(call) and _adds(line.removeprefix(call), callback, name, number):
-            return Origin.from_frames([*callers, frame])
-        leaves_the_block = line.strip() and not line.startswith(indent)
-        if leaves_the_block or re.search(
-            rf"\b(return|continue|break|def)\b|{re.escape(variable)} *=[^=]", line
-        ):
-            return None
-    return None
+        if line.strip() and not line.startswith(indent):
+            return
+        if ends.search(line.partition(_ADD)[0]):
+            return
+        yield frame
 
 
 def _adds(argument: str, callback: Any, name: str, line: int) -> bool:
     if name == "<lambda>":
-        return (
-            argument.startswith("lambda")
-            and getattr(callback, "__code__", None) is not None
-            and callback.__code__.co_firstlineno == line
-        )
-    return (
-        re.match(rf"(?:[\w.]*partial\()?(?:[\w.]+\.)?{re.escape(name.rpartition('.')[2])}\b", argument)
-        is not None
-    )
+        code = getattr(callback, "__code__", None)
+        return argument.startswith("lambda") and code is not None and code.co_firstlineno == line
+    function = re.escape(name.rpartition(".")[2])
+    return re.match(rf"(?:[\w.]*partial\()?(?:[\w.]+\.)?{function}\b", argument) is not None
