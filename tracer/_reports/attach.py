@@ -38,8 +38,8 @@ def attach(
     labels: Iterable[str] | None = None,
     advice: str | None = None,
     related: Mapping[str, Origin | None] | None = None,
-    printed: bool = False,
     is_job: bool = False,
+    printed: bool = False,
 ) -> Report | None:
     """Reports that `exception` is the failure of the op `label`, built at one of `origins`.
 
