@@ -195,9 +195,6 @@ def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
             return _running(entered.origin.continuing(entered.within), entered._remark)
         if entered._pooled:
             return _NOTHING
-    task = _task_run_by(frame)
-    if task and task.spawner.remark is not None:
-        return _running(_origins.get(task.coroutine()), task.spawner.remark, task.spawner.pooled)
     for hook in site:
         if hook.resumes != _NO_ARGUMENT:
             origin = _origin_of_job(frame, hook)
@@ -205,6 +202,9 @@ def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
                 return _running(origin, hook.remark, hook.pooled)
             if hook.pooled:
                 return _NOTHING  # a forked worker still has the frames of whoever started it
+    task = _task_run_by(frame)
+    if task and task.spawner.remark is not None:
+        return _running(_origins.get(task.coroutine()), task.spawner.remark, task.spawner.pooled)
     if task is None and frame.f_back is not None and _is_under_a_compiled_loop(frame, frame.f_back):
         return _running(capture_at(frame.f_back), "in a task whose creator was not seen")
     return None

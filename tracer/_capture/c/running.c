@@ -130,15 +130,15 @@ running_in(Frame *frame, PyObject *site, Running *found)
     if (site && frame->frame_obj && PyDict_GET_SIZE(running_by_frame)) {
         status = declared_by(frame, found);
     }
-    if (status == 0) {
-        status = spawned_as(frame, found);
-    }
     if (site) {
         EACH_HOOK(hook, site) {
             if (status == 0 && hook->resumes != NO_ARGUMENT) {
                 status = resumed_by(frame, hook, found);
             }
         }
+    }
+    if (status == 0) {
+        status = spawned_as(frame, found);
     }
     if (status == 0 && is_an_unseen_task(frame)) {
         found->origin = capture_apart(frame->previous);
