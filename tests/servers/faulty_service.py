@@ -182,6 +182,14 @@ async def app(scope, receive, send):
         await getattr(callers, f"request_{number}")(api, scope, receive, send)
 
 
+async def logging_app(scope, receive, send):
+    """For gunicorn's own ASGI worker, which drops an error that comes after a complete response."""
+    try:
+        await app(scope, receive, send)
+    except Exception:
+        log.exception("a request failed")
+
+
 def wsgi(environ, start_response):
     _, kind, number = environ["PATH_INFO"].split("/")
     work = {"sync": in_the_pool, "plain": fail}[kind]

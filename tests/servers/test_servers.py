@@ -190,9 +190,11 @@ def test_as_the_main_module_uvicorn_is_still_no_caller_of_a_request(tmp_path):
             assert "on_response_complete" not in entry and "data_received" not in entry
 
 
-@pytest.mark.parametrize("worker", ["uvicorn.workers.UvicornWorker", "asgi"])
-def test_gunicorns_asynchronous_workers(tmp_path, worker):
-    with serving(tmp_path, "--notes=printed", *gunicorn("app", worker)) as server:
+@pytest.mark.parametrize(
+    ("worker", "app"), [("uvicorn.workers.UvicornWorker", "app"), ("asgi", "logging_app")]
+)
+def test_gunicorns_asynchronous_workers(tmp_path, worker, app):
+    with serving(tmp_path, "--notes=printed", *gunicorn(app, worker)) as server:
         check_requests(server, 60, seed=worker)
 
 
