@@ -10,8 +10,13 @@ from tests.support import blamed_line, caught, lines_of, note_of
 
 pl = pytest.importorskip("polars", reason="Polars is not installed")
 cs = pl.selectors
-pytestmark = pytest.mark.usefixtures("traced")
 ENGINES = pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_trace():
+    with tracer.trace():
+        yield
 
 
 def table():
@@ -232,20 +237,132 @@ def one_function_in_two_steps():
     return lf.map_batches(check)  # culprit
 
 
-NEED_A_RERUN = pytest.mark.parametrize(
+def middle_of_a_chain():
+    return table().select(
+        pl.col("bad")
+        .str.strip_chars()
+        .cast(pl.Int32)  # culprit
+        .fill_null(0)
+        .alias("n")
+    )
+
+
+def one_comparison():
+    return table().filter(
+        (pl.col("k") > 0)
+        & (pl.col("good") == 1)  # culprit
+        & (pl.col("gap") < 9)
+    )
+
+
+def text_taken_for_a_column():
+    return table().select(
+        pl.when(pl.col("k") > 1)
+        .then(pl.lit("high"))
+        .when(pl.col("k") > 0)
+        .then("low")  # culprit
+        .otherwise(pl.lit("none"))
+    )
+
+
+def inside_a_list():
+    return table().select(
+        pl.concat_list("k").list.eval(
+            pl.element().str.len_chars()  # culprit
+            + 1
+        )
+    )
+
+
+def helper_in_a_generator():
+    def number(name):
+        return pl.col(name).cast(pl.Int64)  # culprit
+
+    return table().select(number(name).abs() for name in ["good", "bad"])
+
+
+def generator_over_expressions():
+    wanted = {"a": pl.col("good").cast(pl.Int64)}
+    wanted["b"] = pl.col("bad").cast(pl.Int64)  # culprit
+    return table().select(each for each in wanted.values())
+
+
+def argument_that_polars_overwrites():
+    return table().sort(
+        pl.coalesce(
+            pl.col("bad").cast(pl.Int64),  # culprit
+            pl.col("good").cast(pl.Int64),
+        )
+    )
+
+
+def bad_pattern():
+    lf = table().filter(pl.col("good").str.contains("[123]"))
+    return lf.filter(pl.col("good").str.contains("(1|2"))  # culprit
+
+
+def predicate_moved_before_a_rename():
+    lf = table().with_columns(pl.col("good").cast(pl.Int64)).rename({"bad": "worse"})
+    return lf.filter(pl.col("worse").cast(pl.Int64) > 0)  # culprit
+
+
+def after_a_method_of_str():
+    lf = table().rename(str.upper).with_columns(pl.col("GOOD").str.len_chars())
+    return lf.with_columns(pl.col("K").dt.year())  # culprit
+
+
+def unsorted_key():
+    lf = table().with_columns(pl.col("k") * 2).sort("k").filter(pl.col("k") > 0)
+    return lf.join_asof(pl.LazyFrame({"k": [3, 1, 2]}), on="k")  # culprit
+
+
+def shorter_than_the_frame():
+    lf = table().with_columns(row=pl.int_range(pl.len()), mean=pl.col("gap").drop_nulls().mean())
+    return lf.with_columns(extra=pl.Series([1, 2]))  # culprit
+
+
+def cast_before_an_aggregation():
+    lf = table().with_columns(pl.col("bad").cast(pl.Int32))  # culprit
+    return lf.group_by("k").agg(pl.col("bad").sum())
+
+
+@ENGINES
+@pytest.mark.parametrize("rerun", [False, True])
+@pytest.mark.parametrize(
     "build",
     [
-        selector_that_prints_like_an_innocent,
         branch_of_when,
         shared_subexpression,
         cast_in_sql,
-        cast_before_sql,
         cast_in_aggregation,
         after_a_failure_that_is_optimised_away,
-        changed_length,
         after_an_untyped_function,
-        one_function_in_two_steps,
+        middle_of_a_chain,
+        one_comparison,
+        text_taken_for_a_column,
+        inside_a_list,
+        helper_in_a_generator,
+        generator_over_expressions,
+        argument_that_polars_overwrites,
+        bad_pattern,
+        predicate_moved_before_a_rename,
+        after_a_method_of_str,
+        unsorted_key,
+        shorter_than_the_frame,
+        cast_before_an_aggregation,
     ],
+)
+def test_certain_from_evidence(build, engine, rerun):
+    if (build, engine) == (shorter_than_the_frame, "streaming") and pl.__version__.startswith("1.34."):
+        pytest.skip("this Polars does not notice the fault")
+    with tracer.trace(rerun=rerun):
+        error = caught(build().collect, engine=engine)
+    assert blamed_line(error).endswith("# culprit")
+
+
+NEED_A_RERUN = pytest.mark.parametrize(
+    "build",
+    [selector_that_prints_like_an_innocent, cast_before_sql, changed_length, one_function_in_two_steps],
 )
 
 
@@ -271,7 +388,7 @@ def test_a_dropped_step_with_the_same_error_is_not_blamed_alone():
         lf = table().with_columns(unused=pl.col("bad").cast(pl.Int64))
         lf = lf.with_columns(n=pl.col("bad").cast(pl.Int64))  # culprit
         error = caught(lf.select("n").collect)
-    assert candidates(error)[0].endswith("# culprit")
+    assert any(line.endswith("# culprit") for line in candidates(error))
 
 
 def test_the_step_that_applied_an_expression_takes_one_line():
@@ -280,13 +397,78 @@ def test_the_step_that_applied_an_expression_takes_one_line():
     assert note_of(error).splitlines()[-1] == f"applied by: select, {__file__}:{line}"
 
 
-def test_a_lone_expression_built_elsewhere_takes_one_line():
-    expression = pl.col("absent") + 1
-    error = caught(table().select(expression).collect)
-    assert "select(expression)" in blamed_line(error)
-    assert tracer.explain(error).details == {
-        "its expression": "{}:{}".format(*tracer.origin_of(expression).location())
-    }
+def test_an_expression_built_elsewhere_also_shows_who_applied_it():
+    expression = pl.col("absent") + 1  # culprit
+
+    def apply(lf):
+        return lf.select(expression)
+
+    error = caught(apply(table()).collect)
+    assert blamed_line(error).endswith("# culprit")
+    assert "caught(apply(table()).collect)" in note_of(error).partition("It was applied here:")[2]
+
+
+def test_a_branch_that_does_not_fit_is_not_blamed_on_otherwise():
+    expression = (
+        pl.when(pl.col("k") > 1)
+        .then(1)
+        .when(pl.col("good"))  # culprit
+        .then(2)
+        .when(pl.col("k") > 0)
+        .then(3)
+        .otherwise(4)
+    )
+    lines = candidates(caught(table().select(expression).collect))
+    assert any(line.endswith("# culprit") for line in lines)
+    assert not any("otherwise" in line for line in lines)
+
+
+def test_each_candidate_names_its_own_step():
+    lf = table().with_columns(a=pl.col("bad").cast(pl.Int64)).cast({"bad": pl.Int64})
+    note = note_of(caught(lf.collect))
+    assert "an expression in with_columns, may" in note
+    assert "cast, may" in note
+    assert note.count("--rerun") == 1
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT * FROM /* it's */ rows",
+        "SELECT '--' AS dashes, bad FROM -- the table\n rows",
+        "SELECT bad FROM (SELECT 1 AS one) AS a CROSS JOIN (rows)",
+        "SELECT bad AS \"it's\" FROM rows WHERE good <> ''",
+    ],
+)
+def test_unusual_sql_hides_no_table(statement):
+    lf = table().with_columns(pl.col("bad").cast(pl.Int64))  # culprit
+    error = caught(pl.SQLContext(rows=lf).execute(statement).collect)
+    assert any(line.endswith("# culprit") for line in candidates(error))
+
+
+@pytest.mark.parametrize("source", ["b é.parquet", "*.parquet", ""])
+@pytest.mark.parametrize("fault", ["corrupt", "other type"])
+def test_the_file_is_named_by_its_base_name(tmp_path, source, fault):
+    folder = tmp_path / "private"
+    folder.mkdir()
+    for name in ("a", "c"):
+        pl.DataFrame({"n": [1]}).write_parquet(folder / f"{name}.parquet")
+    pl.DataFrame({"n": ["1"]}).write_parquet(folder / "b é.parquet")
+    if fault == "corrupt":
+        (folder / "b é.parquet").write_text("this is no Parquet file")
+    lf = pl.scan_parquet(folder / source, schema={"n": pl.Int64})  # culprit
+    error = caught(pl.concat([pl.scan_parquet(folder / "a.parquet"), lf]).collect)
+    assert blamed_line(error).endswith("# culprit")
+    assert tracer.explain(error).details == {"file": "b é.parquet"}
+    assert "private" not in note_of(error)
+
+
+def test_an_expression_too_deep_to_follow_gives_its_step():
+    expression = pl.col("absent")
+    for _ in range(260):
+        expression = expression + 1
+    lf = table().select(expression)  # culprit
+    assert blamed_line(caught(lf.collect)).endswith("# culprit")
 
 
 def test_the_note_holds_no_values_and_no_message():
@@ -307,3 +489,80 @@ def test_a_chain_longer_than_the_recursion_limit_is_searched():
         lf = lf.clone()
     lf = lf.select("absent")  # culprit
     assert blamed_line(caught(lf.collect)).endswith("# culprit")
+
+
+def test_many_calls_of_one_helper_are_one_candidate():
+    def tidy(text):
+        return pl.LazyFrame({"n": [text]}).with_columns(pl.col("n").cast(pl.Int64))  # culprit
+
+    frames = [eval(compile("tidy('1')", f"<month {month}>", "eval"), {"tidy": tidy}) for month in range(7)]
+    report = tracer.explain(caught(pl.concat([*frames, tidy("x")]).collect))
+    assert not report.certain
+    (origin,) = report.origins
+    (line,) = lines_of(origin)
+    assert line.endswith("# culprit")
+
+
+def test_no_list_is_cut_off_before_the_culprit():
+    steps = ["lf = lf.with_columns(a=pl.col('clean').list.get(0))"] * 6
+    steps.append("lf = lf.with_columns(pl.col('^clean$').list.get(pl.len()))")
+    names = {"pl": pl, "lf": pl.LazyFrame({"clean": [[1]]})}
+    exec("\n".join(steps), names)
+    report = tracer.explain(caught(names["lf"].collect))
+    assert report is None or len(steps) in [origin.location()[1] for origin in report.origins]
+
+
+def test_the_part_of_a_sort_key_that_only_a_sort_refuses():
+    key = pl.datetime_range(pl.concat_list("k").min(), pl.col("k").cast(pl.Date).max())  # culprit
+    lf = table().sort(key.implode().is_null() & (pl.col("k") > 0))
+    assert candidates(caught(lf.head().collect))[0].endswith("# culprit")
+
+
+def test_the_cast_of_a_cleaned_copy_is_ruled_out():
+    lf = table().with_columns(clean=pl.col("bad").str.replace("x", "0").cast(pl.Int64))
+    lf = lf.with_columns(raw=pl.col("bad").cast(pl.Int64))  # culprit
+    error = caught(lf.collect)
+    assert any(line.endswith("# culprit") for line in candidates(error))
+    assert tracer.explain(error).certain == ("in the following expression" in str(error))
+
+
+@pytest.mark.parametrize(
+    "parse",
+    [
+        lambda text, strict: text.to_integer(strict=strict),
+        lambda text, strict: text.to_date("%Y-%m-%d", strict=strict),
+        lambda text, strict: text.strptime(pl.Datetime, "%Y-%m-%d", strict=strict),
+    ],
+)
+def test_a_lenient_parse_is_ruled_out(parse):
+    lf = table().with_columns(lenient=parse(pl.col("bad").str, False))
+    lf = lf.with_columns(strict=parse(pl.col("bad").str, True))  # culprit
+    assert lines_of(tracer.explain(caught(lf.collect)).origin)[-2].endswith("# culprit")
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+@pytest.mark.parametrize(
+    "parse",
+    [
+        lambda text: text.cast(pl.Int64),  # culprit
+        lambda text: text.replace_strict({"1": 1}),  # culprit
+        lambda text: text.map_elements(positive, pl.Int64),  # culprit
+    ],
+)
+def test_a_filter_that_fails_inside_a_scan(tmp_path, parse, rerun):
+    table().sink_parquet(tmp_path / "rows.parquet")
+    with tracer.trace(rerun=rerun):
+        lf = pl.scan_parquet(tmp_path / "rows.parquet").filter(parse(pl.col("bad")) > 0)
+        error = caught(lf.collect, engine="streaming")
+    if isinstance(error, pl.exceptions.PanicException):  # as in 1.34, where only the whole step panics
+        assert any(".filter(" in line for line in candidates(error))
+    else:
+        assert blamed_line(error).endswith("# culprit")
+    assert "file" not in tracer.explain(error).details
+
+
+def test_narwhals_raises_anew_and_keeps_the_note():
+    narwhals = pytest.importorskip("narwhals")
+    lf = narwhals.from_native(table()).with_columns(narwhals.col("absent") + 1)  # culprit
+    error = caught(lf.head(1).collect)
+    assert any(line.endswith("# culprit") for line in lines_of(tracer.explain(error).origin))

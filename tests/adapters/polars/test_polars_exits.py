@@ -39,28 +39,36 @@ EXITS = {
     "lazy sink": lambda lf, path: pl.collect_all([lf.sink_csv(path, lazy=True)]),
 }
 FAULTS = {
-    "schema": lambda: pl.col("absent"),
-    "data": lambda: pl.col("text").cast(pl.Int64),
-    "function": lambda: pl.col("text").map_elements(lambda text: int(text, 2), return_dtype=pl.Int64),
+    "schema": lambda: pl.col("absent"),  # culprit
+    "data": lambda: pl.col("text").cast(pl.Int64),  # culprit
+    "function": lambda: pl.col("text").map_elements(lambda text: int(text, 2), pl.Int64),  # culprit
 }
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("run", EXITS)
 def test_every_exit(run, fault, tmp_path):
-    with tracer.trace(rerun=fault == "data"):
+    with tracer.trace():
         lf = pl.LazyFrame({"text": ["1", "x"], "n": [1, 2]}).with_columns(pl.col("n").cast(pl.Int8))
-        lf = lf.with_columns(FAULTS[fault]())  # culprit
+        lf = lf.with_columns(FAULTS[fault]())
         error = caught(EXITS[run], lf.with_columns(pl.col("n").cast(pl.Int16)), tmp_path / "out")
     if isinstance(error, pytest.skip.Exception):
         raise error
-    assert ("map_elements" if fault == "function" else "# culprit") in blamed_line(error)
+    assert blamed_line(error).endswith("# culprit")
 
 
 @pytest.mark.parametrize("method", ["collect_schema", "explain"])
 def test_planning(traced, method):
     lf = pl.LazyFrame({"a": [1]}).select("absent")  # culprit
     assert blamed_line(caught(getattr(lf.head(), method))).endswith("# culprit")
+
+
+@pytest.mark.parametrize(
+    "plan", [lambda lf: pl.explain_all([lf]), lambda lf: lf.sql("SELECT * FROM self").collect()]
+)
+def test_other_calls_that_plan(traced, plan):
+    lf = pl.LazyFrame({"a": [1]}).select("absent")  # culprit
+    assert blamed_line(caught(plan, lf.head())).endswith("# culprit")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
 """Recording and diagnosis leave the program as it was."""
 
+import functools
 import gc
+import os
 import pickle
+import signal
+import subprocess
+import sys
 import warnings
 import weakref
 
@@ -26,6 +31,10 @@ USES = {
     "names": lambda lf, spy: lf.rename(spy),
     "fields": lambda lf, spy: lf.with_columns(s=pl.struct("n").name.map_fields(spy)),
     "frame": lambda lf, spy: lf.map_batches(spy),
+    "default": lambda lf, spy: lf.match_to_schema(
+        {"n": pl.Int64, "text": pl.String, "more": pl.Int64},
+        missing_columns={"more": pl.col("n").map_batches(spy)},
+    ),
     "schema": lambda lf, spy: lf.pipe_with_schema(lambda frame, schema: spy(frame)),
 }
 
@@ -42,6 +51,16 @@ def test_no_function_is_called_again(use, fault):
     untraced, _ = calls()
     with tracer.trace():
         assert calls() == (untraced, True)
+
+
+@pytest.mark.parametrize("use", USES)
+def test_nor_one_that_the_query_never_reached(traced, use):
+    seen = []
+    unreached = USES[use](table(), lambda given: seen.append(1) or given)
+    lf = table().select("absent").join(unreached.head().head().head(), how="cross")
+    seen.clear()
+    assert "absent" in blamed_line(caught(lf.collect))
+    assert not seen
 
 
 def test_nor_one_that_was_given_before_the_trace():
@@ -93,9 +112,9 @@ def test_diagnosis_neither_warns_nor_prints(rerun, capfd):
 
 
 def test_the_search_stops_at_its_time_limit(traced, monkeypatch):
-    from tracer.adapters.polars import trials
+    from tracer.adapters.polars import attempts
 
-    monkeypatch.setattr(trials, "SECONDS", 0)
+    monkeypatch.setattr(attempts, "SECONDS", 0)
     error = caught(table().select("absent").with_columns(pl.col("n") + 1).collect)
     assert "time limit" in note_of(error)
 
@@ -138,3 +157,82 @@ def test_a_failed_query_can_be_mended_and_run(traced, tmp_path):
     assert blamed_line(caught(lf.head().collect)).endswith("# culprit")
     path.write_text("n\n1\n")
     assert lf.collect()["n"].to_list() == [1]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="there is no SIGUSR1")
+@pytest.mark.parametrize("rerun", [False, True])
+def test_a_trial_does_not_swallow_the_exception_of_a_signal(rerun):
+    from tracer.adapters.polars.attempts import Attempts
+
+    def time_out(number, frame):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGUSR1, time_out)
+    try:
+        with tracer.trace(), pytest.raises(TimeoutError):
+            Attempts(rerun=rerun).failure_of(functools.partial(signal.raise_signal, signal.SIGUSR1))
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="there is no SIGUSR1")
+def test_nor_that_of_a_handler_in_the_standard_library(traced):
+    from tracer.adapters.polars.attempts import Attempts
+
+    before = signal.signal(signal.SIGUSR1, os.path.relpath)  # which refuses a number
+    try:
+        with pytest.raises(TypeError):
+            Attempts(rerun=False).failure_of(functools.partial(signal.raise_signal, signal.SIGUSR1))
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+READS_A_PIPE = """
+import sys, threading, polars as pl, tracer
+threading.Thread(target=lambda: open(sys.argv[1], "w").close(), daemon=True).start()
+with tracer.trace():
+    pl.scan_csv(sys.argv[1]).head().collect()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_a_named_pipe_is_not_opened_again(tmp_path):
+    os.mkfifo(tmp_path / "rows.csv")
+    command = [sys.executable, "-c", READS_A_PIPE, tmp_path / "rows.csv"]
+    assert "file: rows.csv" in subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
+
+
+def test_a_trial_draws_no_random_numbers():
+    def next_draw():
+        pl.set_random_seed(1)
+        lf = table().with_columns(pl.col("n").shuffle(), pl.col("n").sample(2).alias("some"))
+        caught(lf.filter(pl.col("text") == 1).collect, engine="in-memory")
+        return pl.select(pl.int_range(50).shuffle()).to_series().to_list()
+
+    untraced = next_draw()
+    with tracer.trace():
+        assert next_draw() == untraced
+
+
+def test_operands_go_with_their_expression(traced):
+    gc.disable()
+    try:
+        operand = pl.col("text").str.strip_chars()
+        alive = weakref.ref(operand)
+        built = pl.concat_str(pl.when(pl.col("n") > 0).then(each) for each in [operand]).str.len_chars()
+        del operand
+        assert alive() is not None
+        del built
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
+def test_diagnosis_calls_nothing_that_tests_often_mock(traced, tmp_path, monkeypatch):
+    (tmp_path / "a.parquet").write_text("this is no Parquet file")
+    lf = pl.scan_parquet(tmp_path / "*.parquet").head()
+    with monkeypatch.context() as patch:
+        for name in ("os.scandir", "os.listdir", "os.path.basename", "os.path.isdir", "time.monotonic"):
+            patch.setattr(name, None)
+        error = caught(lf.collect)
+    assert tracer.explain(error).details == {"file": "a.parquet"}

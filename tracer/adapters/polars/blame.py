@@ -2,142 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from types import FrameType
 
 import polars as pl
 
-import tracer
-
+from ... import options
 from . import functions
-from .evidence import weigh
-from .messages import quoted_expression
-from .steps import Step, Suspect, upstream
-from .trials import OutOfTime, Query, Trials, no_warnings
+from .attempts import Attempts, OutOfTime, no_warnings
+from .evidence import Verdict, unweighed, weigh
+from .files import base_name, faulty_file, only_file
+from .notes import is_built_by, report, report_function
+from .query import Query
+from .reruns import Reruns
+from .steps import Step
+from .suspects import Part, Suspect
+from .trials import Trials
 
 
 def blame(error: BaseException, query: Query, frame: FrameType, called: str | None) -> None:
     """`frame` received the error from the engine, under the Polars function `called` if the program waits."""
     is_panic = isinstance(error, pl.exceptions.PanicException)
-    if (
-        tracer.explain(error)
-        or isinstance(error, StopIteration)
-        or not (isinstance(error, Exception) or is_panic)
-    ):
+    if isinstance(error, StopIteration) or not (isinstance(error, Exception) or is_panic):
         return
-    ordered = upstream(query.roots)
-    if all(step.origin is None or _is_built_by(called, step) for step in ordered):
+    if all(step.origin is None or is_built_by(called, step) for step in query.steps):
         return  # an eager function such as read_csv, or a query that was built while tracing was off
     frames = list(functions.called_frames(error, frame))
-    if wrapper := functions.wrapper_in(frames):
-        _blame_mapped_function(error, functions.origin_of_wrapper(wrapper), ordered)
+    wrapper = functions.wrapper_in(frames)
+    if wrapper is not None:
+        _blame_mapped_function(error, query, wrapper)
     elif frames and not functions.is_in_polars(frames[-1]):
-        _blame_other_function(error, frames[-1], query, called)
+        verdict = _holders_of(frames[-1], query)
+        if verdict.suspects:  # or else it was a signal's handler
+            _search(error, query, called, verdict)
+    elif is_panic and options().rerun:
+        _search(error, query, called)
     elif is_panic:  # which would print again if it were repeated
-        _report(error, weigh(error, ordered, ())[0], False, called, {})
-    elif isinstance(error, (pl.exceptions.PolarsError, OSError)):
-        _blame_step(error, query, called)
+        report(error, unweighed(Trials(query, error, Attempts(rerun=False))), called)
+    elif isinstance(error, pl.exceptions.PolarsError | OSError):
+        _search(error, query, called)
 
 
-def _blame_mapped_function(error: BaseException, origin: tracer.Origin | None, ordered: list[Step]) -> None:
-    sign = quoted_expression(error) or functions.MAPPED
-    holders = [step for step in ordered if any(functions.MAPPED in text for text in Suspect(step).texts)]
-    # A selector prints differently once it is expanded.
-    holders = [step for step in holders if any(sign in text or "cs." in text for text in Suspect(step).texts)]
-    is_known = len(holders) == 1 and not any(step.hides_steps for step in ordered)
-    tracer.attach(
-        error, origin, label="a Python function", details=_applied_by(holders[0]) if is_known else None
-    )
+def _blame_mapped_function(error: BaseException, query: Query, wrapper: object) -> None:
+    origin = functions.origin_of_wrapper(wrapper)
+    holders = set()
+    for suspect in query.suspects():
+        if isinstance(suspect, Step) and suspect.hides_steps:
+            holders.add(suspect)
+        elif isinstance(suspect, Part) and functions.MAPPED in suspect.own_text:
+            if not suspect.built or origin in suspect.origins():
+                holders.add(suspect.step)
+    report_function(error, origin, list(holders))
 
 
-def _blame_other_function(error: BaseException, frame: FrameType, query: Query, called: str | None) -> None:
-    """It is known only by its code, which several steps may share."""
-    ordered = upstream(query.roots)
-    given = [Suspect(step) for step in ordered if any(code is frame.f_code for code in step.functions)]
-    holders = [
-        each for step in ordered for each in step.suspects() if functions.holds_unwrapped_function(each)
-    ]
-    unseen = [Suspect(step) for step in ordered if step.hides_steps and Suspect(step) not in given]
-    origins = functions.origins_of_code(frame.f_code) if holders else []
-    if len(origins) == 1 and not given and not unseen:
-        details = _applied_by(holders[0].step) if len(holders) == 1 else None
-        tracer.attach(error, origins, label="a Python function", details=details)
-        return
-    suspects, certain = given + (holders if origins else []), True
-    if not suspects:
-        suspects, certain = holders + [Suspect(step) for step in ordered if step.functions], False
-    suspects += unseen
-    if len(suspects) > 1 and tracer.options().rerun:
-        _blame_step(error, query, called, (suspects, certain))
-    else:
-        _report(error, suspects, certain, called, _RERUN_ADVICE)
+def _holders_of(frame: FrameType, query: Query) -> Verdict:
+    """A function that has no wrapper is known only by its code, which several steps may share."""
+    known: list[Suspect] = []
+    unknown: list[Suspect] = []  # their functions may be any
+    for suspect in query.suspects():
+        if isinstance(suspect, Step):
+            codes = list(suspect.functions)
+            if suspect.hides_steps:
+                codes.append(None)
+        elif functions.holds_function(suspect.own_text.replace(functions.MAPPED, "")):
+            given = functions.given_to(suspect)
+            if given is not None and given.is_harmless:
+                continue
+            codes = [given and given.code]
+        else:
+            continue
+        if any(code is frame.f_code for code in codes):
+            known.append(suspect)
+        elif None in codes:
+            unknown.append(suspect)
+    return Verdict(known + unknown, bool(known))
 
 
-_RERUN_ADVICE = {"to be certain": "use --rerun, which runs parts of the query again"}
-
-
-def _blame_step(
-    error: BaseException, query: Query, called: str | None, known: tuple[list[Suspect], bool] | None = None
-) -> None:
-    rerun = tracer.options().rerun
-    trials = Trials(query, error, rerun=rerun)
-    verdict, advice = None, {} if rerun else _RERUN_ADVICE
+def _search(error: BaseException, query: Query, called: str | None, verdict: Verdict | None = None) -> None:
+    rerun = options().rerun
+    trials = Trials(query, error, Attempts(rerun=rerun))
+    details = {}
     try:
-        with no_warnings(in_any_thread=rerun):
-            if culprit := trials.by_schema():
-                verdict = [culprit], True
-            else:
-                known = known or weigh(error, trials.ordered, trials.resolved)
-                if rerun and query.runs_data:
-                    verdict = trials.by_running(known[0])
-                    # A filter that is pushed down can make an earlier step fail, which alone would not.
-                    if known[1] and not {each.step for each in verdict[0]} <= {
-                        each.step for each in known[0]
-                    }:
-                        verdict = None
+        with no_warnings(in_any_module=rerun):
+            if verdict is None:
+                verdict = _without_data(trials, may_call_functions=rerun)
+            files = _faulty_files(verdict, trials, rerun=rerun)
+            if files:
+                verdict = Verdict(list(files), True)
+            if rerun and query.runs_data and not verdict.is_certain:
+                guilty = Reruns(trials).guilty_among(verdict.suspects)
+                if guilty:
+                    verdict = Verdict(guilty, True)
+            culprit = next(iter(verdict.suspects), None)
+            if verdict.is_certain and isinstance(culprit, Step):
+                path = files.get(culprit) or only_file(culprit, trials)
+                if path is not None:
+                    details["file"] = base_name(path)
     except OutOfTime:
-        advice = {"search": "stopped at its time limit", **advice}
-    if verdict is None or not verdict[0]:
-        verdict = known or weigh(error, trials.ordered, trials.resolved)
-    _report(error, *verdict, called, advice)
+        if verdict is None or not verdict.is_certain:
+            details["search"] = "stopped at its time limit"
+    report(error, verdict or unweighed(trials), called, details)
 
 
-def _report(
-    error: BaseException,
-    suspects: Sequence[Suspect],
-    certain: bool,
-    called: str | None,
-    advice: dict[str, str],
-) -> None:
-    if all(_is_built_by(called, suspect.step) for suspect in suspects):
-        return  # the ordinary traceback shows that line
-    first, origins = suspects[0], [suspect.origin for suspect in suspects]
-    names = {suspect.step.name for suspect in suspects}
-    label = first.step.name.lstrip("_") if len(names) == 1 else "a step of the query"
-    details: dict[str, str] = {}
-    if all(suspect.step is first.step for suspect in suspects):
-        if first.index is not None:
-            label, details = f"an expression in {label}", _applied_by(first.step)
-        elif len(own := first.step.expression_origins) == 1 and _place(own[0]) not in (
-            "",
-            _place(first.origin),
-        ):
-            details = {"its expression": _place(own[0])}
-    if not certain or len({origin and origin.format() for origin in origins}) > 1:
-        details |= advice
-    tracer.attach(error, origins, label=label, details=details, certain=certain)
+def _faulty_files(verdict: Verdict, trials: Trials, *, rerun: bool) -> dict[Step, str]:
+    found = {}
+    for suspect in verdict.suspects:
+        if isinstance(suspect, Step) and suspect.paths:
+            path = faulty_file(suspect, trials, rerun=rerun)
+            if path is not None:
+                found[suspect] = path
+    return found
 
 
-def _is_built_by(called: str | None, step: Step) -> bool:
-    """Was the step built by the very call that has failed?"""
-    here = tracer.capture().location() if step.name == called else None
-    return here is not None and step.origin is not None and step.origin.location() == here
-
-
-def _applied_by(step: Step) -> dict[str, str]:
-    return {"applied by": f"{step.name}, {place}"} if (place := _place(step.origin)) else {}
-
-
-def _place(origin: tracer.Origin | None) -> str:
-    location = origin.location() if origin else None
-    return f"{location[0]}:{location[1]}" if location else ""
+def _without_data(trials: Trials, *, may_call_functions: bool) -> Verdict:
+    culprit = trials.by_schema(may_call_functions=may_call_functions)
+    if culprit is None:
+        return weigh(trials)
+    return Verdict([culprit], True)

@@ -1,97 +1,311 @@
-"""Which steps can have raised an error, judged from its message and without running anything."""
+"""Rules out what cannot have raised an error, by its message and without the query's data."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
 
-import polars as pl
+from . import lengths, messages
+from .columns import Columns
+from .conversions import Conversions, is_lenient
+from .signs import fillings_for, sign_of
+from .steps import PROJECTIONS, SQL, TABLE, Step, downstream, frames_read_by
+from .suspects import Part, Suspect, step_at
+from .trials import Trials
 
-from .functions import MAPPED
-from .messages import quoted_expression
-from .steps import TABLE, Step, Suspect
+type Test = Callable[[Suspect], bool]
 
 # These only pick rows or columns, so once their schema is known they cannot fail.
 _PICKING = frozenset((TABLE, "clone", "cache", "slice", "tail", "reverse", "drop", "rename"))
-_PLAIN_COLUMN = re.compile(r'col\("[^"]*"\)(\.alias\("[^"]*"\))?')
-_NAME_ERRORS = (pl.exceptions.DuplicateError, pl.exceptions.ColumnNotFoundError)
-_LAST_CALL = re.compile(r"\.(\w+)\([^()]*\)$")
+_WITHOUT_EXPRESSIONS = frozenset(("explode", "unpivot", "with_row_index", "set_sorted", "map_batches"))
+_NAMING = re.compile(r"|alias|name\.(prefix|suffix|keep|to_.*case)")
+_NEEDS_NO_TEXT = re.compile(r"\W*|alias|name\..*|when|over|as_struct|(strict_)?cast|is_(not_)?null")
+# Only for the order of candidates.
+_SELDOM_FAILING = re.compile(
+    r"\W+|when|over|sum|mean|min|max|len|count|first|last|is_(not_)?null|not|abs|round|cast|fill_null|"
+    r"select.*|with_columns.*|_filter|agg|group_by|sort|unique|join|concat|drop_nulls"
+)
+# The optimiser makes calls of its own, such as casts and slices, but none of these.
+_ONLY_AS_WRITTEN = re.compile(
+    r"(str|list|arr|dt|bin|cat)\.\w+|replace(_strict)?|q?cut|(rolling|ewm|cum)_\w+|clip|add_business_days|interpolate_by"
+)
+_WHOLE_NUMBER = re.compile(r"\[?(?:dyn int: )?(-?\d+)\]?")
 
 
-def _reads_files(suspect: Suspect) -> bool:
-    step = suspect.step
-    return step.kind == "sql" or bool(step.functions) or not (step.parents or step.kind == TABLE)
+class Verdict(NamedTuple):
+    suspects: list[Suspect]
+    is_proved: bool  # that the culprit is among them
+
+    @property
+    def is_certain(self) -> bool:
+        return self.is_proved and len(self.suspects) == 1
 
 
-def _is_python_source(suspect: Suspect) -> bool:
-    return suspect.step.kind.startswith("python_source")
+class _Hints(NamedTuple):
+    """No proof, and only for the order of candidates. The strongest comes first."""
+
+    is_quoted: bool
+    is_mentioned: bool
+    fails_often: bool
+    reads_a_mentioned_column: bool
 
 
-def _prints(pattern: str) -> Callable[[Suspect], bool]:
-    return lambda suspect: any(re.search(pattern, text) for text in [suspect.step.name, *suspect.texts])
+def weigh(trials: Trials) -> Verdict:
+    """The suspects come likeliest first."""
+    error = trials.error
+    everyone = [each for each in trials.query.suspects() if _can_fail(each, trials)]
+    columns = Columns(trials)
+    test = _test_for_known_error(trials, columns)
+    if test is None and trials.query.runs_data:
+        for filling in fillings_for(messages.complaint(error)):
+            found = trials.without_data(filling)
+            if found:
+                return Verdict(found, True)
 
-
-# The start of a message, who gives it, and whether nothing else does.
-_SIGNS: list[tuple[str, Callable[[Suspect], bool], bool]] = [
-    (r"join keys did not fulfill", lambda suspect: suspect.step.validates, True),
-    (r"UDF called without return type", _prints(f"{MAPPED}|pipe_with_dtype"), True),
-    (r"caught exception during execution of a Python source", _is_python_source, True),  # Polars 1
-    (r"could not parse .* as dtype .* at column", _reads_files, True),
-    (r"conversion from|casting from", _prints(r"cast|strptime|\.to_|replace|sql"), False),
-    (r"gather indices|get index", _prints(r"gather|get|sql"), False),
-    (
-        r".*(length|height)",
-        _prints(
-            r"drop_n|filter\(|slice|head|tail|unique|explode|gather|Series|range|append|concat|top_k|sql"
-        ),
-        False,
-    ),
-]
-
-
-def weigh(
-    error: BaseException, ordered: Sequence[Step], resolved: Collection[Step]
-) -> tuple[list[Suspect], bool]:
-    """The suspects, likeliest first, and whether all others are ruled out and not merely unlikely."""
-    possible = [
-        each for step in ordered for each in step.suspects() if _can_fail(each, error, step in resolved)
-    ]
-    likely, is_proof = possible, True
-    for fits, proves in _tests(error, resolved):
-        if any(map(fits, likely)):
-            likely = [suspect for suspect in likely if fits(suspect) or suspect.step.hides_steps]
-            is_proof &= proves
-    # Only for the order: the text of a failing selector is that of an innocent single column.
-    quoted, named = (
-        quoted_expression(error),
-        re.findall(r"[\"'`](\w+)[\"'`]", str(error).partition("\n")[0])[:1],
+    left = everyone
+    by_quote = (
+        _test_for_quoted_call(error, columns),
+        _test_for_quoted_cast(error, columns),
+        _test_for_quoted_columns(error, columns),
     )
-
-    def unlikeness(suspect: Suspect) -> tuple[bool, bool]:
-        text = "\n".join(suspect.texts)
-        return not (quoted and quoted in text), not any(f'"{name}"' in text for name in named)
-
-    return sorted(likely, key=unlikeness), is_proof or len(likely) == len(possible)
-
-
-def _tests(error: BaseException, resolved: Collection[Step]) -> list[tuple[Callable[[Suspect], bool], bool]]:
-    message = str(error)
-    tests = [(fits, proves) for start, fits, proves in _SIGNS if re.match(start, message)][:1]
-    if isinstance(error, OSError):
-        tests.append((lambda suspect: _reads_files(suspect) or suspect.step.is_sink, True))
-    if "Resolved plan until failure" in message:
-        tests.append((lambda suspect: suspect.step not in resolved, True))
-    if not tests and (call := _LAST_CALL.search(quoted_expression(error))):
-        tests.append((_prints(f"{call[1]}|sql"), False))
-    return tests
+    for each in (test, *by_quote, _test_for_namespace(error, columns), _test_for_planning(trials)):
+        if each is not None:
+            left = [suspect for suspect in left if _is_opaque(suspect) or each(suspect)]
+    if not left:  # so this Polars is not as the tests assume
+        return _ranked(everyone, error, is_proved=False)
+    return _ranked(left, error, is_proved=True)
 
 
-def _can_fail(suspect: Suspect, error: BaseException, is_resolved: bool) -> bool:
-    step = suspect.step
+def unweighed(trials: Trials) -> Verdict:
+    """Without a call into Polars."""
+    suspects = [each for each in trials.query.suspects() if _can_fail(each, trials)]
+    return _ranked(suspects, trials.error, is_proved=False)
+
+
+def _ranked(suspects: list[Suspect], error: BaseException, *, is_proved: bool) -> Verdict:
+    ranked = sorted(suspects, key=lambda suspect: _hints_against(suspect, error), reverse=True)
+    return Verdict(ranked, is_proved)
+
+
+def _hints_against(suspect: Suspect, error: BaseException) -> _Hints:
+    message = messages.complaint(error)
+    if isinstance(suspect, Step):
+        action = suspect.kind
+        is_quoted = False
+        columns = set(suspect.words)
+    else:
+        action = suspect.call
+        is_quoted = suspect.text == messages.quoted_expression(error)
+        columns = suspect.columns() or set()
+    is_ordinary = not action or bool(_SELDOM_FAILING.fullmatch(action)) or step_at(suspect).is_scan
+    is_mentioned = bool(re.match(rf"`?(\w+\.)?{re.escape(action.rpartition('.')[2])}`? operation", message))
+    words = re.findall(r"\w+", message)
+    return _Hints(is_quoted, is_mentioned, not is_ordinary, not columns.isdisjoint(words))
+
+
+def _is_opaque(suspect: Suspect) -> bool:
+    if isinstance(suspect, Step):
+        # A function that leaves no frame of the program may have raised anything.
+        is_untraceable = suspect.kind in ("map_batches", "map_groups") and not any(suspect.functions)
+        return suspect.hides_steps or is_untraceable
+    return suspect.is_cut_off
+
+
+def _can_fail(suspect: Suspect, trials: Trials) -> bool:
+    step = step_at(suspect)
     if step.kind == TABLE:
         return False
-    if not is_resolved or isinstance(error, _NAME_ERRORS):
+    is_about_names = type(trials.error).__name__ in ("DuplicateError", "ColumnNotFoundError")
+    is_checked = step in trials.resolved or type(trials.error).__name__ == "PanicException"
+    if not is_checked or is_about_names or _is_opaque(suspect):
         return True
-    if step.expression_origins and step.kind != "agg":
-        return not all(_PLAIN_COLUMN.fullmatch(text) for text in suspect.texts)
+    if isinstance(suspect, Part):
+        return suspect.text.startswith("Series") or not _NAMING.fullmatch(suspect.call)
     return step.kind not in _PICKING
+
+
+def _test_for_known_error(trials: Trials, columns: Columns) -> Test | None:
+    error = trials.error
+    message = messages.complaint(error)
+    conversion = messages.conversion(error)
+    missing = re.match(r'(?:unable to find column )?"(.*?)"(?:; valid columns| not found)', message)
+    sign = sign_of(message)
+    if conversion is not None:
+        return Conversions(trials, columns, conversion).may_have_failed
+    if missing is not None and type(error).__name__ == "ColumnNotFoundError":
+        return _test_for_missing_column(trials, missing[1])
+    if sign is not None:
+        return lambda suspect: sign.fits(suspect) and _fits_details(suspect, message, trials)
+    if lengths.is_about_lengths(error):
+        return lengths.may_change_length
+    if isinstance(error, OSError):
+        return _touches_files
+    if type(error).__name__ == "DuplicateError":
+        repeating = [step for step in trials.query.steps if _repeats_a_name(step, message, trials)]
+        if repeating:
+            return lambda suspect: suspect in repeating
+        return lambda suspect: isinstance(suspect, Step) or _may_name_fields(suspect)
+    return None
+
+
+def _repeats_a_name(step: Step, message: str, trials: Trials) -> bool:
+    """Polars 1.34 does not notice this as it finds a schema."""
+    if step.kind == "with_row_index":
+        before = trials.schema(step.parents[0]) or ()
+        return any(name in before and f"'{name}'" in message for name in step.words)
+    if step.kind not in PROJECTIONS:
+        return False
+    expressions = [part for part in trials.query.parts(step) if part.whole is None]
+    names = Counter(name for part in expressions for name in trials.outputs(part) or ())
+    return any(count > 1 and f"'{name}'" in message for name, count in names.items())
+
+
+def _may_name_fields(part: Part) -> bool:
+    return bool(re.search(r"struct|field|value_counts|extract_groups|fold|reduce", part.call))
+
+
+def _touches_files(suspect: Suspect) -> bool:
+    if isinstance(suspect, Part):
+        return False
+    return suspect.is_scan or suspect.is_sink or bool(suspect.functions) or _is_sql_on_files(suspect)
+
+
+def _is_sql_on_files(step: Step) -> bool:
+    statement = " ".join(step.words)
+    return step.kind == SQL and (not step.parents or bool(re.search(r"(?i)read_|(from|join)\s*'", statement)))
+
+
+def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
+    if isinstance(suspect, Part):
+        if message.startswith("strict integer parsing"):
+            return not is_lenient(suspect)
+        return _fits_time_zone(suspect, message, trials)
+    if message.startswith("python: ") and suspect.is_scan:  # its source, or what gives it credentials
+        return bool(suspect.functions) or not suspect.paths or any("://" in path for path in suspect.paths)
+    validation = re.match(r"join keys did not fulfill (\S+) validation", message)
+    if validation is not None:
+        return validation[1] in suspect.words
+    if suspect.kind == SQL and "date" in message.partition(",")[0]:
+        return bool(re.search(r"(?i)date|time|'", " ".join(suspect.words)))
+    if suspect.kind == SQL and re.match(
+        r"could not parse|found more fields|parquet:|data type mis|extra col", message
+    ):
+        return _is_sql_on_files(suspect)
+    parsed = re.match(r"could not parse .* as dtype `(\w+).*` at column '(.*)' \(column number", message)
+    schema = trials.schema(suspect)
+    if parsed is None or schema is None or not suspect.is_scan:
+        return True
+    if parsed[2] not in schema:
+        return suspect.renames_columns
+    return suspect.renames_columns or parsed[1] == "str" or schema[parsed[2]]._string_repr() != "str"
+
+
+def _fits_time_zone(part: Part, message: str, trials: Trials) -> bool:
+    zone = re.search(r"in time zone ('.*?')", message)
+    if zone is None:
+        return True
+    types = [trials.outputs(each) for each in (part, *part.inputs)]
+    return None in types or zone[1] in str(types)
+
+
+def _test_for_missing_column(trials: Trials, name: str) -> Test:
+    # A function may return other columns than it has declared.
+    steps = trials.query.steps
+    unchecked = downstream([step for step in steps if step.functions], steps)
+
+    def test(suspect: Suspect) -> bool:
+        step = step_at(suspect)
+        if step in trials.resolved and step not in unchecked:
+            if step.is_scan:
+                return name in (trials.schema(step) or ())
+            if all(name in (trials.schema(parent) or ()) for parent in frames_read_by(step)):
+                return False
+        if isinstance(suspect, Part):
+            return name in suspect.own_text and suspect.call != "alias"
+        return step.is_scan or bool(step.functions) or any(name in word for word in step.words)
+
+    return test
+
+
+def _test_for_namespace(error: BaseException, columns: Columns) -> Test | None:
+    """For a step whose schema is not known, so that it cannot be tried."""
+    found = re.match(
+        r"invalid series dtype: expected `(String|Binary)`.* with name `(.*)`", messages.complaint(error)
+    )
+    if found is None:
+        return None
+
+    def test(suspect: Suspect) -> bool:
+        if isinstance(suspect, Step):
+            return suspect.kind == SQL
+        is_renamed = re.search(r"\.alias\(|\.name\.|field", suspect.text)
+        is_read = is_renamed or columns.may_read(suspect.step, suspect.columns(), found[2])
+        return bool(is_read) and not _NEEDS_NO_TEXT.fullmatch(suspect.call)
+
+    return test
+
+
+def _test_for_planning(trials: Trials) -> Test | None:
+    if trials.query.runs_data and "Resolved plan until failure" not in str(trials.error):
+        return None
+    if trials.resolved.issuperset(step for step in trials.query.steps if not step.is_sink):
+        return None  # the optimiser has failed, then
+    return lambda suspect: step_at(suspect) not in trials.resolved
+
+
+def _test_for_quoted_call(error: BaseException, columns: Columns) -> Test | None:
+    """Polars 2 quotes the failing part, as it is once optimised and with its selectors expanded."""
+    quoted = messages.quoted_expression(error)
+    call, arguments = messages.last_call(quoted)
+    if not _ONLY_AS_WRITTEN.fullmatch(call) or call in ("list.eval", "list.agg", "arr.eval", "arr.agg"):
+        return None
+    names = messages.columns_in(quoted)
+    number = _WHOLE_NUMBER.fullmatch(arguments)
+
+    def test(suspect: Suspect) -> bool:
+        if isinstance(suspect, Step):
+            return suspect.kind == SQL and all(columns.may_be_read_by_sql(suspect, name) for name in names)
+        if suspect.call != call:
+            return False
+        own_number = _WHOLE_NUMBER.fullmatch(messages.last_call(suspect.text)[1])
+        if number and own_number and number[1] != own_number[1]:
+            return False
+        return all(columns.may_read(suspect.step, suspect.columns(), name) for name in names)
+
+    return test
+
+
+def _test_for_quoted_cast(error: BaseException, columns: Columns) -> Test | None:
+    """The cast of a column as it stands is not the cast of a cleaned copy, which has the same name."""
+    found = re.fullmatch(r'col\("([^"]*)"\)\.strict_cast\(\w+\)', messages.quoted_expression(error))
+    if found is None or found[1] not in columns.known:
+        return None
+
+    def test(suspect: Suspect) -> bool:
+        if isinstance(suspect, Step) or suspect.call != "strict_cast":
+            return True
+        return not re.match(r"str\.(replace|strip|extract|slice|to_)", suspect.inputs[0].call)
+
+    return test
+
+
+def _test_for_quoted_columns(error: BaseException, columns: Columns) -> Test | None:
+    """Whatever the optimiser made of the culprit, it reads one of the columns in the quote."""
+    names = messages.columns_in(messages.quoted_expression(error))
+    if not names or not columns.known.issuperset(names):
+        return None
+
+    def test(suspect: Suspect) -> bool:
+        if isinstance(suspect, Part):
+            read = suspect.columns()
+            return not read or any(columns.may_read(suspect.step, read, name) for name in names)
+        if suspect.kind == SQL:
+            return any(columns.may_be_read_by_sql(suspect, name) for name in names)
+        has_only_parts = suspect.only_applies_expressions or suspect.kind in ("group_by", "sort")
+        return not (
+            has_only_parts or suspect.is_scan or suspect.is_sink or suspect.kind in _WITHOUT_EXPRESSIONS
+        )
+
+    return test

@@ -8,18 +8,33 @@ from typing import Any
 
 import polars as pl
 
-from ... import WeakTable
+from ... import WeakTable, capture
+from . import sql
 from .blame import blame
+from .functions import called_frames, is_in_polars
 from .lineage import public_name
-from .steps import step_of
-from .trials import Query
+from .query import Query
+from .steps import SQL, Step, step_of
+
+_RUNNING = ("collect", "collect_all", "collect_schema")
+_PLANNING = ("collect_schema", "explain", "explain_all", "show_graph")
 
 _started: WeakTable[Query | None] = WeakTable()  # by what will hand over the result
 
 
 def query_failed(frame: FrameType, error: BaseException) -> None:
-    if called := public_name(frame):
+    called = public_name(frame)
+    if called and not _was_seen_further_in(error, frame):
         blame(error, _query_run_by(frame), frame, called)
+
+
+def statement_failed(frame: FrameType, error: BaseException) -> None:
+    """SQL asks for the schemas of its tables at once."""
+    called = public_name(frame)
+    if called and not _was_seen_further_in(error, frame):
+        statement = Step(called, SQL, capture(), None)
+        sql.read_statement(statement, frame.f_locals)
+        blame(error, Query([statement], "auto", None, runs_data=False), frame, called)
 
 
 def query_started(frame: FrameType, _: None) -> None:
@@ -37,9 +52,20 @@ def fetch_failed(frame: FrameType, error: BaseException) -> None:
     _finish(frame.f_locals["self"], error, frame)
 
 
+def _was_seen_further_in(error: BaseException, frame: FrameType) -> bool:
+    """One probed function may call another, as `LazyFrame.collect` calls its engine's."""
+    for inner in called_frames(error, frame):
+        if is_in_polars(inner) and inner.f_code.co_name in _RUNNING:
+            return True
+        if inner.f_code.co_name == "__call__":
+            break  # the rest is the work of a mapped function
+    return False
+
+
 def _finish(handle: Any, outcome: object, frame: FrameType) -> None:
     key = _key(handle)
-    if query := _started.get(key):
+    query = _started.get(key)
+    if query is not None:
         _started[key] = None
         if isinstance(outcome, BaseException):
             blame(outcome, query, frame, None)
@@ -47,8 +73,11 @@ def _finish(handle: Any, outcome: object, frame: FrameType) -> None:
 
 def _key(handle: Any) -> Any:
     """The handles of collect_async take no weak references, but their futures do."""
-    future = {"_AioDataFrameResult": "result", "_GeventDataFrameResult": "_result"}.get(type(handle).__name__)
-    return getattr(handle, future) if future else handle
+    if type(handle).__name__ == "_AioDataFrameResult":
+        return handle.result
+    if type(handle).__name__ == "_GeventDataFrameResult":
+        return handle._result
+    return handle
 
 
 def _query_run_by(frame: FrameType) -> Query:
@@ -56,14 +85,11 @@ def _query_run_by(frame: FrameType) -> Query:
     given = next((variables[name] for name in ("lazy_frames", "lfs", "lf", "self") if name in variables), ())
     if isinstance(given, pl.LazyFrame):
         given = [given]
-    # An iterator is used up, or has yet to be read by Polars.
-    frames = (
-        [each for each in given if isinstance(each, pl.LazyFrame)] if isinstance(given, Collection) else []
-    )
+    if not isinstance(given, Collection):
+        given = []  # an iterator is used up, or has yet to be read by Polars
+    roots = [step_of(each) for each in given if isinstance(each, pl.LazyFrame)]
     engine = variables.get("engine") or getattr(variables.get("self"), "_name", None)
-    return Query(
-        [step_of(each) for each in frames],
-        engine if engine in ("in-memory", "streaming") else "auto",
-        getattr(variables.get("optimizations"), "_pyoptflags", None),
-        runs_data=frame.f_code.co_name not in ("collect_schema", "explain"),
-    )
+    if engine not in ("in-memory", "streaming"):
+        engine = "auto"
+    optimizations = getattr(variables.get("optimizations"), "_pyoptflags", None)
+    return Query(roots, str(engine), optimizations, runs_data=frame.f_code.co_name not in _PLANNING)

@@ -2,59 +2,99 @@
 
 from __future__ import annotations
 
-import gc
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from types import CodeType, FrameType, FunctionType, MethodType
-from typing import Any
-from weakref import WeakKeyDictionary
-
-from polars.functions.lazy import _map_batches_wrapper
+from gc import get_referents
+from types import CodeType, FrameType, FunctionType, MethodDescriptorType, MethodType
+from typing import Any, NamedTuple
 
 from ... import Origin, WeakTable, capture
-from .steps import Step, Suspect
+from .steps import Step
+from .suspects import Part
 
 MAPPED = "python_udf"  # how Polars prints map_batches and map_elements
-_NAMING = re.compile(r"name\.map\(|map_field_names|pipe_with_dtype")
+PLUGIN = re.compile(r"\.(so|pyd|dll|dylib)\b|[/\\][\w.-]+:\w+\(")  # and a plugin: by its path
+_NAMING = re.compile(r"name\.map\(|map_field_names|pipe_with_dtype|arr\.to_struct")
 _COMPUTING = re.compile(rf"{MAPPED}|fold\(|reduce\(|rolling_map")
 _CALLED_ONLY_WITH_DATA = ("map_batches", "map_groups", "python_source_with_schema")
-_MOST_ORIGINS = 8  # for one function
 
-# For each wrapper its origin and, if it has no return type, the text of its first input.
-_wrapped: WeakKeyDictionary[Any, tuple[Origin, str | None]] = WeakKeyDictionary()
-_given: WeakTable[list[Origin]] = WeakTable()  # by code, for expressions that make no wrapper
+
+class Given(NamedTuple):
+    code: CodeType | None
+    has_return_type: bool
+    keeps_length: bool
+    is_harmless: bool  # it runs no code of the program
+
+
+_wrapped: WeakTable[Origin] = WeakTable()  # by the wrapper through which Polars calls a mapped function
+_given: WeakTable[Given] = WeakTable()  # by Expr
 
 
 def function_wrapped(frame: FrameType, _: None) -> None:
-    caller = frame.f_back.f_locals if frame.f_back else {}
-    untyped = None
-    if caller.get("return_dtype") is None:
-        untyped = "".join(first.to_str() for first in caller.get("pyexprs", [])[:1])
-    _wrapped[frame.f_locals["self"]] = capture(), untyped
+    _wrapped[frame.f_locals["self"]] = capture()
 
 
-def function_given(frame: FrameType, _: object) -> None:
-    if code := code_of(frame.f_locals["function"]):
-        origins, origin = _given.get(code) or [], capture()
-        if len(origins) < _MOST_ORIGINS and origin not in origins:
-            _given[code] = [*origins, origin]
+def function_given(frame: FrameType, built: object) -> None:
+    variables = frame.f_locals
+    function = variables.get("function", variables.get("fields"))
+    _given[built] = Given(
+        code_of(function),
+        has_return_type=variables.get("return_dtype") is not None,
+        keeps_length=variables.get("is_elementwise") is True,
+        is_harmless=_is_harmless(function),
+    )
+
+
+def _is_harmless(function: Any) -> bool:
+    if type(function) is MethodDescriptorType:
+        return function.__objclass__ is str  # as in `rename(str.lower)`
+    return not callable(function) or is_polars_own(function)
+
+
+def is_polars_own(function: Any) -> bool:
+    """Such as the default credential provider, a method of the plan, or a helper that wraps nothing."""
+    if type(function) is not FunctionType:
+        owner = type(getattr(function, "__self__", function))
+        return owner.__module__.startswith("polars.") or owner.__name__ == "PyLazyFrame"
+    if not str(function.__globals__.get("__name__")).startswith("polars."):
+        return False
+    held = [each for cell in function.__closure__ or () for each in get_referents(cell)]
+    return not any(callable(each) for each in held if each is not function and not isinstance(each, type))
+
+
+def given_to(part: Part) -> Given | None:
+    """None if the part was built while tracing was off."""
+    built = part.built
+    if part.whole is not None and part.whole.call == "alias" and MAPPED not in part.own_text:
+        built = built + part.whole.built  # as cum_fold names its result
+    return next(filter(None, map(_given.get, built)), None)
 
 
 def code_of(function: Any) -> CodeType | None:
     """The code of the first frame that a call makes."""
-    while isinstance(function, (partial, MethodType)):
-        function = function.func if isinstance(function, partial) else function.__func__
+    while isinstance(function, partial | MethodType):
+        if isinstance(function, partial):
+            function = function.func
+        else:
+            function = function.__func__
     if not isinstance(function, FunctionType):
         function = type(function).__call__
-    return function.__code__ if isinstance(function, FunctionType) else None
+    if not isinstance(function, FunctionType):
+        return None
+    return function.__code__
+
+
+def frames_of(error: BaseException) -> Iterator[FrameType]:
+    entry = error.__traceback__
+    while entry is not None:
+        yield entry.tb_frame
+        entry = entry.tb_next
 
 
 def called_frames(error: BaseException, collecting: FrameType) -> Iterator[FrameType]:
     """The frames that Polars' engine called, down to the first that is the program's."""
-    entry = error.__traceback__
-    while entry is not None:
-        frame, entry = entry.tb_frame, entry.tb_next
+    for frame in frames_of(error):
         if frame is not collecting:
             yield frame
             if not is_in_polars(frame):
@@ -66,43 +106,31 @@ def is_in_polars(frame: FrameType) -> bool:
 
 
 def wrapper_in(frames: Sequence[FrameType]) -> Any:
-    wrappers = (
-        frame.f_locals["self"] for frame in frames if frame.f_code is _map_batches_wrapper.__call__.__code__
-    )
-    return next(wrappers, None)
+    for frame in frames:
+        if is_in_polars(frame) and frame.f_code.co_qualname == "_map_batches_wrapper.__call__":
+            return frame.f_locals["self"]
+    return None
 
 
 def origin_of_wrapper(wrapper: Any) -> Origin | None:
-    return _wrapped[wrapper][0] if wrapper in _wrapped else None
+    return _wrapped.get(wrapper)
 
 
-def origins_of_code(code: CodeType) -> list[Origin]:
-    """Of the expressions that were given this function, in any query."""
-    return _given.get(code) or []
+def holds_function(text: str) -> bool:
+    return bool(_NAMING.search(text) or _COMPUTING.search(text))
 
 
-def holds_unwrapped_function(suspect: Suspect) -> bool:
-    texts = [text.replace(MAPPED, "") for text in suspect.texts]
-    return any(_NAMING.search(text) or _COMPUTING.search(text) for text in texts)
-
-
-def calling_for_schema(ordered: Sequence[Step]) -> list[Suspect]:
-    """Those whose schema Polars may find by calling a function of the program."""
-    texts = {suspect: "\n".join(suspect.texts) for step in ordered for suspect in step.suspects()}
-    untyped = _untyped_inputs() if any(MAPPED in text for text in texts.values()) else set()
-    return [
-        suspect
-        for suspect, text in texts.items()
-        if (suspect.step.functions and suspect.step.kind not in _CALLED_ONLY_WITH_DATA)
-        or _NAMING.search(text)
-        or (MAPPED in text and any(first in text for first in untyped))
-    ]
-
-
-def _untyped_inputs() -> set[str]:
-    # A wrapper that was made while tracing was off may be in any expression, and may have no type.
-    alive = [held for held in gc.get_referrers(_map_batches_wrapper) if type(held) is _map_batches_wrapper]
-    if any(wrapper not in _wrapped for wrapper in alive):
-        return {""}
-    noted = (_wrapped.get(wrapper) for reference in _wrapped.keyrefs() if (wrapper := reference()))
-    return {entry[1] for entry in noted if entry and entry[1] is not None}
+def is_called_for_schema(step: Step, parts: Sequence[Part]) -> bool:
+    """May Polars find the step's schema by calling a function of the program?"""
+    if step.functions and step.kind not in _CALLED_ONLY_WITH_DATA:
+        return True
+    for part in parts:
+        if _NAMING.search(part.own_text):
+            given = given_to(part)
+            if given is None or not given.is_harmless:
+                return True
+        if MAPPED in part.own_text:
+            given = given_to(part)
+            if given is None or not given.has_return_type:
+                return True
+    return False

@@ -3,41 +3,85 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
-_QUOTED_EXPRESSION = re.compile(
-    r"in the following expression:\n\t(.*)|If you want expression: (.*) to be broad"
-)
-_BAD_VALUES = re.compile(r" for \d+ out of \d+ values: \[(.*)\]")
+# A filter that was moved into a Parquet scan fails with a ComputeError, as if the file were at fault.
+_IN_A_SCAN = "parquet: Invalid parameter: "
+_QUOTED_EXPRESSION = re.compile(r"in the following expression:\n\t(.*)")
+_BAD_VALUES = re.compile(r" for \d+ (?:out of \d+ values|value\(s\)): \[(.*)\]")
 _TEMPORARY_COLUMN = re.compile(r"_+POLARS_\w+")
-_PARTICULARS = re.compile(r"(?<=parse )`.*?`|\b\d+\b")
+_PARTICULARS = re.compile(r"(?<=parse )`.*?`|(?<=name )`.*?`|(?<=column )'.*?'|\b\d+\b")
+_CONVERSION = re.compile(r"conversion from `(\w+).*?` to `(\w+).*?` failed in column '(.*?)' for \d")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_LAST_NAME = re.compile(r"\.((?:(?:str|list|arr|dt|struct|bin|cat)\.)?\w+)$")
 
 
-def first_line(error: BaseException) -> str:
-    """The rest describes the plan, and so differs between a query and its parts."""
-    return _TEMPORARY_COLUMN.sub("", str(error).partition("\n")[0])
+class Conversion(NamedTuple):
+    source: str  # the first word of a type's short name, such as `i64` or `datetime`
+    target: str
+    column: str
+    values: set[str]
+
+
+def complaint(error: BaseException) -> str:
+    """The first paragraph. The rest describes the plan, and so differs between a query and its parts."""
+    return _TEMPORARY_COLUMN.sub("", str(error).removeprefix(_IN_A_SCAN).partition("\n\n")[0]).strip()
+
+
+def conversion(error: BaseException) -> Conversion | None:
+    found = _CONVERSION.match(complaint(error))
+    if found is None:
+        return None
+    return Conversion(found[1], found[2], found[3], _bad_values(error))
 
 
 def quoted_expression(error: BaseException) -> str:
     found = _QUOTED_EXPRESSION.search(str(error))
-    return (found[1] or found[2]) if found else ""
+    if found is None:
+        return ""
+    return found[1]
+
+
+def columns_in(expression: str) -> list[str]:
+    return re.findall(r'col\("(.*?)"\)', expression)
+
+
+def last_call(expression: str) -> tuple[str, str]:
+    """The name and the arguments of the call that ends a printed expression, or two empty strings."""
+    text = _STRING.sub('""', expression)
+    depth = 0
+    for index in reversed(range(len(text))):
+        depth += (text[index] == ")") - (text[index] == "(")
+        if depth == 0:
+            found = _LAST_NAME.search(text[:index])
+            if found and text[index] == "(":
+                return found[1], text[index + 1 : -1]
+            break
+    return "", ""
 
 
 def is_alike(one: BaseException | None, other: BaseException) -> bool:
-    """The same complaint, though perhaps about other rows."""
-    return one is not None and type(one) is type(other) and _complaint(one) == _complaint(other)
+    """The same complaint, though perhaps about other rows, or a column under another name."""
+    if one is None or _in_general(one) != _in_general(other):
+        return False
+    return type(one) is type(other) or any(str(each).startswith(_IN_A_SCAN) for each in (one, other))
 
 
 def is_same(one: BaseException | None, other: BaseException) -> bool:
     if one is None or not is_alike(one, other):
         return False
+    if complaint(one) == complaint(other):
+        return True
     # How many bad values a message lists depends on how the rows were cut into batches.
-    return first_line(one) == first_line(other) or not _bad_values(one).isdisjoint(_bad_values(other))
+    return not _bad_values(one).isdisjoint(_bad_values(other))
 
 
-def _complaint(error: BaseException) -> str:
-    return _PARTICULARS.sub("", _BAD_VALUES.sub("", first_line(error)))
+def _in_general(error: BaseException) -> str:
+    return _PARTICULARS.sub("", _BAD_VALUES.sub("", complaint(error).partition("\n")[0]))
 
 
 def _bad_values(error: BaseException) -> set[str]:
-    found = _BAD_VALUES.search(first_line(error))
-    return set(found[1].split(", ")) if found else set()
+    found = _BAD_VALUES.search(complaint(error))
+    if found is None:
+        return set()
+    return set(found[1].split(", "))

@@ -7,11 +7,11 @@ from types import FrameType
 from typing import Any
 
 from ... import WeakTable
-from .steps import UNKNOWN, Step, step_of
+from .steps import UNSEEN_TABLE, Step, step_of
 
-_STRINGS_AND_COMMENTS = re.compile(r"'[^']*'|--.*|/\*[\s\S]*?\*/")
-_ONLY_READS = re.compile(r"[\s(]*(select|with|from|values|table)\b[^;]*[;\s]*", re.IGNORECASE)
-_CHANGES = re.compile(r"\b(insert\s+into|delete\s+from|merge\s+into|update\s+\S+\s+set)\b", re.IGNORECASE)
+_QUERY = re.compile(r"(\s|\(|--.*\n|/\*[^*]*\*/)*(select|with|from|values|table)\b", re.IGNORECASE)
+_CHANGE = re.compile(r"\binto\b|\b(delete|update)\b[\s\S]*\b(from|set)\b|;\s*\w", re.IGNORECASE)
+_FROM = re.compile(r"from|table", re.IGNORECASE)
 
 _tables: WeakTable[dict[str, Step]] = WeakTable()  # by context, and then by name
 
@@ -26,20 +26,23 @@ def tables_unregistered(frame: FrameType, context: Any) -> None:
     _tables[context] = {name: step for name, step in (_tables.get(context) or {}).items() if name in left}
 
 
-def inputs(variables: Any) -> list[Step]:
-    context, query = variables.get("self"), variables.get("query")
-    unseen = Step("a SQL table", UNKNOWN, None, None)
+def read_statement(step: Step, variables: Any) -> None:
+    """A table cannot be read without being named after a FROM, so each name there counts as an input."""
+    context = variables.get("self")
+    query = variables.get("query")
+    step.parents = [UNSEEN_TABLE]
     if not isinstance(query, str) or not hasattr(context, "_ctxt"):
-        return [unseen]
-    query = _STRINGS_AND_COMMENTS.sub(" ", query)
-    if not _ONLY_READS.fullmatch(query) or _CHANGES.search(query):
+        return
+    step.words = [query]
+    if not _QUERY.match(query) or _CHANGE.search(query):
         _tables[context] = {}  # the statement may have replaced any of them
-        return [unseen]
+        return
     known = _tables.get(context) or {}
-    return [known.get(name, unseen) for name in context._ctxt.get_tables() if _reads(query, name)]
+    tables = _FROM.split(query, maxsplit=1)[-1]
+    names = [name for name in context._ctxt.get_tables() if _mentions(tables, name)]
+    step.parents = [known.get(name, UNSEEN_TABLE) for name in names]
 
 
-def _reads(query: str, table: str) -> bool:
-    name = rf"[\"`]?{re.escape(table)}(?![\w.])"
-    in_list = r"from\b(?:(?!\b(?:select|where|by)\b)[\s\S])*,|\)\s*(?:as\s+)?\w*\s*,"
-    return bool(re.search(rf"(?i:\b(?:from|join|table)\b|{in_list})[\s(]*{name}", query))
+def _mentions(text: str, table: str) -> bool:
+    """Word by word, since quotes in a name are written twice."""
+    return all(re.search(rf"\b{word}\b", text, re.IGNORECASE) for word in re.findall(r"\w+", table))

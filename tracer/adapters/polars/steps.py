@@ -10,6 +10,9 @@ from ... import Origin, WeakTable
 
 UNKNOWN = "unknown"  # the kind of a frame whose steps were not seen
 TABLE = "lazy"  # and of one that holds data in memory
+SQL = "sql"
+FILTER = "_filter"
+PROJECTIONS = frozenset(("select", "select_seq", "with_columns", "with_columns_seq"))
 
 
 @dataclass(eq=False, slots=True)
@@ -20,13 +23,19 @@ class Step:
     plan: Any  # a PyLazyFrame, or a PyLazyGroupBy
     parents: Sequence[Step] = ()
     expressions: Sequence[Any] = ()  # of PyExpr
-    expression_origins: Sequence[Origin | None] = ()  # if the step applies each expression separately
+    operands: Sequence[Any] = ()  # the objects that those were given as, which have origins
     functions: Sequence[Any] = ()  # the code of each function given to the step itself, or None
-    validates: bool = False  # a join that checks its keys
+    words: Sequence[str] = ()  # its arguments that are text: columns, options, or a SQL statement
+    paths: Sequence[str] = ()  # of the files that it scans
+    renames_columns: bool = False  # a scan that does so after it has parsed them
 
     @property
     def is_sink(self) -> bool:
         return "sink" in self.kind or "sink" in self.name or self.kind == "collect_all"
+
+    @property
+    def is_scan(self) -> bool:
+        return not self.parents and self.kind not in (TABLE, UNKNOWN, SQL)
 
     @property
     def hides_steps(self) -> bool:
@@ -36,41 +45,41 @@ class Step:
     def is_grouping(self) -> bool:
         return type(self.plan).__name__ == "PyLazyGroupBy"
 
-    def suspects(self) -> list[Suspect]:
-        """Each of its expressions if it has several, or else the whole step."""
-        count = len(self.expression_origins)
-        return [Suspect(self, index) for index in range(count)] if count > 1 else [Suspect(self)]
-
-
-@dataclass(frozen=True, slots=True)
-class Suspect:
-    """A step, or one expression of it."""
-
-    step: Step
-    index: int | None = None
+    @property
+    def only_applies_expressions(self) -> bool:
+        return self.kind in PROJECTIONS or self.kind in (FILTER, "agg", "having")
 
     @property
-    def origin(self) -> Origin | None:
-        own = None if self.index is None else self.step.expression_origins[self.index]
-        return own or self.step.origin
-
-    @property
-    def texts(self) -> list[str]:
-        """The expressions as Polars prints them."""
-        expressions = self.step.expressions
-        return [each.to_str() for each in (expressions if self.index is None else [expressions[self.index]])]
+    def frame_plan(self) -> Any:
+        """For a grouping, that of its keys alone."""
+        if self.is_grouping:
+            return self.plan.agg([])
+        return self.plan
 
 
+UNSEEN_TABLE = Step("a SQL table", UNKNOWN, None, None)
 steps: WeakTable[Step] = WeakTable()  # by LazyFrame or LazyGroupBy
 
 
 def step_of(frame: Any) -> Step:
-    plan = frame.lgb if type(frame).__name__ == "LazyGroupBy" else frame._ldf
+    if type(frame).__name__ == "LazyGroupBy":
+        plan = frame.lgb
+    else:
+        plan = frame._ldf
     step = steps.get(frame)
     if step is None or step.plan is not plan:
-        is_table = hasattr(plan, "_node_name") and plan._node_name() == "DataFrameScan"  # not in Polars 1.34
-        step = steps[frame] = Step("LazyFrame", TABLE if is_table else UNKNOWN, None, plan)
+        step = steps[frame] = Step("LazyFrame", UNKNOWN, None, plan)
+        if hasattr(plan, "_node_name") and plan._node_name() == "DataFrameScan":  # not in Polars 1.34
+            step.kind = TABLE
     return step
+
+
+def frames_read_by(step: Step) -> Sequence[Step]:
+    """Its inputs, or for an aggregation the frame that was grouped."""
+    inputs = step.parents
+    while len(inputs) == 1 and inputs[0].is_grouping:
+        inputs = inputs[0].parents
+    return inputs
 
 
 def upstream(roots: Iterable[Step]) -> list[Step]:

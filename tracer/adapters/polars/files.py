@@ -1,0 +1,125 @@
+"""Which file a scan could not read. Only its base name is told, since a path or URL may hold secrets."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import translate
+from functools import partial
+from os import scandir
+from typing import Any
+
+import polars as pl
+
+from .messages import complaint, is_same
+from .steps import Step
+from .trials import Trials
+
+_WILDCARD = re.compile(r"[*?\[]")
+_SEPARATOR = re.compile(r"[/\\]")
+_ABOUT_A_FILE = re.compile(r"(?i).*(parquet|ipc|out.of.spec|file|column|fields|pars)")
+_MISMATCH = re.compile(r"data type mismatch for column|extra column in file|did not find column")
+_TYPED_SCANS: dict[str, Callable[..., Any]] = {"scan_parquet": pl.scan_parquet, "scan_ipc": pl.scan_ipc}
+
+
+def faulty_file(step: Step, trials: Trials, *, rerun: bool) -> str | None:
+    """One of the scan's files that the message names, or that shows this fault by itself."""
+    paths = _files_of(step, trials)
+    message = str(trials.error)
+    named = [path for path in paths if re.search(rf"(^|[\s'\"`]){re.escape(path)}(?![\w./])", message)]
+    return next(iter(named or _failing_alone(paths, step, trials, rerun=rerun)), None)
+
+
+def only_file(step: Step, trials: Trials) -> str | None:
+    paths = _files_of(step, trials)
+    if len(paths) != 1:
+        return None
+    return paths[0]
+
+
+def base_name(path: str) -> str:
+    if "://" in path:
+        path = re.split(r"[?#]", path.partition("://")[2])[0].partition("/")[2]
+    return _SEPARATOR.split(path.rstrip("/\\"))[-1]
+
+
+def _files_of(step: Step, trials: Trials) -> list[str]:
+    return [each for path in step.paths for each in _expanded(path, trials)]
+
+
+def _failing_alone(paths: list[str], step: Step, trials: Trials, *, rerun: bool) -> list[str]:
+    """The first file that shows this fault. Without a rerun only what describes the columns is read."""
+    scan = _TYPED_SCANS.get(step.name)
+    schema = trials.schema(step)
+    message = complaint(trials.error)
+    if not _ABOUT_A_FILE.match(message):
+        return []
+    for path in paths:
+        if "://" in path:
+            break  # the scan's credentials are not kept
+        if trials.is_a_pipe(path):
+            continue
+        if scan is not None:
+            frame = trials.attempts.result_of(partial(scan, path))
+            if frame is None:
+                continue
+            plan = frame._ldf
+            failure = trials.attempts.failure_of(plan.collect_schema)
+            if is_same(failure, trials.error) or (failure and _both_are_corrupt(failure, trials.error)):
+                return [path]
+            found = trials.attempts.result_of(plan.collect_schema)
+            if schema is not None and _differs(found, schema, message):
+                return [path]
+        elif rerun and step.name == "scan_csv" and schema is not None:
+            if is_same(trials.attempts.failure_of(_csv_reader(path, schema)), trials.error):
+                return [path]
+    return []
+
+
+def _both_are_corrupt(one: BaseException, other: BaseException) -> bool:
+    """The readers of a schema and of rows have different words for it."""
+    return all(complaint(error).startswith("parquet: File out of specification") for error in (one, other))
+
+
+def _csv_reader(path: str, schema: dict[str, Any]) -> Callable[[], object]:
+    return lambda: pl.scan_csv(path, schema=schema).collect()
+
+
+def _differs(found: dict[str, Any] | None, expected: dict[str, Any], message: str) -> bool:
+    """In the column that the message is about."""
+    if found is None or not _MISMATCH.match(message):
+        return False
+    for name in {*found, *expected}:
+        is_named = re.search(rf"(column|schema:) {re.escape(name)}[:,]", message)
+        is_mismatch = name in found and name in expected
+        if is_named and found.get(name) != expected.get(name) and is_mismatch == message.startswith("data"):
+            return True
+    return False
+
+
+def _expanded(path: str, trials: Trials) -> list[str]:
+    """The files of a local pattern or folder. Otherwise, or if there are none, the path itself."""
+    if "://" in path:
+        return [path]
+    wildcard = _WILDCARD.search(path)
+    if wildcard is None:
+        return trials.attempts.result_of(lambda: sorted(_files_in(path, -1, trials))) or [path]
+    start = max(path.rfind(separator, 0, wildcard.start()) for separator in "/\\") + 1
+    depth = len(_SEPARATOR.findall(path[start:]))
+    if "**" in path:
+        depth = -1
+    pattern = re.compile(translate(path[start:].replace("**/", "")))
+    folder = path[:start] or "./"
+    found = trials.attempts.result_of(lambda: sorted(_files_in(folder, depth, trials))) or []
+    return [each for each in found if pattern.match(each.removeprefix(folder))] or [path]
+
+
+def _files_in(folder: str, depth: int, trials: Trials) -> Iterator[str]:
+    """`glob` would call `os.path`, which the program's tests may have mocked."""
+    trials.attempts.check_time()
+    with scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir():
+                yield entry.path
+            elif depth != 0:
+                yield from _files_in(entry.path, depth - 1, trials)

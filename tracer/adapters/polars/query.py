@@ -1,0 +1,30 @@
+"""A query that has failed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .steps import Step, upstream
+from .suspects import Part, Suspect, parts_of
+
+
+class Query:
+    def __init__(self, roots: Sequence[Step], engine: str, optimizations: Any, *, runs_data: bool) -> None:
+        self.steps = upstream(roots)
+        self.engine = engine
+        self.optimizations = optimizations
+        self.runs_data = runs_data  # and not only its plan was asked for
+        self._parts: dict[Step, list[Part]] = {}
+
+    def parts(self, step: Step) -> list[Part]:
+        if step not in self._parts:
+            self._parts[step] = parts_of(step)
+        return self._parts[step]
+
+    def suspects(self) -> list[Suspect]:
+        """Everything in it, each after its inputs."""
+        found: list[Suspect] = []
+        for step in self.steps:
+            found += [*self.parts(step), step]
+        return found

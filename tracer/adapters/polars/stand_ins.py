@@ -1,0 +1,37 @@
+"""Small frames with the columns of a step, and none of its data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+import polars as pl
+
+_ROWS = 2
+
+
+class Filling(Enum):
+    NO_ROWS = auto()
+    NULLS = auto()
+    ONES = auto()  # Polars skips some checks of types until it meets a value
+
+
+def stand_in(schema: Mapping[str, Any], filling: Filling) -> Any:
+    """A PyLazyFrame."""
+    frame = pl.DataFrame(schema=schema)
+    if filling is Filling.NULLS:
+        frame = frame.clear(_ROWS)
+    elif filling is Filling.ONES:
+        frame = pl.DataFrame([_ones(name, dtype) for name, dtype in schema.items()])
+    return frame.lazy()._ldf
+
+
+def _ones(name: str, dtype: Any) -> Any:
+    if isinstance(dtype, pl.Struct) and dtype.fields:
+        return pl.DataFrame([_ones(field.name, field.dtype) for field in dtype.fields]).to_struct(name)
+    if isinstance(dtype, pl.List):
+        return pl.Series(name, [_ones("", dtype.inner)] * _ROWS, dtype=dtype)
+    if dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.String, pl.Boolean, pl.Binary):
+        return pl.Series(name, [1] * _ROWS).cast(dtype, strict=False)
+    return pl.Series(name, dtype=dtype).clear(_ROWS)  # a new category would be seen by the program
