@@ -254,6 +254,12 @@ def test_the_create_task_of_uvloop_is_seen_or_marked_as_a_gap():
     assert ("[in a task whose creator was not seen]" in text) == (sys.version_info >= (3, 14))
 
 
+def test_a_capture_continues_through_a_greenlets_parent_with_no_trace():
+    pytest.importorskip("greenlet")
+    program = "import tracer, greenlet; print(greenlet.greenlet(lambda: tracer.capture()).switch().format())"
+    assert "in <module>" in run_python("-c", program).stdout
+
+
 def test_a_capture_continues_through_a_greenlets_parent():
     greenlet = pytest.importorskip("greenlet")
     origin = greenlet.greenlet(lambda: tracer.capture()).switch()

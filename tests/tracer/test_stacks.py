@@ -86,7 +86,14 @@ def test_threads_that_take_turns():
     assert sorted(finished) == [0, 1, 2]
 
 
-def test_greenlets_that_take_turns():
+@pytest.fixture
+def no_adapters():
+    """That for greenlets would add the parent's frames."""
+    with tracer.trace(adapters="none"):
+        yield
+
+
+def test_greenlets_that_take_turns(no_adapters):
     greenlet = pytest.importorskip("greenlet")
     main = greenlet.getcurrent()
     workers = [greenlet.greenlet(lambda seed=seed: wander(seed, main.switch)) for seed in range(4)]

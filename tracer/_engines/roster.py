@@ -6,9 +6,11 @@ from .. import _faults, adapters
 from .._capture.core import core
 from .._capture.origin import Origin
 from .._capture.tables import BoundedTable
+from .._reports import late
 from .._reports.owners import Owners
+from .._reports.settings import in_force
 from .._reports.view import View
-from . import registry
+from . import imports, registry
 from .adapter import Adapter
 from .arming import Armed
 from .registry import Offer
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 armed: dict[Adapter | str, Armed] = {}  # by the source of each offer
 # Those that an engine's import woke. Its frames stay hidden, and its ops known, after the trace has stopped.
 _woken: dict[Offer, Adapter] = {}
+_untraced: dict[str, Armed] = {}
 _views: BoundedTable[tuple[object, ...], View] = BoundedTable(8)  # each has its answers on origins
 
 
@@ -89,12 +92,22 @@ def unfinished_work() -> list[Unfinished]:
 
 
 def update_bases() -> None:
-    core.find_bases_with(_find_base if any(adapter._continues for adapter in _at_work()) else None)
+    may_continue = not in_force().is_tracing or any(adapter._continues for adapter in _at_work())
+    core.find_bases_with(_find_base if may_continue else None)
+
+
+def _armed_without_a_trace() -> list[Armed]:
+    for name in adapters.NEED_NO_TRACE:
+        if name not in _untraced and imports.is_loaded(adapters.WOKEN_BY[name]) and late.may_import():
+            (offer,) = registry.choose([name])
+            _untraced[name] = Armed(offer, on_change=lambda _: None)
+            _untraced[name].arm()
+    return list(_untraced.values())
 
 
 def _find_base() -> Origin | None:
     """What the whole current stack continues."""
-    for each in list(armed.values()):
+    for each in list(armed.values()) if in_force().is_tracing else _armed_without_a_trace():
         if each.is_active and each.adapter is not None and each.adapter._continues is not None:
             try:
                 base = each.adapter._continues()

@@ -24,6 +24,9 @@ WOKEN_BY = {
     "gunicorn": "gunicorn.workers.base",
 }
 
+# These have no probes, so they also serve a `capture()` while nothing is traced.
+NEED_NO_TRACE = ("greenlet",)
+
 # Packages that build no ops, but stand between a program and its engines. Their frames are hidden.
 TOOLS = ("numpy", "pytest", "_pytest", "pluggy", "xdist", "execnet", "IPython", "ipykernel", "coverage")
 
