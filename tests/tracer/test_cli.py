@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import tracer
+from tests.support import run_python, write_source
 from tracer._capture.core import CORE_NAME
 
 ENGINE = """\
@@ -177,3 +178,13 @@ def test_a_windows_console_script_is_found_and_run():
     for name in ("serve", "serve.exe"):
         assert command("run", "--full", name, "app:api", **windows).stdout == "['app:api'] True\n"
     assert "native.exe is no Python script" in command("run", "native", **windows).stderr
+
+
+@pytest.mark.parametrize(
+    ("work", "warnings"), [("numpy.ones(2) * 2", 1), ("(executor.asarray(numpy.ones(2)) * 2).compute()", 0)]
+)
+def test_the_nan_check_says_so_if_nothing_could_be_checked(work, warnings, tmp_path):
+    script = write_source(tmp_path / "app.py", f"import numpy, executor\nprint({work})\n")
+    result = run_python("-m", "tracer", "run", "--check-nan-inf", script)
+    assert (result.returncode, result.stdout) == (0, "[2. 2.]\n")
+    assert result.stderr.count("found nothing to check") == warnings

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 from importlib import machinery
 
-from .. import __version__
+from .. import __version__, _faults
 from .._capture.core import CORE_NAME
 from . import environment, launch
 from .flags import FLAGS, UsageError, take_options, unknown
@@ -15,6 +16,8 @@ from .trace import trace
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
+
+    from .options import Options
 
 _USAGE = """\
 usage: python -m tracer run [options] script.py [args]
@@ -43,11 +46,21 @@ def main() -> None:
         if options.pop("subprocesses", False):
             environment.pass_on(options)
         # Never stopped: threads and atexit handlers outlive the program's main code.
-        trace(**options).start()
+        started = trace(**options).start()
     except (ValueError, TypeError, RuntimeError) as error:
         _refuse(error)
     _warn_if_hiding_a_namesake()
+    if options.get("check_nan_inf") and os.environ.get("TRACER") != "0":
+        atexit.register(_warn_if_nothing_was_checked, started._options, os.getpid())
     program.run()
+
+
+def _warn_if_nothing_was_checked(options: Options, process: int) -> None:
+    if not options._was_asked_to_check and os.getpid() == process:
+        _faults.warn_once(
+            "--check-nan-inf found nothing to check in this process. It covers Dask, PyTorch and "
+            "the executor; for eager NumPy use np.seterr(all='raise'), and for JAX set JAX_DEBUG_NANS=1"
+        )
 
 
 def _parse(words: list[str]) -> tuple[dict[str, Any], launch.Program]:

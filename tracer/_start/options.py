@@ -48,6 +48,7 @@ class Options:
     """What `tracer.trace(**options)` accepts. docs/api.md describes each."""
 
     __module__ = "tracer"
+    __slots__ = ("__dict__", "__weakref__", "_was_asked_to_check")
 
     def __init__(
         self,
@@ -91,6 +92,17 @@ class Options:
         self.dump_on = None if dump_on is None else _signal_number(dump_on)
         self.rerun = bool(rerun)
         self.stack_fetcher = stack_fetcher
+
+    @property
+    def check_nan_inf(self) -> bool:
+        """An engine reads it only as it is about to check, which tells whether the option had any effect."""
+        self._was_asked_to_check = True
+        return bool(vars(self)["check_nan_inf"])
+
+    @check_nan_inf.setter
+    def check_nan_inf(self, value: bool) -> None:
+        self._was_asked_to_check = False
+        vars(self)["check_nan_inf"] = value
 
     def __repr__(self) -> str:
         return f"Options({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
