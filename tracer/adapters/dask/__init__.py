@@ -2,46 +2,88 @@
 
 While a program builds, `layers` and `expressions` note where. When a task fails, `worker` reads its
 keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
+`planning` and `pickling` explain what fails before any task runs.
 """
 
-from ... import Adapter, Probe
-from . import cluster, expressions, graphs, layers, local
+from ... import Adapter, Probe, Resumes
+from . import cluster, expressions, graphs, layers, lineages, local, pickling, planning, tasks
+from .private import RELIED_ON
+
+_FRAMES = "dask.dataframe.dask_expr._collection"
+_CLIENT = "distributed.client:Client"
+_IN_A_TASK = "in a task of the operation built here"
+
+_BUILDING = [
+    Probe("dask.highlevelgraph:Layer.__init__", builds=True),
+    Probe("dask.delayed:DelayedAttr.__init__", builds=True),
+    Probe("dask.delayed:DelayedAttr.dask", on_return=layers.attribute_became_layer, reads="self"),
+    Probe("dask.bag.core:Bag.__init__", on_return=layers.bag_built, reads="self"),
+    Probe("dask._expr:SingletonExpr.__new__", on_return=expressions.expression_built),
+    Probe(f"{_FRAMES}:FrameBase.__init__", on_return=lineages.frame_built, reads="self"),
+    Probe(f"{_FRAMES}:DataFrame.__setitem__", on_return=lineages.frame_built, reads="self"),
+]
+_MOVING_TASKS = [
+    Probe("dask.delayed:_finalize_args_collections", on_return=graphs.arguments_repacked),
+    *(
+        Probe(f"{collection}.to_delayed", on_return=layers.turned_into_delayed, reads="self")
+        for collection in ("dask.array.core:Array", "dask.bag.core:Bag", "dask.bag.core:Item")
+    ),
+    Probe("dask.base:optimize", on_return=layers.collections_optimised, reads="collections, postpersists"),
+    Probe("dask.highlevelgraph:HighLevelGraph.cull", on_start=layers.graph_to_cull, reads="self"),
+    Probe("dask.highlevelgraph:HighLevelGraph.to_dict", on_return=layers.graph_became_dict, reads="self"),
+    Probe("dask.highlevelgraph:_get_some_layer_name", on_return=layers.tasks_wrapped),
+    Probe("dask.highlevelgraph:Layer.clone", on_return=layers.layer_cloned, reads="self"),
+    Probe("dask.blockwise:Blockwise.clone", on_return=layers.layer_cloned, reads="self"),
+    *(
+        Probe(f"{module}:optimize", on_start=layers.graph_to_optimise, reads="dsk")
+        for module in ("dask.array.optimization", "dask.bag.core", "dask.delayed")
+    ),
+    Probe("dask.dataframe.io.io:from_dask_array", on_return=layers.array_became_frame, reads="graph"),
+    Probe("dask._expr:Expr.__dask_graph__", on_return=graphs.materialised, reads="self"),
+]
+_PLANNING = [
+    Probe(target, on_raise=planning.planning_failed)
+    for target in (
+        "dask._expr:optimize_until",
+        "dask._expr:Expr.simplify",
+        "dask._expr:Expr.lower_completely",
+        "dask._expr:Expr.__dask_graph__",
+    )
+]
+_RUNNING = [
+    Probe(
+        "dask.local:get_async",
+        handoff=Resumes("submit", _IN_A_TASK),
+        on_start=local.run_started,
+        on_return=tasks.run_ended,
+        on_raise=local.run_failed,
+        reads="submit, dsk, dumps, failed, key",
+    ),
+    Probe("dask.local:batch_execute_tasks", on_start=tasks.batch_started, on_return=tasks.batch_ended),
+    Probe("dask._task_spec:Task.__call__", on_start=tasks.task_started, reads="self"),
+    Probe("dask.bag.core:map_chunk", on_return=tasks.mapping_started, reads="f"),
+    Probe("dask.bag.core:_MapChunk.__next__", handoff=Resumes("self", _IN_A_TASK)),
+    Probe(f"{_CLIENT}._start", on_return=cluster.client_started, reads="self"),
+    Probe(
+        f"{_CLIENT}._graph_to_futures",
+        on_start=cluster.probe_workers,
+        on_return=cluster.graph_submitted,
+        on_raise=pickling.blame_unpicklable,
+        reads="self, expr",
+    ),
+    Probe(f"{_CLIENT}._release_key", on_return=cluster.key_released, reads="self, key"),
+    Probe(
+        f"{_CLIENT}._handle_task_erred", on_return=cluster.task_failed, reads="self, key, state, exception"
+    ),
+]
 
 ADAPTER = Adapter(
     "dask",
-    [
-        Probe("dask.highlevelgraph:Layer.__init__", builds=True),
-        Probe("dask.delayed:DelayedAttr.__init__", builds=True),
-        Probe("dask.delayed:DelayedAttr.dask", on_return=layers.attribute_became_layer),
-        Probe("dask.bag.core:Bag.__init__", on_return=layers.bag_built),
-        Probe("dask.delayed:_finalize_args_collections", on_return=graphs.arguments_repacked),
-        *(
-            Probe(f"{collection}.to_delayed", on_return=layers.turned_into_delayed)
-            for collection in ("dask.array.core:Array", "dask.bag.core:Bag", "dask.bag.core:Item")
-        ),
-        Probe("dask.base:optimize", on_return=layers.collections_optimised),
-        *(
-            Probe(f"{module}:optimize", on_start=layers.graph_to_optimise, on_return=layers.graph_optimised)
-            for module in ("dask.array.optimization", "dask.bag.core", "dask.delayed")
-        ),
-        Probe("dask.dataframe.io.io:from_dask_array", on_return=layers.array_became_frame),
-        Probe("dask._expr:SingletonExpr.__new__", on_return=expressions.expression_built),
-        Probe("dask._expr:Expr.__dask_graph__", on_return=graphs.materialised),
-        *(
-            Probe(f"dask.dataframe.dask_expr._collection:{method}", on_return=expressions.frame_built)
-            for method in ("FrameBase.__init__", "DataFrame.__setitem__")
-        ),
-        Probe("dask.local:get_async", on_start=local.probe_own_pool, on_raise=local.task_failed),
-        Probe("distributed.client:Client._start", on_return=cluster.client_started),
-        Probe(
-            "distributed.client:Client._graph_to_futures",
-            on_start=cluster.probe_workers,
-            on_return=cluster.graph_submitted,
-        ),
-        Probe("distributed.client:Client._release_key", on_return=cluster.key_released),
-        Probe("distributed.client:Client._handle_task_erred", on_return=cluster.task_failed),
-    ],
+    [*_BUILDING, *_MOVING_TASKS, *_PLANNING, *_RUNNING],
     packages=["dask", "distributed", "xarray", "toolz"],
     oldest="2025.5",
     own_work=["dask", "distributed"],
+    relies_on=RELIED_ON,
+    stop=tasks.forget_runs,
+    find_origin=graphs.origin_of_collection,
 )

@@ -3,67 +3,114 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from dask.utils import key_split
-
-import tracer
-
-from .ops import Index, Op, recent
-from .worker import Evidence
+from ... import Origin, attach
+from .ops import Index, Op, name_in, recent, without_indices
+from .stack import calls_in_dask
+from .worker import PYTHON_FUNCTION, Evidence
 
 _TOKEN = re.compile(r"[0-9a-f]{32}")
-_BLOCKWISE_SUFFIX = re.compile(r"(_(\.\d+|[A-Z]\d*)?)+$")
-_MOST_UPSTREAM = 64
+_TRY_EACH_STEP = "compute each step to find the first that fails."
+_ADVICE_ON_JOINS = f"It failed as Dask joined the pieces of the result; {_TRY_EACH_STEP}"
+_ADVICE_ON_BAGS = f"The steps of a bag run together, as its items are read; {_TRY_EACH_STEP}"
+# Dask cannot check what these say of their chunks or partitions before they have run.
+_TAKEN_ON_TRUST = re.compile(r"map|apply|transform|blockwise|reduction|astype|read|from_|__new__|__init__")
 
 
 def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) -> None:
-    """`evidence` has the tasks that were running, outermost first."""
     named = [key for key in evidence["keys"] if key is not None and "__dask_blockwise__" not in str(key)]
-    ops = _ops_of(named[-1], indexes) if named else []
-    if not ops:
-        if named and str(named[-1]).startswith("finalize-"):  # which drains a bag that is still lazy
-            lazy = [op for index in indexes for op in reversed(index.values()) if op.is_lazy]
-            _suspect(error, _ranked(lazy, evidence["functions"]), "a step of a bag")
+    if not named:
         return
+    ops = ops_of(named[-1], indexes)
+    if not ops:
+        return
+    if any(op.is_join for op in ops):
+        return _blame_join(error, evidence, ops)
     # A task without a key may be another op's, pasted into this one by fusion.
     vague = evidence["may_be_fused"] or evidence["keys"][-1] is None
-    suspects = _ranked(list(_with_upstream(ops, vague)), evidence["functions"])
-    label = (
-        key_split(ops[0].name)
-        if len(suspects) == len(ops)
-        else f"{key_split(ops[0].name)} or a step before it"
-    )
-    origins = [origin for op in suspects for origin in op.candidates()]
-    tracer.attach(error, origins, label=label, details=_piece(named, ops[0]))
+    suspects = _narrowed(list(_with_upstream(ops, vague)), evidence)
+    label = label_of(suspects[0])
+    if len(suspects) > len(ops):
+        label = f"{label_of(ops[0])} or a step that ran with it"
+    report(error, suspects, label, _piece(named, [*ops, *suspects], evidence), column=evidence["column"])
 
 
 def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
     """For a failure on a worker that could not say which task it was."""
-    ops = [op for index in indexes for op in reversed(index.values())]
-    _suspect(error, ops, "a Dask task", {"why": "no worker said which task; try scheduler='sync'"})
+    advice = "No worker said which task failed; run with scheduler='sync' to find it."
+    report(error, _every_op(indexes), "a Dask task", {}, certain=False, advice=advice)
 
 
-def _suspect(error: BaseException, ops: list[Op], label: str, details: dict[str, str] | None = None) -> None:
-    if ops:
-        origins = [origin for op in ops for origin in op.candidates()]
-        tracer.attach(error, origins, label=label, details=details, certain=False)
+def _blame_join(error: BaseException, evidence: Evidence, joins: list[Op]) -> None:
+    """No line builds the task that joins the pieces of a result. It also drains a bag that is still lazy."""
+    steps = _narrowed([op for op in _with_upstream(joins, vague=False) if op.is_lazy], evidence)
+    if steps and evidence["mapped"] in steps[0].functions:
+        return report(error, steps, label_of(steps[0]), naming(evidence["file"]))
+    others = sorted(
+        (op for op in _with_upstream(joins, vague=True) if not op.is_lazy), key=_is_checked_by_dask
+    )
+    label, advice = "joining the pieces of a result", _ADVICE_ON_JOINS
+    if steps:
+        label, advice = "a step of a bag", _ADVICE_ON_BAGS
+    report(error, steps + others, label, naming(evidence["file"]), certain=False, advice=advice)
 
 
-def _ops_of(key: Any, indexes: Sequence[Index]) -> list[Op]:
-    name = str(key[0] if isinstance(key, tuple) and key else key)
-    bare = _BLOCKWISE_SUFFIX.sub("", name)
+def report(
+    error: BaseException,
+    suspects: Sequence[Op],
+    label: str,
+    details: Mapping[str, object],
+    *,
+    column: str | None = None,
+    certain: bool = True,
+    advice: str | None = None,
+) -> None:
+    if isinstance(error, TypeError | NotImplementedError):  # how a reader refuses a comparison
+        suspects = [*(Op("filter", op.filters) for op in suspects if op.filters), *suspects]
+    origins: list[Origin | None] = []
+    labels: list[str] = []
+    by_line: dict[object, str] = {}  # one call may build several ops, and the likeliest names them all
+    for op in suspects:
+        for origin in op.candidates(column):
+            origins.append(origin)
+            labels.append(by_line.setdefault(origin and origin.location(), label_of(op)))
+    if origins:
+        attach(error, origins, label=label, labels=labels, details=details, certain=certain, advice=advice)
+
+
+def label_of(op: Op) -> str:
+    return str(sys.modules["dask.utils"].key_split(op.built_as or op.name))
+
+
+def naming(file: str | None) -> dict[str, object]:
+    if file is None:
+        return {}
+    return {"file": file}
+
+
+def _every_op(indexes: Sequence[Index]) -> list[Op]:
+    """Last first."""
+    return list(dict.fromkeys(op for index in indexes for op in reversed(index.values())))
+
+
+def ops_of(key: Any, indexes: Sequence[Index]) -> list[Op]:
+    name = name_in(key)
+    bare = without_indices(name)
     for group in (indexes, [recent]):
         for spelling in (str(key), name, bare):
-            if found := [index[spelling] for index in group if spelling in index]:
+            found = list(filter(None, (index.get(spelling) for index in group)))
+            if found:
                 return found
     # Fusion puts a prefix on a name, and an op's helper tasks share only its token.
     tokens = _TOKEN.findall(name)[-1:]
     for group in (indexes, [recent]):
         ops = [op for index in group for op in list(index.values())]
         found = [op for op in ops if bare.endswith(f"-{op.name}")]
-        if found := found or [op for op in ops if any(token in op.name for token in tokens)]:
+        found = found or [op for op in ops if any(token in op.name for token in tokens)]
+        if found:
             return found
     return []
 
@@ -75,21 +122,50 @@ def _with_upstream(ops: list[Op], vague: bool) -> Iterator[Op]:
     for op in pending:
         yield op
         for before in op.upstream:
-            if (vague or before.is_lazy) and before not in seen and len(seen) < _MOST_UPSTREAM:
+            if (vague or before.is_lazy) and before not in seen:
                 seen.add(before)
                 pending.append(before)
 
 
-def _ranked(ops: list[Op], called: Sequence[tuple[str, int]]) -> list[Op]:
-    """First the steps whose function is in the traceback, and last those whose function is not."""
-    return sorted(ops, key=lambda op: 0 if op.functions.intersection(called) else 2 if op.functions else 1)
+def _narrowed(ops: list[Op], evidence: Evidence) -> list[Op]:
+    """The steps of a bag that map the function which failed; or else all of them, the likeliest first."""
+    mapping = [op for op in ops if evidence["mapped"] in op.functions]
+    if mapping:
+        return mapping
+
+    depths = {function: depth for depth, function in enumerate(evidence["functions"], 1)}
+
+    def likelihood(op: Op) -> int:
+        if "map_chunk" in op.functions:
+            return -2  # it would have been named as mapping
+        running = [depths[function] for function in op.functions if function in depths]
+        if running:
+            return max(running)
+        if any(function.startswith(PYTHON_FUNCTION) for function in op.functions):
+            return -1  # the traceback would show its function
+        return 0
+
+    return sorted(ops, key=likelihood, reverse=True)
 
 
-def _piece(keys: Sequence[Any], op: Op) -> dict[str, object] | None:
-    for key in reversed(keys):
-        if isinstance(key, tuple) and key[1:] and all(hasattr(part, "__index__") for part in key[1:]):
-            numbers = tuple(map(int, key[1:]))
-            if op.is_frame or op.is_lazy:
-                return {"partition": numbers[0] if len(numbers) == 1 else str(numbers)}
-            return {"chunk": str(numbers)}
-    return None
+def _is_checked_by_dask(op: Op) -> bool:
+    entries = [function for origin in filter(None, op.origins) for function in calls_in_dask(origin)[-1:]]
+    return not any(map(_TAKEN_ON_TRUST.match, entries))
+
+
+def _piece(keys: Sequence[Any], ops: list[Op], evidence: Evidence) -> dict[str, object]:
+    details = naming(evidence["file"])
+    numbered = [key for key in keys if isinstance(key, tuple) and key[1:] and all(map(_is_number, key[1:]))]
+    if not numbered:
+        return details
+    numbers = tuple(map(int, numbered[-1][1:]))
+    may_suggest_another_file = bool(details) or ops[0].is_renumbered
+    if not (ops[0].is_frame or any(op.is_lazy for op in ops)):
+        details["chunk"] = str(numbers)
+    elif len(numbers) == 1 and not may_suggest_another_file:
+        details["partition"] = numbers[0]
+    return details
+
+
+def _is_number(part: object) -> bool:
+    return hasattr(part, "__index__")

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import pickle
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-import tracer
-
-from ... import WeakTable
+from ... import WeakTable, capture
 from .blame import blame, blame_any
-from .graphs import graph_run_by
-from .ops import Index, Op, is_instance
+from .graphs import graph_run_by, results_of
+from .ops import Index, Op
 from .shipping import remote_call
-from .worker import MARKER, Evidence
+from .stack import is_instance
+from .worker import MARKER, no_evidence, raise_if_from_signal
 
-_PLUGIN_NAME = "op-tracer-1"
+_PLUGIN_NAME = "op-tracer-2"
 _PLUGIN_WAIT = 2.0  # seconds; a worker that is slower than this gets the plugin a little later
 _DEEPEST = 10_000  # a longer chain of unfinished jobs is cut, so that memory stays bounded
 _MOST_JOBS = 8  # that ask for one key
@@ -33,11 +31,12 @@ class _Job:
     depth: int
 
     def is_done(self, client: Any) -> bool:
-        while (
-            self.unfinished and getattr(client.futures.get(self.unfinished[-1]), "status", "") == "finished"
-        ):
+        while self.unfinished:
+            state = client.futures.get(self.unfinished[-1])
+            if state is None or state.status != "finished":
+                return False
             self.unfinished.pop()
-        return not self.unfinished
+        return True
 
 
 _jobs: WeakTable[dict[Any, tuple[_Job, ...]]] = WeakTable()  # by client, and then by key
@@ -53,34 +52,34 @@ def probe_workers(frame: FrameType, _: None) -> None:
     client = frame.f_locals["self"]
     if client in _probed or client.status != "running":
         return
-    from distributed import WorkerPlugin
 
-    class Plugin(WorkerPlugin):
+    class Plugin(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
         idempotent = True
 
         def __reduce__(self) -> tuple[Any, ...]:
             return remote_call("make_plugin")
 
     async def register() -> None:
-        with suppress(Exception):  # reports then list candidates
+        try:
             await client.register_plugin(Plugin(), name=_PLUGIN_NAME)
+        except Exception as error:  # reports then list candidates
+            raise_if_from_signal(error)
 
     _probed[client] = True
-    registered = asyncio.run_coroutine_threadsafe(register(), client.loop.asyncio_loop)
+    registered = sys.modules["asyncio"].run_coroutine_threadsafe(register(), client.loop.asyncio_loop)
     if not client.asynchronous:
-        with suppress(TimeoutError):
-            registered.result(_PLUGIN_WAIT)
+        sys.modules["concurrent.futures"].wait([registered], _PLUGIN_WAIT)
 
 
 def graph_submitted(frame: FrameType, futures: dict[Any, Any]) -> None:
     variables = frame.f_locals
     client, caller = variables["self"], frame.f_back
     if caller is not None and caller.f_code.co_name in ("submit", "map"):
-        op = Op(str(next(iter(futures), "")), [tracer.capture()])
+        op = Op(str(next(iter(futures), "")), (capture(),))
         index, inputs = dict.fromkeys(map(str, futures), op), _inputs_of_call(variables["expr"])
     else:
         graph = graph_run_by(frame)
-        index, inputs = graph.index, graph.sample_tasks
+        index, inputs = graph.index(results_of(frame)), graph.sample_tasks()
     jobs = _jobs_of(client)
     needs = [job for key in _keys_needed_by(inputs) for job in jobs.get(key, ())]
     needs = [job for job in dict.fromkeys(needs) if job.depth < _DEEPEST and not job.is_done(client)]
@@ -95,7 +94,8 @@ def key_released(frame: FrameType, _: None) -> None:
 
 
 def _jobs_of(client: Any) -> dict[Any, tuple[_Job, ...]]:
-    if (jobs := _jobs.get(client)) is None:
+    jobs = _jobs.get(client)
+    if jobs is None:
         jobs = _jobs[client] = {}
     return jobs
 
@@ -106,24 +106,23 @@ def _inputs_of_call(expression: Any) -> list[Any]:
     # Reading another kind of iterable would run the program's code once more.
     lists = [items for items in expression.iterables if type(items) in (list, tuple)]
     given = [*(item for items in lists for item in items), *expression.kwargs.values()]
-    return [inner for item in given for inner in (item if type(item) in (list, tuple) else [item])]
+    return given + [inner for item in given if type(item) in (list, tuple) for inner in item]
 
 
 def _keys_needed_by(inputs: list[Any]) -> Iterator[Any]:
-    from dask._task_spec import GraphNode, TaskRef
-    from distributed import Future
-
     for item in inputs:
-        if isinstance(item, GraphNode):
+        if is_instance(item, "GraphNode"):
             yield from item.dependencies
-        elif isinstance(item, TaskRef | Future):
+        elif is_instance(item, "TaskRef") or isinstance(item, sys.modules["distributed"].Future):
             yield item.key
 
 
 def task_failed(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     state, pickled = variables["state"], variables["exception"]
-    jobs = list(_jobs_of(variables["self"]).get(variables["key"], ()) if state else ())
+    if state is None:
+        return
+    jobs = list(_jobs_of(variables["self"]).get(variables["key"], ()))
     seen = set(jobs)
     for job in jobs:
         jobs += [need for need in job.needs if need not in seen]
@@ -134,7 +133,8 @@ def task_failed(frame: FrameType, _: None) -> None:
     if isinstance(pickled, bytes | bytearray) and MARKER in pickled:
         blame(error, pickle.loads(pickled.rpartition(MARKER)[2]), indexes)
     elif is_instance(error, "KilledWorker"):
-        key = error.task
-        blame(error, Evidence(keys=[key], may_be_fused=isinstance(key, tuple), functions=[]), indexes)
+        evidence = no_evidence()
+        evidence["keys"], evidence["may_be_fused"] = [error.task], isinstance(error.task, tuple)
+        blame(error, evidence, indexes)
     else:
         blame_any(error, indexes)

@@ -1,47 +1,123 @@
-"""Arrays, bags and delayed calls. Each op is a layer, which later graphs share as the same object."""
+"""Arrays, bags and delayed calls. Each op is a layer, which later graphs share as the same object.
+
+Not every layer is an op: Dask and programs also move the tasks of earlier ops into new layers.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import partial
-from types import FrameType, FunctionType, MethodType
+from types import FrameType
 from typing import Any
 
-import tracer
+from ... import Origin, WeakTable, capture, origin_of, set_origin
+from . import copies
+from .ops import Index, Op, recent, remember
+from .stack import calls_in_dask, is_about_to_run, is_instance, module_of
+from .worker import name_of_function
 
-from ... import WeakTable
-from .ops import Index, Op, is_about_to_run, is_instance, recent, remember
+_JOIN = "finalize-hlgfinalizecompute-"
+_REWRITERS = {"cull", "optimize", "optimize_blockwise", "fuse_roots", "hlg"}
+_CONSTRUCTORS = {"__init__", "__new__", "from_collections", "_from_collection", "merge", "_rebuild"}
 
-_true_origins: WeakTable[list[tracer.Origin | None]] = WeakTable()  # of layers made later than their op
+
+class _Kind(Enum):
+    OP = auto()
+    REWRITTEN = auto()  # by Dask, from other layers
+    HANDMADE = auto()  # from a dict, whose tasks may have been written there or copied
+    WRAPPER = auto()  # around the tasks of a collection that has no layers
+
+
+_kinds: WeakTable[_Kind] = WeakTable()  # by origin
 _repacked: WeakTable[Index] = WeakTable()  # layers that are no op, with the ops whose tasks they hold
 _lazy: WeakTable[bool] = WeakTable()
-_seen_by_optimiser: WeakTable[bool] = WeakTable()
+_places_that_wrap: set[tuple[str, int] | None] = set()
 
 
 def index_of(graph: Any) -> Index:
-    index: Index = {}
+    own: Index = {}
     held: dict[int, Index] = {}  # by id, since many layers may share one
     for name, layer in graph.layers.items():
-        origins = _true_origins.get(layer)
-        if (ops := _repacked.get(layer)) is not None:
+        ops = _repacked.get(layer)
+        if ops is None and _JOIN in str(name):
+            own[name] = Op(name, (), is_join=True)
+        elif ops is None and not holds_futures(layer):
+            kind = _kind_of(graph, name)
+            if kind is _Kind.OP:
+                own[str(name)] = _op_of(str(name), layer)
+            elif kind is _Kind.HANDMADE:
+                ops = copies.ops_in(str(name), tasks_of(layer), origin_of(layer))
+            elif kind is _Kind.WRAPPER:
+                ops = copies.ops_in(str(name), tasks_of(layer), None)
+        if ops:
             held[id(ops)] = ops
-        elif (known := recent.get(name)) and known.is_frame:
-            index[name] = known  # a DataFrame that was turned into a layer
-        elif not holds_futures(layer):
-            op = index[str(name)] = Op(str(name), origins or [tracer.origin_of(layer)])
-            if layer in _lazy:
-                op.is_lazy, op.functions = True, frozenset(_functions_in(first_task(layer)))
-    whole = {name: op for ops in (*held.values(), index) for name, op in ops.items()}
+    whole = {name: op for ops in (*held.values(), own) for name, op in ops.items()}
     for name, needs in graph.dependencies.items():
-        if name in index and not index[name].is_frame:
-            index[name].upstream = [whole[need] for need in needs if need in whole]
+        if name in own:
+            inputs = (whole.get(need) or recent.get(need) for need in needs)
+            own[name].upstream = list(filter(None, inputs))
     return whole
 
 
+def _op_of(name: str, layer: Any) -> Op:
+    op = Op(name, (origin_of(layer),))
+    if layer in _lazy:
+        op.is_lazy = True
+        op.functions = frozenset(_functions_in(first_task(layer) or vars(layer).get("task")))
+    return op
+
+
+def _kind_of(graph: Any, name: str) -> _Kind:
+    origin = origin_of(graph.layers[name])
+    if origin is None:
+        return _Kind.OP
+    kind = _kinds.get(origin)
+    if kind is None:
+        kind = _kinds[origin] = _kind_of_calls(calls_in_dask(origin))
+    if kind is not _Kind.REWRITTEN and _places_that_wrap and not graph.dependencies.get(name):
+        if tasks_of(graph.layers[name]) and origin.location() in _places_that_wrap:
+            return _Kind.WRAPPER
+    return kind
+
+
+def _kind_of_calls(functions: list[str]) -> _Kind:
+    if _REWRITERS.intersection(functions):
+        return _Kind.REWRITTEN
+    if "from_collection" in functions:
+        return _Kind.WRAPPER
+    if _CONSTRUCTORS.issuperset(functions):
+        return _Kind.HANDMADE
+    return _Kind.OP
+
+
+def origin_of_layer(graph: Any, name: str) -> Origin | None:
+    layer = graph.layers.get(name)
+    if layer is None or layer in _repacked or _kind_of(graph, name) in (_Kind.REWRITTEN, _Kind.WRAPPER):
+        return None
+    return origin_of(layer)
+
+
+def is_op(graph: Any, name: str) -> bool:
+    """Is the layer of this name one op, which made all of its tasks?"""
+    return graph.layers[name] not in _repacked and _kind_of(graph, name) is _Kind.OP
+
+
+def is_lazy(layer: Any) -> bool:
+    return layer in _lazy
+
+
+def tasks_of(layer: Any) -> dict[Any, Any]:
+    """Empty for a layer that has yet to make its tasks."""
+    if not isinstance(layer, dict):
+        layer = vars(layer).get("mapping")
+    if isinstance(layer, dict):
+        return layer
+    return {}
+
+
 def first_task(layer: Any) -> Any:
-    """None for a layer that has yet to make its tasks."""
-    tasks = layer if isinstance(layer, dict) else vars(layer).get("mapping")
-    return next(iter(tasks.values()), None) if isinstance(tasks, dict) else None
+    return next(iter(tasks_of(layer).values()), None)
 
 
 def holds_futures(layer: Any) -> bool:
@@ -49,40 +125,65 @@ def holds_futures(layer: Any) -> bool:
     return type(first_task(layer)).__name__ == "Future"
 
 
-def _functions_in(task: Any, depth: int = 4) -> Iterator[tuple[str, int]]:
-    if isinstance(task, FunctionType | MethodType) and hasattr(task, "__code__"):
-        if not str(task.__module__).startswith(("dask.", "toolz.")):
-            yield task.__code__.co_filename, task.__code__.co_firstlineno
-    elif depth and (type(task) in (tuple, list, partial) or is_instance(task, "Task")):
-        for part in (task if type(task) in (tuple, list) else (task.func, *task.args))[:8]:
+def _functions_in(task: Any, depth: int = 4) -> Iterator[str]:
+    parts: Any = ()
+    if type(task) in (tuple, list):
+        parts = task
+    elif type(task) is partial or is_instance(task, "Task"):
+        parts = (task.func, *task.args)
+    elif callable(task) and not is_instance(task, "GraphNode"):
+        yield name_of_function(task)
+    if depth:
+        for part in parts[:8]:
             yield from _functions_in(part, depth - 1)
 
 
 def attribute_became_layer(frame: FrameType, graph: Any) -> None:
     attribute = frame.f_locals["self"]
-    _true_origins[graph.layers[attribute.key]] = [tracer.origin_of(attribute)]
+    set_origin(graph.layers[attribute.key], origin_of(attribute))
+
+
+def layer_cloned(frame: FrameType, result: tuple[Any, bool]) -> None:
+    layer, clone = frame.f_locals["self"], result[0]
+    set_origin(clone, origin_of(layer))
+    if layer in _repacked:
+        _repacked[clone] = {}  # its tasks have new names
 
 
 def bag_built(frame: FrameType, _: None) -> None:
     bag = frame.f_locals["self"]
-    if (layer := bag.dask.layers.get(bag.name)) is not None:
+    layer = bag.dask.layers.get(bag.name)
+    if layer is not None:
         _lazy[layer] = True
+
+
+def tasks_wrapped(frame: FrameType, _: object) -> None:
+    """The line at hand is about to put a layer around tasks that it did not build."""
+    _places_that_wrap.add(capture().location())
 
 
 def graph_to_optimise(frame: FrameType, _: None) -> None:
     graph = frame.f_locals["dsk"]
     if is_instance(graph, "HighLevelGraph") and not is_about_to_run(frame):
         remember(index_of(graph))
-        for layer in graph.layers.values():
-            _seen_by_optimiser[layer] = True
 
 
-def graph_optimised(frame: FrameType, graph: Any) -> None:
-    if is_instance(graph, "HighLevelGraph") and not is_about_to_run(frame):
-        # The line that optimises a graph did not build the ops in its new layers.
-        for layer in graph.layers.values():
-            if layer not in _seen_by_optimiser:
-                _repacked[layer] = {}
+def graph_to_cull(frame: FrameType, _: None) -> None:
+    if not _is_called_by_dask(frame):
+        remember(index_of(frame.f_locals["self"]))
+
+
+def graph_became_dict(frame: FrameType, _: object) -> None:
+    graph = frame.f_locals["self"]
+    if not copies.has_seen(graph) and not _is_called_by_dask(frame):
+        copies.record(graph, index_of(graph))
+
+
+def _is_called_by_dask(method: FrameType) -> bool:
+    caller = method.f_back
+    while caller is not None and module_of(caller) in ("dask.highlevelgraph", "collections.abc"):
+        caller = caller.f_back
+    return caller is not None and module_of(caller).startswith(("dask.", "distributed."))
 
 
 def array_became_frame(frame: FrameType, _: object) -> None:
@@ -96,7 +197,9 @@ def collections_optimised(frame: FrameType, _: object) -> None:
 
 
 def turned_into_delayed(frame: FrameType, pieces: Any) -> None:
-    pieces = [pieces] if is_instance(pieces, "Delayed") else getattr(pieces, "flat", pieces)
+    if is_instance(pieces, "Delayed"):
+        pieces = [pieces]
+    pieces = getattr(pieces, "flat", pieces)
     repack(list(_graphs_of([frame.f_locals["self"]])), pieces[:1])  # they share one graph
 
 

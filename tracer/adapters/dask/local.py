@@ -1,33 +1,55 @@
-"""Failures on the synchronous, threaded and process schedulers."""
+"""The synchronous, threaded and process schedulers."""
 
 from __future__ import annotations
 
 from functools import partial
 from types import FrameType
 
+from . import tasks
 from .blame import blame
-from .graphs import graph_run_by
-from .ops import is_instance
+from .graphs import graph_run_by, results_of
+from .pickling import blame_unpicklable
 from .shipping import remote_call
-from .worker import ATTRIBUTE, Evidence, read_evidence
+from .stack import is_instance, module_of
+from .worker import ATTRIBUTE, Evidence, no_evidence, read_evidence
 
 
-def probe_own_pool(frame: FrameType, _: None) -> None:
+def run_started(frame: FrameType, _: None) -> None:
+    if _uses_processes(frame):
+        _probe_own_pool(frame.f_back)
+    else:
+        tasks.run_started(frame)
+
+
+def run_failed(frame: FrameType, error: BaseException) -> None:
+    tasks.run_ended(frame, None)
+    evidence = _evidence_on(error, frame)
+    if evidence["keys"]:
+        blame(error, evidence, [graph_run_by(frame).index(results_of(frame))])
+    elif _uses_processes(frame):
+        blame_unpicklable(frame, error)
+
+
+def _uses_processes(run: FrameType) -> bool:
+    return run.f_locals["dumps"] is not run.f_globals["identity"]
+
+
+def _probe_own_pool(caller: FrameType | None) -> None:
     """Only a pool that Dask has just made for this one graph: a program's own pool is left alone."""
-    caller = frame.f_back
-    if caller and caller.f_globals.get("__name__") == "dask.multiprocessing" and caller.f_locals["cleanup"]:
+    if caller and module_of(caller) == "dask.multiprocessing" and caller.f_locals["cleanup"]:
         pool = caller.f_locals["pool"]
         function, args = remote_call("probe_pool_process", pool._initializer)
         pool._initializer = partial(function, *args)
 
 
-def task_failed(frame: FrameType, error: BaseException) -> None:
-    variables = frame.f_locals
-    # Without tblib, Dask wraps the exception of another process.
-    inner = vars(error).get("exception") if is_instance(error, "RemoteException") else None
-    sent = vars(inner if isinstance(inner, BaseException) else error).pop(ATTRIBUTE, None)
-    if sent is None and variables.get("failed") and variables["dumps"] is not frame.f_globals["identity"]:
-        sent = Evidence(keys=[variables["key"]], may_be_fused=True, functions=[])
-    evidence = sent or read_evidence(error)
-    if evidence["keys"]:
-        blame(error, evidence, [graph_run_by(frame).index])
+def _evidence_on(error: BaseException, run: FrameType) -> Evidence:
+    if not _uses_processes(run):
+        return read_evidence(error)
+    raised = error
+    if is_instance(error, "RemoteException"):  # without tblib, Dask wraps the exception of another process
+        raised = vars(error)["exception"]
+    sent: Evidence = vars(raised).pop(ATTRIBUTE, None) or no_evidence()
+    variables = run.f_locals
+    if not sent["keys"] and variables.get("failed"):
+        sent["keys"], sent["may_be_fused"] = [variables["key"]], True
+    return sent

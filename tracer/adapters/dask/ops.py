@@ -3,86 +3,78 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from types import FrameType
 from typing import Any
 
-from ... import Origin
+from ... import BoundedTable, Origin
+from .lineages import Lineage, among
 
 MOST_RECENT = 4096
-_MOST_NAMESAKES = 8
+MOST_NAMESAKES = 8
 _UNIQUE_PART = re.compile(r"[0-9a-f]{12}")  # of a token or a UUID
+_BLOCKWISE_SUFFIX = re.compile(r"(_(\.\d+|[A-Z]\d*)?)+$")
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Lineage:
-    """Where a DataFrame was built, and the same for those that it was built from."""
-
-    origin: Origin
-    parents: tuple[Lineage, ...]
+type Origins = tuple[Origin | None, ...]  # None stands for a line that is not known
 
 
 @dataclass(eq=False, slots=True)
 class Op:
     name: str
-    origins: list[Origin | None]  # more than one if it was merged, or built on several lines
+    origins: Origins  # more than one if it was merged, or built on several lines
     upstream: list[Op] = field(default_factory=list)
-    is_frame: bool = False  # a DataFrame expression, whose fusion has a name of its own
-    is_lazy: bool = False  # a step of a bag: it runs only when a later step drains it
-    functions: frozenset[tuple[str, int]] = frozenset()  # that a lazy step was given
+    is_join: bool = False  # of the pieces of a result: Dask adds it, and no line builds it
+
+    # Steps of bags
+    is_lazy: bool = False  # it runs only when a later step drains it
+    functions: frozenset[str] = frozenset()  # that it was given
+
+    # DataFrame expressions
+    is_frame: bool = False
+    built_as: str | None = None  # its name before the optimiser rewrote it
+    is_renumbered: bool = False  # the optimiser has merged or dropped partitions of its plan
+    by_column: dict[str, Origins] = field(default_factory=dict)  # of assignments that were merged
+    filters: Origins = ()  # that the optimiser moved into this reader
     computed: tuple[Lineage, ...] = ()  # of the results being computed, if an equal op may be none of theirs
 
-    def candidates(self) -> list[Origin | None]:
-        seen: set[Lineage] = set()
-        pending = list(self.computed)
-        while pending:
-            if (lineage := pending.pop()) not in seen:
-                seen.add(lineage)
-                pending += lineage.parents
-        used = {lineage.origin.format() for lineage in seen}
-        return [origin for origin in self.origins if origin and origin.format() in used] or self.origins
+    def candidates(self, column: str | None = None) -> Origins:
+        origins = self.origins
+        if column is not None:
+            origins = self.by_column.get(column, origins)
+        return among(origins, self.computed) or origins
 
 
 type Index = dict[str, Op]  # by the name in a task's key
 
 # Ops of graphs that were optimised into other collections, as by DataFrame.values. Their tasks live
 # on there under the same names, but no layer or expression does.
-recent: Index = {}
+recent: BoundedTable[str, Op] = BoundedTable(MOST_RECENT)
 
 
 def remember(index: Index) -> None:
     for name, op in index.items():
-        if not _UNIQUE_PART.search(name):
-            continue  # a name that the program chose means something else in another graph
-        known = recent.pop(name, op)
+        if not is_unique(name):
+            continue
+        known = recent.get(name) or op
         if known.origins != op.origins or known.computed != op.computed:
             # A task of this name may now come from either.
-            origins = op.origins + [origin for origin in known.origins if origin not in op.origins]
-            op = replace(op, origins=origins[: len(op.origins) + _MOST_NAMESAKES], computed=())
+            others = [origin for origin in known.origins if origin not in op.origins]
+            if len(others) > MOST_NAMESAKES:
+                others[MOST_NAMESAKES:] = [None]
+            op = replace(op, origins=(*op.origins, *others), computed=(), by_column={})
         recent[name] = op
-    if len(recent) > MOST_RECENT:
-        for name in list(recent)[: -MOST_RECENT * 3 // 4]:
-            recent.pop(name, None)
 
 
-def dask_callers(frame: FrameType | None) -> Iterator[FrameType]:
-    """From `frame` outward, up to the program's own code."""
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] in ("dask", "distributed"):
-            yield frame
-        elif module.partition(".")[0] not in ("functools", "contextlib", "toolz", "tlz"):
-            return
-        frame = frame.f_back
+def is_unique(name: str) -> bool:
+    """A name that the program chose means something else in another graph."""
+    return _UNIQUE_PART.search(name) is not None
 
 
-def is_about_to_run(frame: FrameType) -> bool:
-    """Is a scheduler asking for this graph? Then a failure finds the graph itself."""
-    schedulers = ("dask.local", "dask.multiprocessing", "distributed.scheduler")
-    return any(caller.f_globals["__name__"] in schedulers for caller in dask_callers(frame))
+def name_in(key: Any) -> str:
+    if isinstance(key, tuple) and key:
+        return str(key[0])
+    return str(key)
 
 
-def is_instance(value: Any, class_name: str) -> bool:
-    """By name, so that no part of Dask is imported before the program imports it."""
-    return any(base.__name__ == class_name for base in type(value).__mro__)
+def without_indices(name: str) -> str:
+    """Inside a fused array task, the name of each op ends in the indices of its axes."""
+    return _BLOCKWISE_SUFFIX.sub("", name)
