@@ -10,6 +10,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.delayed import Delayed
+from dask.graph_manipulation import clone
 
 import tracer
 from tests.adapters.dask.steps import boom, same
@@ -407,6 +409,127 @@ def error_with_an_attribute_named_exception():
 def after_a_misused_constructor():
     dd.DataFrame({"a": [1]})
     bad_call().compute()
+
+
+@certain
+def one_of_many_merged_assignments():
+    table = frame()
+    twice = table.v.map_partitions(lambda v: pd.concat([v, v]), meta=("v", int))
+    table["a"] = table.v + 1
+    table["bad"] = twice  # fails
+    for number in range(8):
+        table = table.assign(**{f"c{number}": number})
+    table["z"] = table.v * 2
+    table.compute()
+
+
+@certain
+def assignment_merged_across_a_selection():
+    table = frame()
+    twice = table.v.map_partitions(lambda v: pd.concat([v, v]), meta=("v", int))
+    wider = table.assign(bad=twice)  # fails
+    wider[["bad", "k"]].assign(z=1).compute()
+
+
+@certain
+def unsorted_merge_asof():
+    joined = dd.merge_asof(frame(), frame(), on="v")  # fails
+    joined.k_x.sum().compute()
+
+
+@certain
+def index_that_cannot_be_sorted():
+    table = frame().map_partitions(
+        lambda part: part.assign(k=[None, "a"]), meta=frame()._meta.astype({"k": object})
+    )
+    indexed = table.assign(k=table.k.map(lambda k: k or 1, meta=("k", object))).set_index("k")  # fails
+    indexed.v.cumsum().compute()
+
+
+@certain
+def array_copied_through_a_dict():
+    x = bad_array() * 2
+    (da.Array(dict(x.dask), x.name, x.chunks, meta=x._meta) + 1).compute()
+
+
+@certain
+def last_layer_copied_through_a_dict():
+    x = bad_array()
+    da.Array({**x.dask}, x.name, x.chunks, meta=x._meta).compute()
+
+
+@certain
+def call_copied_through_a_dict():
+    call = bad_call()
+    (Delayed(call.key, dict(call.dask)) + 1).compute()
+
+
+@certain
+def culled_graph():
+    x = bad_array()[:4]
+    da.Array(x.dask.cull(x.__dask_keys__()), x.name, x.chunks, meta=x._meta).compute(optimize_graph=False)
+
+
+@certain
+def cloned_graph():
+    bad = da.full(4, next(_fresh), chunks=2).map_blocks(boom, meta=np.array([0]))  # fails
+    (clone(bad * 2) + 1).compute()
+
+
+@certain
+def mapped_function_of_a_bag():
+    bad = db.range(4, 2).map(same).map(boom)  # fails
+    bad.map(lambda n: n).filter(bool).sum().compute()
+
+
+@unsure
+def task_replaced_in_a_copied_graph():
+    x = array()
+    da.Array({**x.dask, (x.name, 0): (boom,)}, x.name, x.chunks, meta=x._meta).compute()  # fails
+
+
+@unsure
+def chunks_that_cannot_be_joined():
+    x = da.ones((4, 6), chunks=(2, 3)) + next(_fresh)
+    x = x.map_blocks(lambda block: block.sum(axis=0), dtype=float)  # fails
+    for number in range(8):
+        x = x + number
+    x.compute()
+
+
+@unsure
+def partitions_that_cannot_be_joined():
+    parts = [pd.DataFrame({"c": pd.Categorical(values), "n": 1}) for values in (["a"], [next(_fresh)])]
+    table = dd.from_map(same, parts, enforce_metadata=False)  # fails
+    for number in range(8):
+        table = table.rename(columns={f"c{number}": "d"})
+    table.compute()
+
+
+@unsure
+def bag_step_that_leaves_no_frame():
+    bad = db.range(4, 2).map(abs).pluck("a")  # fails
+    for function in (float, abs, round, int, str):
+        bad = bad.map(function)
+    bad.frequencies().compute()
+
+
+@unsure
+def bag_that_a_call_drains():
+    other = db.range(next(_fresh) + 4, 2)
+    for number in range(6):
+        other = other.random_sample(0.9, number)
+    bad = db.range(next(_fresh) + 4, 1).map(abs).pluck("a")  # fails
+    dask.compute(other, dask.delayed(len)(bad))
+
+
+@unsure
+def bag_step_that_fails_outside_its_function():
+    bag = db.range(next(_fresh) + 4, 1)
+    for number in range(6):
+        bag = bag.random_sample(1, number)
+    bad = bag.map(lambda n: [n]).join([1], same)  # fails
+    bad.pluck(0).compute()
 
 
 @unsure

@@ -1,7 +1,7 @@
 """What the adapter keeps goes with the collections and futures."""
 
 import gc
-from collections import Counter
+import sys
 
 import pytest
 
@@ -14,15 +14,15 @@ import dask.bag as db
 import tracer
 from tests.adapters.dask.programs import array, frame
 from tests.adapters.dask.steps import same
-from tracer.adapters.dask import cluster, expressions, layers, ops
+from tracer.adapters.dask import cluster, layers, lineages, ops
 
 
 def kept():
     gc.collect()
-    kinds = (ops.Op, ops.Lineage, cluster._Job)
-    counts = Counter(type(each).__name__ for each in gc.get_objects() if type(each) in kinds)
-    tables = (layers._true_origins, layers._repacked, layers._lazy, expressions._lineages)
-    return counts.total() + sum(len(table._entries) for table in tables)
+    # Each instance holds its class. gc.get_objects() would break a tuple that another thread is building.
+    instances = sum(map(sys.getrefcount, (ops.Op, lineages.Lineage, cluster._Job)))
+    tables = (layers._repacked, layers._lazy, lineages._lineages)
+    return instances + sum(len(table) for table in tables)
 
 
 def test_graphs_that_are_dropped_leave_nothing(traced):
@@ -39,8 +39,10 @@ def test_graphs_that_are_dropped_leave_nothing(traced):
 
 def test_futures_that_are_dropped_leave_nothing(client, traced):
     before = kept()
-    for number in range(30):
-        client.submit(same, client.submit(same, number)).result()
+    futures = [client.submit(same, client.submit(same, number)) for number in range(30)]
+    client.gather(futures)
+    assert kept() >= before + 30
+    del futures
     client.sync(client.scheduler.identity)  # futures are released on the client's loop
     assert kept() <= before + 2
 
@@ -49,6 +51,5 @@ def test_the_cache_of_flattened_graphs_has_a_limit():
     origin = tracer.capture()
     for number in range(2 * ops.MOST_RECENT):
         name = f"step-{number:032x}"
-        ops.remember({name: ops.Op(name, [origin])})
+        ops.remember({name: ops.Op(name, (origin,))})
     assert 0 < len(ops.recent) <= ops.MOST_RECENT
-    ops.recent.clear()

@@ -11,9 +11,11 @@ import dask.bag as db
 import dask.dataframe as dd
 import pandas as pd
 from dask.base import collections_to_expr
+from dask.delayed import Delayed
 
 import tracer
 from tests.adapters.dask import programs
+from tests.adapters.dask.hunt.kernels import locked
 from tests.adapters.dask.programs import verdict
 from tests.adapters.dask.steps import boom
 from tests.support import caught, note_of
@@ -80,13 +82,58 @@ def test_keys_tokens_and_results_are_unchanged(scheduler):
 
 def test_a_call_in_a_list_needs_no_cache(traced):
     total = dask.delayed(sum)([programs.bad_call(), 1])
-    ops.recent.clear()
+    for op in ops.recent.values():
+        ops.recent.pop(op.name)
     assert verdict(caught(total.compute)) == "certain"
 
 
 def test_a_name_from_another_graph_is_not_blamed(traced):
     dask.delayed(len)([dask.delayed(abs)(1, dask_key_name="load")])
     assert tracer.explain(caught(dask.get, {"load": (boom,)}, "load")) is None
+
+
+def test_each_collection_has_an_origin(traced):
+    xr = pytest.importorskip("xarray")
+    table = programs.frame()
+    collections = [
+        dask.delayed(abs)(1),
+        dask.delayed(1).real,
+        programs.array() + 1,
+        db.range(4, 2).map(abs),
+        db.range(4, 2).sum(),
+        table[["v"]],
+        table.v + 1,
+        table.index,
+        table.v.sum(),
+        xr.DataArray(programs.array()) * 2,
+    ]
+    lines = [tracer.origin_of(collection).location()[1] for collection in collections]
+    assert lines == list(range(lines[0], lines[0] + len(collections)))
+    assert tracer.origin_of(xr.DataArray([1])) is None
+    assert tracer.origin_of(dask.delayed(abs)) is None
+
+
+@pytest.mark.parametrize("scheduler", ["processes", "distributed"], indirect=True)
+def test_the_op_that_cannot_be_pickled_is_named(scheduler, traced):
+    kernel = locked()
+    x = programs.array()
+    for bad in (
+        x.map_blocks(kernel, meta=x._meta),  # fails
+        dask.delayed(kernel)(1),  # fails
+    ):
+        assert verdict(caught((bad + 1).compute)) == "certain"
+    bad = x.map_blocks(kernel, meta=x._meta)  # fails
+    assert verdict(caught(dask.optimize(bad + 1)[0].compute)) == "certain"
+
+
+def test_a_copied_layer_whose_source_is_unknown_is_not_certain(traced):
+    x = programs.bad_array()
+    tasks = {key: task for layer in x.dask.layers.values() for key, task in layer.items()}
+    assert not tracer.explain(caught(da.Array(tasks, x.name, x.chunks, meta=x._meta).compute)).certain
+
+
+def test_tasks_without_layers_are_not_blamed_on_their_consumer(traced):
+    assert tracer.explain(caught((Delayed("load", {"load": (boom,)}) + 1).compute)) is None
 
 
 def test_an_error_while_building_gets_no_note(traced):
