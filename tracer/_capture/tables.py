@@ -38,6 +38,7 @@ class WeakTable(Generic[Value]):
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[Value, ref[Any]]] = {}
+        self._ids = self._entries.keys()  # for the core's hot paths, which cannot afford a call
 
     def get(self, key: object) -> Value | None:
         entry = self._entries.get(id(key))

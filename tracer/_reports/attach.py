@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
 
-_CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, StopAsyncIteration)
-
 # An op that fails often gets its finding, and so its note, only once.
 _recent: BoundedTable[tuple[object, ...], Finding] = BoundedTable(MOST_KEPT)
 
@@ -56,7 +54,7 @@ def attach(
             finding.details = plain(dict(details or {}))
             finding.advice = advice
             finding.related = related_places(related or {})
-            finding.is_aside = printed
+            finding.is_aside = finding.is_minor = printed
         return _settle(exception, finding, settings)
     except Exception as error:
         if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
@@ -71,14 +69,14 @@ def attach(
 
 def _is_a_failure(exception: BaseException, settings: Settings) -> bool:
     kind = type(exception)
+    if id(kind) in settings.ids_of_failures:
+        return True
     if issubclass(kind, BaseExceptionGroup):
         members = exception.exceptions  # type: ignore[attr-defined]
         return claims.claim_on(exception) is not None or any(
             _is_unexplained(each, settings) for each in members
         )
-    if issubclass(kind, _CONTROL_FLOW) or getattr(kind, "__tracer_control_flow__", False):
-        return False
-    return not settings.names_as_control_flow(kind)
+    return not settings.is_control_flow(kind)
 
 
 def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
@@ -90,7 +88,7 @@ def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
 
 def _plain_finding(origin: Origin, label: str, is_job: bool, settings: Settings) -> Finding:
     key = id(origin), label, is_job, id(settings.view)
-    finding = _recent.get(key)
+    finding = _recent._entries.get(key)
     if finding is None:
         finding = _recent[key] = _new_finding(origin, label, None, True, is_job, settings)
     return finding
@@ -135,8 +133,9 @@ def _settle(exception: BaseException, new: Finding, settings: Settings) -> Repor
     if not _claim(exception, finding, last_number, settings):
         return _settle(exception, new, settings)  # another thread was quicker
     report = Report(finding)
-    if is_news and not finding.is_minor:
-        outlets.publish(exception, report, settings.options)
+    options = settings.options
+    if is_news and not finding.is_minor and (options.report or options.on_report is not None):
+        outlets.publish(exception, report, options)
     return report
 
 

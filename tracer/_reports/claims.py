@@ -52,16 +52,17 @@ class Claim(dict[str, object], metaclass=_PassesForDict):
 
 
 _beside: WeakTable[Claim] = WeakTable()
+_roomy: WeakTable[None] = WeakTable()  # the classes whose every instance has room
 
 
 def claim_on(exception: BaseException) -> Claim | None:
     """An exception that came out of a pickle has one as far as its note tells."""
-    if not _has_room(exception):
+    if id(type(exception)) not in _roomy._ids and not _has_room(exception):
         return _beside.get(exception)
     state = _STATE.__get__(exception)
     if type(state) is Claim:
         return state
-    claim = _beside.get(exception)
+    claim = _beside.get(exception) if _beside._ids else None
     if claim is None and state:
         claim = _recovered(state)
     return claim
@@ -69,12 +70,12 @@ def claim_on(exception: BaseException) -> Claim | None:
 
 def stake(exception: BaseException) -> Claim:
     """The exception's claim, which is made if need be."""
-    if not _has_room(exception):
+    if id(type(exception)) not in _roomy._ids and not _has_room(exception):
         return _stake_beside(exception)
     state = _STATE.__get__(exception)
     if type(state) is Claim:
         return state
-    if type(state) is not dict or getrefcount(state) > _UNSHARED or exception in _beside:
+    if type(state) is not dict or getrefcount(state) > _UNSHARED or id(exception) in _beside._ids:
         return _stake_beside(exception)
     claim = _blank(state)
     _STATE.__set__(exception, claim)
@@ -108,6 +109,8 @@ def _has_room(exception: BaseException) -> bool:
     """Without a `__dict__` it is pickled without a state, and its own methods may count on that."""
     kind = type(exception)
     if kind.__setstate__ is BaseException.__setstate__ and type(kind.__reduce__) is not FunctionType:
+        if kind not in _roomy:
+            _roomy[kind] = None
         return True
     return takes_an_empty_state(kind) or len(BaseException.__reduce__(exception)) > 2
 

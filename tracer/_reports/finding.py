@@ -39,13 +39,9 @@ class Finding:
         self.is_for_a_library = False  # a library asked for the op, on the program's behalf or its own
         self.is_librarys_own = False
         self.is_aside = False  # what `attach(printed=True)` makes
+        self.is_minor = False  # either of those two: it is only ever printed, and gives way to any op
         self._as_librarys_own: Finding | None = None
         self._note: str | None = None
-
-    @property
-    def is_minor(self) -> bool:
-        """Then it is only ever printed, and gives way to the failure of any op."""
-        return self.is_librarys_own or self.is_aside
 
     def name_origins(
         self, given: Iterable[Origin | None], labels: Iterable[str] | None, certain: bool
@@ -82,7 +78,7 @@ class Finding:
 
     def as_librarys_own(self) -> Finding:
         if self._as_librarys_own is None:
-            self._as_librarys_own = self.changed(is_librarys_own=True)
+            self._as_librarys_own = self.changed(is_librarys_own=True, is_minor=True)
         return self._as_librarys_own
 
     def note(self) -> str:

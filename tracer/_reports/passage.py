@@ -68,7 +68,7 @@ def top_of(exception: BaseException, has_ended_a_job: bool) -> tuple[int | None,
     if top is None:
         return None, None, True
     frame = top.tb_frame
-    if has_ended_a_job and _is_a_coroutine(top) and sys.exception() is not exception:
+    if has_ended_a_job and frame.f_code.co_flags & CO_COROUTINE and sys.exception() is not exception:
         # The frame has run its last line. This idle flag tells it from a later one at its address.
         frame.f_trace_lines = False
     return id(top), frame.f_code, frame.f_trace_lines

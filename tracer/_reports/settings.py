@@ -11,24 +11,31 @@ if TYPE_CHECKING:
     from .._start.options import Options
     from .owners import Owner
 
+_CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, StopAsyncIteration)
+
 
 class Settings:
-    __slots__ = ("_control_flow", "_verdicts", "is_tracing", "options", "view")
+    __slots__ = ("_control_flow", "_failures", "ids_of_failures", "is_tracing", "options", "view")
 
     def __init__(self, options: Options, view: View, control_flow: frozenset[str], is_tracing: bool) -> None:
         self.options = options
         self.view = view
         self.is_tracing = is_tracing
         self._control_flow = control_flow  # names of exception classes, as "Name" or "package:Name"
-        self._verdicts: WeakTable[bool] = WeakTable()
+        self._failures: WeakTable[None] = WeakTable()
+        self.ids_of_failures = self._failures._ids  # of the classes that are known to be no control flow
 
-    def names_as_control_flow(self, kind: type) -> bool:
-        verdict = self._verdicts.get(kind)
-        if verdict is None:
-            names = [base.__name__ for base in kind.__mro__]
-            names += [f"{str(base.__module__).partition('.')[0]}:{base.__name__}" for base in kind.__mro__]
-            verdict = self._verdicts[kind] = not self._control_flow.isdisjoint(names)
-        return verdict
+    def is_control_flow(self, kind: type) -> bool:
+        if issubclass(kind, _CONTROL_FLOW) or getattr(kind, "__tracer_control_flow__", False):
+            return True
+        if kind.__name__ in self._control_flow:  # a cancellation, which must stay cheap
+            return True
+        names = [base.__name__ for base in kind.__mro__]
+        names += [f"{str(base.__module__).partition('.')[0]}:{base.__name__}" for base in kind.__mro__]
+        if not self._control_flow.isdisjoint(names):
+            return True
+        self._failures[kind] = None
+        return False
 
 
 _in_force: Settings

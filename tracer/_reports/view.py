@@ -85,10 +85,13 @@ class View:
         return any(self.owners.of_file(file) == PROGRAM for file in files)
 
     def owner(self, origin: Origin) -> Owner:
-        answers = self._answers(origin)
+        answers = origin._memo and origin._memo.shown  # asked at each failure, so spared two calls
+        if answers is None or answers.view is not self:
+            answers = self._answers(origin)
         if answers.owner is None:
             answers.owner = self.owners.of_op(origin.calls())
-        return answers.owner
+        owner: Owner = answers.owner
+        return owner
 
     def location(self, origin: Origin) -> tuple[str, int] | None:
         answers = self._answers(origin)

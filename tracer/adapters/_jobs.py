@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from types import BuiltinFunctionType, CodeType, CoroutineType, FrameType, FunctionType, MethodType
 
 from .. import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of
@@ -44,9 +44,9 @@ def _task_failed(coroutine: CoroutineType[object, object, object], error: BaseEx
     origin = programs_origin(coroutine)
     if origin is None:
         return
-    label = f"the task {_past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)}"
-    find_canceller = cancellations.get(coroutine)
-    canceller = find_canceller(error) if find_canceller else None
+    label = "the task " + _past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)
+    find_canceller = None if isinstance(error, Exception) else cancellations.get(coroutine)
+    canceller = find_canceller and find_canceller(error)
     if canceller is None:
         attach(error, origin, label=label, is_job=True)
     else:
@@ -73,12 +73,18 @@ def name_of_failed(function: object, error: BaseException) -> str:
 
 
 def _past_wrappers(name: str, code: CodeType, error: BaseException) -> str:
-    is_renamed = name != code.co_qualname  # as by functools.wraps
-    owner = owner_of(code.co_filename)
+    short, is_a_wrapper = _about(name, code.co_qualname, code.co_filename)
+    if is_a_wrapper:
+        return first_of_the_program(error) or short
+    return short
+
+
+@lru_cache(maxsize=512)
+def _about(name: str, name_in_code: str, filename: str) -> tuple[str, bool]:
+    is_renamed = name != name_in_code  # as by functools.wraps
+    owner = owner_of(filename)
     is_an_engines_closure = owner == "engine" and "<locals>" in name
-    if not is_renamed and (owner == "library" or is_an_engines_closure):
-        return first_of_the_program(error) or _short(name)
-    return _short(name)
+    return _short(name), not is_renamed and (owner == "library" or is_an_engines_closure)
 
 
 def first_of_the_program(error: BaseException) -> str | None:

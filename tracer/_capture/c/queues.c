@@ -5,12 +5,21 @@ enum {
     MOST_LINKS = 16,  /* work that queues more work would make a chain without end */
     NEAR_FRAMES = 16, /* how far from a queue's own frames its worker is looked for */
     REFUSALS = 13,
+    MOST_IDLE_ENTRIES = 256,
     ITEMS_PER_PUT = 16, /* what starting over may cost, on average */
 };
 
-/* Most items have no weak references, so their queue knows them by address. */
+typedef struct {
+    void *item;
+    PyObject *origin; /* or None */
+} Entry;
+
+/* Most items have no weak references, so their queue knows them by address. While they leave at the ends,
+   they wait in `row`, which is several times as quick. After any other take they are in `origins`. */
 typedef struct {
     PyObject_HEAD
+    Entry *row; /* a ring of `capacity` entries, which is a power of two */
+    Py_ssize_t first, in_row, capacity;
     PyObject *origins; /* {id(item): an Origin or None; or a deque of those, if it is queued more than once} */
     Py_ssize_t count;  /* differs from the queue's length if items came or went unseen */
     Py_ssize_t era;    /* items come and go unseen between two traces */
@@ -21,9 +30,29 @@ typedef struct {
 static PyObject *deque_type, *find_worker;
 static Py_ssize_t era;
 
+static inline Entry *
+entry_at(Ledger *ledger, Py_ssize_t index)
+{
+    return &ledger->row[(ledger->first + index) & (ledger->capacity - 1)];
+}
+
+static void
+lose_track(Ledger *ledger)
+{
+    while (ledger->in_row) {
+        Py_DECREF(entry_at(ledger, --ledger->in_row)->origin);
+    }
+    if (ledger->origins) {
+        PyDict_Clear(ledger->origins);
+    }
+    ledger->count = 0;
+}
+
 static void
 ledger_dealloc(PyObject *self)
 {
+    lose_track((Ledger *)self);
+    PyMem_Free(((Ledger *)self)->row);
     Py_XDECREF(((Ledger *)self)->origins);
     Py_TYPE(self)->tp_free(self);
 }
@@ -35,13 +64,6 @@ static PyTypeObject LedgerType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = ledger_dealloc,
 };
-
-static void
-lose_track(Ledger *ledger)
-{
-    PyDict_Clear(ledger->origins);
-    ledger->count = 0;
-}
 
 /* Borrowed from the queue's record. Gives the queue's items too, and their number. */
 static Ledger *
@@ -69,7 +91,7 @@ open_ledger(Frame *frame, Hook *hook, PyObject **items, Py_ssize_t *length)
 }
 
 static int
-enter_item(Ledger *ledger, PyObject *item, PyObject *origin)
+add_by_address(Ledger *ledger, void *item, PyObject *origin)
 {
     PyObject *key = PyLong_FromVoidPtr(item), *added = NULL;
     Py_ssize_t distinct = PyDict_GET_SIZE(ledger->origins);
@@ -88,14 +110,66 @@ enter_item(Ledger *ledger, PyObject *item, PyObject *origin)
     }
     Py_XDECREF(key);
     Py_XDECREF(added);
-    ledger->count++;
     return added ? 0 : -1;
+}
+
+static int
+enter_item(Ledger *ledger, PyObject *item, PyObject *origin)
+{
+    ledger->count++;
+    if (PyDict_GET_SIZE(ledger->origins)) {
+        return add_by_address(ledger, item, origin);
+    }
+    if (ledger->in_row == ledger->capacity) {
+        Py_ssize_t capacity = Py_MAX(4, 2 * ledger->capacity);
+        Entry *row = PyMem_New(Entry, capacity);
+        if (row == NULL) {
+            PyErr_NoMemory();
+            return -1;
+        }
+        for (Py_ssize_t i = 0; i < ledger->in_row; i++) {
+            row[i] = *entry_at(ledger, i);
+        }
+        PyMem_Free(ledger->row);
+        ledger->row = row;
+        ledger->capacity = capacity;
+        ledger->first = 0;
+    }
+    *entry_at(ledger, ledger->in_row++) = (Entry){item, Py_NewRef(origin)};
+    return 0;
+}
+
+/* Gives its origin. */
+static inline PyObject *
+leave_row(Ledger *ledger, int newest_first)
+{
+    ledger->in_row--;
+    PyObject *origin = entry_at(ledger, newest_first ? ledger->in_row : 0)->origin;
+    ledger->first = (ledger->first + !newest_first) & (ledger->capacity - 1);
+    if (ledger->in_row == 0 && ledger->capacity > MOST_IDLE_ENTRIES) {
+        PyMem_Free(ledger->row);
+        ledger->row = NULL;
+        ledger->capacity = 0;
+    }
+    return origin;
 }
 
 /* An Origin or None. */
 static PyObject *
 remove_item(Ledger *ledger, PyObject *item, int newest_first)
 {
+    if (ledger->in_row && entry_at(ledger, newest_first ? ledger->in_row - 1 : 0)->item == item) {
+        ledger->count--;
+        return leave_row(ledger, newest_first);
+    }
+    while (ledger->in_row) {
+        Entry oldest = *entry_at(ledger, 0);
+        int status = add_by_address(ledger, oldest.item, oldest.origin);
+        Py_DECREF(leave_row(ledger, 0));
+        if (status < 0) {
+            return NULL;
+        }
+    }
     PyObject *key = PyLong_FromVoidPtr(item), *origin = key ? dict_lookup(ledger->origins, key) : NULL;
     int is_the_last = origin != NULL;
     if (origin && Py_IS_TYPE(origin, (PyTypeObject *)deque_type)) {
@@ -132,7 +206,8 @@ job_from(Ledger *ledger, Frame *frame, Position *path)
     *path = 0;
     for (int left = NEAR_FRAMES; frame && left; left--) {
         *path = *path * 1000003 + frame_position(frame);
-        RunningObject *job = frame->frame_obj ? entered_by(frame) : NULL;
+        /* Whatever enters a frame gives its code a site. */
+        RunningObject *job = frame->frame_obj && frame_code(frame)->co_extra ? entered_by(frame) : NULL;
         if (job && job->ledger == (PyObject *)ledger) {
             return job;
         }
