@@ -45,6 +45,7 @@ class Term:
 class Place:
     stretch: list[Term]
     index: int
+    ops_ahead: int  # the operators and calls from here to the end of the stretch
 
     @property
     def term(self) -> Term:
@@ -58,6 +59,7 @@ _PAIRS = {
     "STORE_FAST_LOAD_FAST": ("STORE_FAST", "LOAD_FAST"),
     "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
 }
+_OPS = (Kind.OPERATOR, Kind.IN_PLACE, Kind.CALL)
 _IDLE = {"NOP", "EXTENDED_ARG", "KW_NAMES"}
 
 
@@ -65,9 +67,9 @@ _IDLE = {"NOP", "EXTENDED_ARG", "KW_NAMES"}
 def _places(code: CodeType) -> dict[int, Place]:
     places = {}
     for stretch in _stretches(code):
-        for index, term in enumerate(stretch):
-            if term.kind in (Kind.OPERATOR, Kind.IN_PLACE, Kind.CALL):
-                places[term.offset] = Place(stretch, index)
+        ops = [index for index, term in enumerate(stretch) if term.kind in _OPS]
+        for done, index in enumerate(ops):
+            places[stretch[index].offset] = Place(stretch, index, len(ops) - done)
     return places
 
 

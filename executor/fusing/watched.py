@@ -22,7 +22,7 @@ from .lookahead import waits
 from .reading import Kind, Place, place_of
 
 LARGE = 1 << 18  # elements; on fewer, fusing saves less than it costs
-_LARGE_ALONE = 1 << 21  # for one op to gain from threads
+LEAST_WORK = 1 << 24  # bytes of results, over all ops of a batch, that pay for making it
 
 _NO_MEMORY = bytes(16)
 _OPERATORS = {kernel.ufunc: kernel.function for key, kernel in KERNELS.items() if key.startswith("operator.")}
@@ -127,10 +127,12 @@ def _fused(call: Call, frame: FrameType, place: Place, ufunc: np.ufunc, inputs: 
     """The result of an elementwise op that joins a batch, or None if it cannot."""
     batch = call.batch
     if batch is None or not batch.is_continued_by(frame):
+        if _bytes_of_largest(inputs) * place.ops_ahead < LEAST_WORK:
+            return None
         batch = Batch(frame, waits(frame, place, (ndarray, Watched)))
     wait = batch.waits.get(frame.f_lasti)
     is_alone = wait is None and batch is not call.batch
-    if is_alone and all(each.size < _LARGE_ALONE for each in inputs if isinstance(each, ndarray)):
+    if is_alone and _bytes_of_largest(inputs) < LEAST_WORK:
         return None
     operands = [_operand(each, batch) for each in inputs]
     if not all(type(each) is Due or is_plain(each) for each in operands):
@@ -147,6 +149,10 @@ def _fused(call: Call, frame: FrameType, place: Place, ufunc: np.ufunc, inputs: 
     if wait is None:
         call.finish_batch(used_up_to=frame.f_lasti)
     return result
+
+
+def _bytes_of_largest(inputs: tuple[Any, ...]) -> int:
+    return max([each.nbytes for each in inputs if isinstance(each, ndarray)], default=0)
 
 
 def _operand(value: Any, batch: Batch) -> Any:

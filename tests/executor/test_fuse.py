@@ -50,6 +50,11 @@ def peak_in_arrays(function, x):
         tracemalloc.stop()
 
 
+@pytest.fixture(autouse=True)
+def short_chains_are_fused(monkeypatch):
+    monkeypatch.setattr("executor.fusing.watched.LEAST_WORK", ROWS * COLUMNS * 10)
+
+
 @pytest.fixture
 def threads():
     yield executor.set_threads
@@ -393,3 +398,16 @@ def test_what_cannot_be_fused_is_refused():
         executor.fuse(data())
     with pytest.raises(ValueError, match="at least 1"):
         executor.set_threads(0)
+
+
+def test_a_chain_is_fused_only_if_its_work_pays_for_that(monkeypatch):
+    monkeypatch.undo()
+
+    def long(x):
+        return (x + 1) * (x + 2) + (x + 3) * (x + 4) + (x + 5) * (x + 6)
+
+    def short(x):
+        return (x + 1) * (x + 2)
+
+    assert peak_in_arrays(executor.fuse(long), data()) < 1.9
+    assert peak_in_arrays(executor.fuse(short), data()) >= 2

@@ -111,6 +111,7 @@ def fused_ops(monkeypatch):
     """Shrinks every size, so that small arrays are cut into blocks and shared among threads."""
     for module, name, size in [
         (watched, "LARGE", 100),
+        (watched, "LEAST_WORK", 100),
         (executor._fuse, "LARGE", 100),
         (blocks, "SMALLEST", 100),
         (sweep, "_BLOCK_BYTES", 1024),
