@@ -1,4 +1,4 @@
-/* What the files of the C core share. twin.py states the same behaviour in Python. */
+/* What the files of the C core share. twin/ states the same behaviour in Python. */
 #ifndef TRACER_CORE_H
 #define TRACER_CORE_H
 

@@ -323,7 +323,7 @@ find_workers_with(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *
 forget_queued_items(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    increment(&era);
+    (void)increment(&era);
     Py_RETURN_NONE;
 }
 

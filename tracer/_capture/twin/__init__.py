@@ -1,0 +1,34 @@
+"""The capture core in Python. The files in c/ do the same, faster, and pass the same tests."""
+
+from .events import on_return, on_start, on_unwind, on_yield
+from .faults import configure
+from .origin import Call, Snapshot
+from .queues import find_workers_with, forget_queued_items
+from .running import Running, count_report, enter, running_by_frame
+from .sites import HookFields, watch
+from .store import set_origin, stored_origin
+from .walk import capture, capture_at, fetch_with, find_bases_with
+
+__all__ = [
+    "Call",
+    "HookFields",
+    "Running",
+    "Snapshot",
+    "capture",
+    "capture_at",
+    "configure",
+    "count_report",
+    "enter",
+    "fetch_with",
+    "find_bases_with",
+    "find_workers_with",
+    "forget_queued_items",
+    "on_return",
+    "on_start",
+    "on_unwind",
+    "on_yield",
+    "running_by_frame",
+    "set_origin",
+    "stored_origin",
+    "watch",
+]

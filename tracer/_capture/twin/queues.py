@@ -1,0 +1,121 @@
+"""The origins of the items in queues."""
+
+from __future__ import annotations
+
+from types import FrameType
+
+from ..._compat import deque
+from ..tables import WeakTable
+from .running import Running, entered_by
+from .sites import argument_of
+from .walk import capture_from
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ..hook import Hook
+    from ..origin import Origin
+
+_MOST_QUEUED_LINKS = 16
+_NEAR_FRAMES = 16
+_REFUSALS = 13
+_ITEMS_PER_PUT = 16
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.origins: dict[int, Any] = {}  # by id(item), a deque of origins
+        self.count = 0
+        self.puts_to_skip = 0
+        self.refused = [0] * _REFUSALS
+
+    def enter(self, item: object, origin: Origin | None) -> None:
+        self.origins.setdefault(id(item), deque()).append(origin)
+        self.count += 1
+
+    def remove(self, item: object, newest_first: bool) -> Origin | None:
+        origins = self.origins.get(id(item))
+        if origins is None:
+            return None
+        if len(origins) == 1:
+            del self.origins[id(item)]
+        self.count -= 1
+        origin: Origin | None = origins.pop() if newest_first else origins.popleft()
+        return origin
+
+    def clear(self) -> None:
+        self.origins.clear()
+        self.count = 0
+
+
+_ledgers: WeakTable[_Ledger] = WeakTable()
+_find_worker: Callable[[FrameType, object, bool], None]
+
+
+def find_workers_with(function: Callable[[FrameType, object, bool], None], deque_type: type) -> None:
+    global _find_worker
+    _find_worker = function
+
+
+def forget_queued_items() -> None:
+    global _ledgers
+    _ledgers = WeakTable()
+
+
+def _open_ledger(hook: Hook, frame: FrameType, starting: bool) -> tuple[_Ledger, Any]:
+    queue = argument_of(frame, 0, starting)
+    ledger = _ledgers.get(queue)
+    if ledger is None:
+        ledger = _ledgers[queue] = _Ledger()
+    return ledger, getattr(queue, str(hook.attribute))
+
+
+def _job_from(ledger: _Ledger, frame: FrameType | None) -> tuple[Running | None, int]:
+    path = 0
+    for _ in range(_NEAR_FRAMES):
+        if frame is None:
+            break
+        path = hash((path, id(frame.f_code), frame.f_lasti))
+        job = entered_by(frame)
+        if job and job._ledger is ledger:
+            return job, path
+        frame = frame.f_back
+    return None, path
+
+
+def put_item(hook: Hook, frame: FrameType) -> None:
+    ledger, items = _open_ledger(hook, frame, starting=True)
+    item = argument_of(frame, 1, starting=True)
+    may_start_over = ledger.puts_to_skip == 0
+    ledger.puts_to_skip = max(ledger.puts_to_skip - 1, 0)
+    if len(items) != ledger.count:
+        ledger.clear()
+        if not may_start_over:
+            return
+        ledger.puts_to_skip = len(items) // _ITEMS_PER_PUT
+        for unseen in list(items):
+            ledger.enter(unseen, None)
+    job, _ = _job_from(ledger, frame)
+    origin = None if job and job._item_id == id(item) else capture_from(frame.f_back)
+    if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
+        origin = origin._on_its_own()
+    ledger.enter(item, origin)
+
+
+def take_item(hook: Hook, frame: FrameType, item: object) -> None:
+    ledger, items = _open_ledger(hook, frame, starting=False)
+    if len(items) + 1 != ledger.count:
+        ledger.clear()
+    origin = ledger.remove(item, hook.newest_first)
+    job, path = _job_from(ledger, frame)
+    question = path + (origin is not None)
+    is_settled = job._path == path if job else ledger.refused[question % _REFUSALS] == question
+    if not is_settled:
+        _find_worker(frame, ledger, origin is not None)
+        job, path = _job_from(ledger, frame)
+        if job is None:
+            ledger.refused[question % _REFUSALS] = question
+    if job is not None:
+        job.origin, job._item_id, job._path = origin, id(item), path

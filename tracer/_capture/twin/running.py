@@ -1,0 +1,54 @@
+"""Which op a frame runs."""
+
+from __future__ import annotations
+
+from itertools import count
+from types import CodeType, FrameType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..origin import Origin
+
+
+class Running:
+    origin: Origin | None
+    label: str | None
+    within: Origin | None
+    _remark: str | None = None
+    _pooled = False
+    _ledger: object = None
+    _item_id = 0
+    _path = 0
+    _scope: bytes | None = None
+    _code: CodeType
+    _frame_id: int
+    _reports_before: int
+
+
+running_by_frame: dict[int, Running] = {}  # by id(frame)
+_report_numbers = count(1)
+_report_count = 0
+
+
+def count_report() -> int:
+    global _report_count
+    _report_count = number = next(_report_numbers)
+    return number
+
+
+def enter(running: Running, frame: FrameType) -> None:
+    running._code, running._frame_id = frame.f_code, id(frame)
+    running._reports_before = _report_count
+    running_by_frame[id(frame)] = running
+
+
+def continuing(origin: Origin | None, remark: str | None = None, pooled: bool = False) -> Running:
+    running = Running()
+    running.origin, running.within, running._remark, running._pooled = origin, None, remark, pooled
+    return running
+
+
+def entered_by(frame: FrameType) -> Running | None:
+    entered = running_by_frame.get(id(frame))
+    # A generator can be closed without an event, and its address then goes to another frame.
+    return entered if entered and entered._code is frame.f_code else None
