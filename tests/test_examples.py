@@ -1,7 +1,6 @@
 """The examples, and the output that the README shows."""
 
 import re
-import sys
 
 import pytest
 
@@ -12,21 +11,20 @@ def without_carets(text):
     return re.sub(r"(?m)^ +[~^]+\n", "", text)
 
 
-def test_the_readme_shows_what_the_example_prints():
+@pytest.mark.parametrize("command", ["examples/checkout.py", "-m tracer run examples/checkout.py"])
+def test_the_readme_shows_what_the_example_prints(command):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    shown = re.search(r"(?s)\$ python -m tracer run examples/mlp.py\n\.\.\.\n(.*?)```", readme)[1]
-    printed = run_python("-m", "tracer", "run", "examples/mlp.py", cwd=ROOT).stderr.replace(f"{ROOT}/", "")
-    if sys.version_info < (3, 13):  # which places carets by other rules
-        shown, printed = without_carets(shown), without_carets(printed)
-    assert printed.endswith(shown)
+    shown = re.search(rf"(?s)\$ python {command}\n\.\.\.\n(.*?)```", readme)[1]
+    printed = run_python(*command.split(), cwd=ROOT).stderr.replace(f"{ROOT}/", "")
+    assert without_carets(printed).endswith(shown)
+    assert ("in ship" in printed) == ("tracer" in command)
 
 
-def test_the_readme_shows_what_it_prints_untraced():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    shown = re.search(r"(?s)\$ python examples/mlp.py\n(.*?)```", readme)[1]
-    printed = run_python("examples/mlp.py", cwd=ROOT).stderr.replace(f"{ROOT}/", "")
-    assert all(line.removesuffix("...") in printed for line in shown.splitlines())
-    assert "dense" not in printed
+def test_the_network_names_its_layer():
+    printed = run_python("-m", "tracer", "run", "examples/mlp.py", cwd=ROOT).stderr
+    note = printed.split("matmul(float64[16, 64], float64[32, 32]), was built here:")[1]
+    assert re.findall(r"line \d+, in (\S+)", note) == ["<module>", "network", "dense"]
+    assert "dense(x, 32, 32)" in note
 
 
 def test_the_yaml_pipeline_points_at_its_line():

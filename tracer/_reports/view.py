@@ -85,7 +85,7 @@ class View:
         return any(self.owners.of_file(file) == PROGRAM for file in files)
 
     def owner(self, origin: Origin) -> Owner:
-        answers = origin._memo and origin._memo.shown  # asked at each failure, so spared two calls
+        answers: Any = origin._memo and origin._memo.shown  # asked at each failure, so spared two calls
         if answers is None or answers.view is not self:
             answers = self._answers(origin)
         if answers.owner is None:
