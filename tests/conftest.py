@@ -1,6 +1,7 @@
 """Fixtures for every test. A fault in the tracer, which a program would only be warned of, fails a test."""
 
 import importlib
+import os
 import sys
 
 import pytest
@@ -8,6 +9,9 @@ import pytest
 import tracer
 from tests.support import write_source
 from tracer import _faults
+
+# The tests start hundreds of processes, and each would compile the tracer and pytest's plugins again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import os
 import sys
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 
@@ -260,7 +261,8 @@ def test_an_op_that_fails_in_on_report_does_not_call_it_again(run):
 
 
 def test_eventlet_finds_no_lock_to_complain_of(run):
-    pytest.importorskip("eventlet")
+    if not find_spec("eventlet"):  # importing it here would make every later fork warn
+        pytest.skip("needs eventlet")
     assert (
         run("import warnings; warnings.simplefilter('ignore'); import eventlet; eventlet.monkey_patch()")
         == ""

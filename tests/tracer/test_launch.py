@@ -266,7 +266,7 @@ def test_multiprocessing_spawn(program):
 
 @pytest.mark.parametrize("folder", [".", "elsewhere"])
 def test_users_files_are_not_hidden(folder):
-    names = ["queue", "argparse", "executor", "typing"]
+    names = ["queue", "argparse", "executor", "typing", "joblib", "trio", "matplotlib"]
     for name in names:
         write(f"{folder}/{name}.py", f"print('my {name}')")
     write(f"{folder}/script.py", f"print('start')\nimport {', '.join(names)}")

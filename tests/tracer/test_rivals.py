@@ -212,8 +212,8 @@ def test_a_parent_that_raises_its_childs_exception_is_a_related_place():
         return await asyncio.gather(parent(), return_exceptions=True)
 
     (error,) = asyncio.run(main())
+    assert "It was raised again in the task parent, made here:" in note_of(error), note_of(error)
     assert named(error) == ["(error,) = await asyncio.gather(child(), return_exceptions=True)"]
-    assert "It was raised again in the task parent, made here:" in note_of(error)
 
 
 def test_an_op_with_a_pool_of_its_own_is_named_before_its_job():

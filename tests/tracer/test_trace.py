@@ -1,6 +1,7 @@
 """trace(): nesting, threads, options, and its share of sys.monitoring."""
 
 import cProfile
+import gc
 import pstats
 import sys
 import threading
@@ -13,6 +14,15 @@ import tracer
 from tests.support import Node, blamed_line, caught, evaluate, fail, lines_of
 
 monitoring = sys.monitoring
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_exception_waits():
+    """One that an earlier test left would keep the probes on the printers, and so the tool id."""
+    for name in ("last_exc", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
+    gc.collect()
+    tracer.trace().start().stop()
 
 
 def our_tools():

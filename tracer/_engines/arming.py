@@ -60,6 +60,8 @@ class Armed:
         return imports.awaited_by(self)
 
     def _wake(self) -> None:
+        if self.offer.met_a_namesake():
+            return self._step_aside()
         try:
             with late.importing():
                 adapter = self.offer.load()

@@ -7,7 +7,9 @@ from importlib import import_module
 from os import sep
 
 from .. import adapters
+from .._compat import namespace_of
 from .._reports import disk, installed
+from .._reports.owners import STANDARD_LIBRARY
 from .adapter import Adapter
 
 TYPE_CHECKING = False
@@ -32,6 +34,16 @@ class Offer:
     @classmethod
     def of(cls, adapter: Adapter) -> Offer:
         return cls(adapter.name, adapter._packages[0] if adapter._oldest else None, adapter)
+
+    def met_a_namesake(self) -> bool:
+        """A program's own `queue.py` or `torch.py` is not the engine, and no reason for a warning."""
+        if self not in _BUILT_IN or self.engine is None:
+            return False
+        name = self.engine.partition(".")[0]
+        namespace = namespace_of(sys.modules.get(name))
+        if name in sys.stdlib_module_names:
+            return not (namespace.get("__file__") or STANDARD_LIBRARY).startswith(STANDARD_LIBRARY)
+        return "__file__" in namespace and "__path__" not in namespace
 
     def load(self) -> Adapter:
         if isinstance(self.source, Adapter):
