@@ -19,6 +19,11 @@ pl = pytest.importorskip("polars", reason="Polars is not installed")
 np = pytest.importorskip("numpy")
 
 
+@pytest.fixture(autouse=True)
+def as_in_a_new_process(monkeypatch):
+    monkeypatch.setattr("tracer.adapters.polars.functions._a_type_hides_a_function", False)
+
+
 def table():
     return pl.LazyFrame({"n": [1, 2], "text": ["1", "x"]})
 
@@ -26,6 +31,9 @@ def table():
 USES = {
     "untyped": lambda lf, spy: lf.with_columns(pl.col("n").map_batches(spy)),
     "typed": lambda lf, spy: lf.with_columns(pl.col("n").map_batches(spy, return_dtype=pl.Int64)),
+    "in a type": lambda lf, spy: lf.with_columns(
+        pl.col("n").replace_strict({1: 3, 2: 4}, return_dtype=pl.dtype_of(pl.col("n").map_batches(spy)))
+    ),
     "sort key": lambda lf, spy: lf.sort(pl.col("n").map_batches(spy)),
     "group key": lambda lf, spy: lf.group_by(pl.col("n").map_batches(spy)).first(),
     "names": lambda lf, spy: lf.rename(spy),
@@ -236,3 +244,10 @@ def test_diagnosis_calls_nothing_that_tests_often_mock(traced, tmp_path, monkeyp
             patch.setattr(name, None)
         error = caught(lf.collect)
     assert tracer.explain(error).details == {"file": "a.parquet"}
+
+
+def test_a_struct_with_two_fields_of_one_name_causes_no_panic(traced, capfd):
+    lf = table().with_columns(pair=pl.struct("n", "text").struct.rename_fields(["x", "x"]))
+    error = caught(lf.select(pl.col("text").cast(pl.Int8) + 1).collect)
+    assert tracer.explain(error) is not None
+    assert capfd.readouterr().err == ""

@@ -29,6 +29,7 @@ class Given(NamedTuple):
 
 _wrapped: WeakTable[Origin] = WeakTable()  # by the wrapper through which Polars calls a mapped function
 _given: WeakTable[Given] = WeakTable()  # by Expr
+_a_type_hides_a_function = False
 
 
 def function_wrapped(frame: FrameType, _: None) -> None:
@@ -44,6 +45,14 @@ def function_given(frame: FrameType, built: object) -> None:
         keeps_length=variables.get("is_elementwise") is True,
         is_harmless=_is_harmless(function),
     )
+
+
+def type_asked_for(frame: FrameType, _: None) -> None:
+    """Polars does not print such a type, so from now on any expression may hold that function."""
+    global _a_type_hides_a_function
+    expression = getattr(frame.f_locals["col_or_expr"], "_pyexpr", None)
+    if expression is not None and holds_function(expression.to_str()):
+        _a_type_hides_a_function = True
 
 
 def _is_harmless(function: Any) -> bool:
@@ -123,6 +132,8 @@ def holds_function(text: str) -> bool:
 def is_called_for_schema(step: Step, parts: Sequence[Part]) -> bool:
     """May Polars find the step's schema by calling a function of the program?"""
     if step.functions and step.kind not in _CALLED_ONLY_WITH_DATA:
+        return True
+    if _a_type_hides_a_function and parts:
         return True
     for part in parts:
         if _NAMING.search(part.own_text):

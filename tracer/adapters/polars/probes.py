@@ -92,6 +92,7 @@ def _functions() -> list[Probe]:
             reads="fields",
         ),
         Probe(f"{_LAZY}:map_groups", on_return=functions.function_given, reads="function, return_dtype"),
+        Probe("polars:dtype_of", on_start=functions.type_asked_for, reads="col_or_expr"),
         Probe("polars:pipe_with_dtype", on_return=functions.function_given, reads="function", optional=True),
     ]
 

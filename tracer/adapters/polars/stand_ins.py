@@ -17,6 +17,21 @@ class Filling(Enum):
     ONES = auto()  # Polars skips some checks of types until it meets a value
 
 
+def can_stand_in(schema: Mapping[str, Any]) -> bool:
+    """Polars panics, which prints, on a type that is unknown or that has two fields of one name."""
+    return "Unknown" not in str(schema) and not any(map(_repeats_a_field, schema.values()))
+
+
+def _repeats_a_field(dtype: Any) -> bool:
+    if isinstance(dtype, pl.List | pl.Array):
+        return _repeats_a_field(dtype.inner)
+    if not isinstance(dtype, pl.Struct):
+        return False
+    if len({field.name for field in dtype.fields}) < len(dtype.fields):
+        return True
+    return any(_repeats_a_field(field.dtype) for field in dtype.fields)
+
+
 def stand_in(schema: Mapping[str, Any], filling: Filling) -> Any:
     """A PyLazyFrame."""
     frame = pl.DataFrame(schema=schema)

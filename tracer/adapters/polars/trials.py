@@ -15,7 +15,7 @@ from .attempts import Attempts, OutOfTime
 from .functions import PLUGIN, holds_function, is_called_for_schema
 from .messages import complaint, is_alike, is_same
 from .query import Query
-from .stand_ins import Filling, stand_in
+from .stand_ins import Filling, can_stand_in, stand_in
 from .steps import FILTER, UNKNOWN, Step, downstream, frames_read_by, upstream
 from .suspects import Part, Suspect
 
@@ -184,7 +184,7 @@ class Trials:
         if (step, filling) not in self._stand_ins:
             schema = self.schema(step)
             plan = None
-            if schema is not None and "Unknown" not in str(schema):  # on which Polars 1.34 panics
+            if schema is not None and can_stand_in(schema):
                 plan = self.attempts.result_of(lambda: stand_in(schema, filling))
             self._stand_ins[step, filling] = plan
         return self._stand_ins[step, filling]
