@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
-import traceback
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -13,8 +11,9 @@ from numpy import ndarray
 
 import tracer
 
+from .fusing.call import Call, this_thread
 from .fusing.release import release
-from .fusing.watched import LARGE, Call, this_thread, watched
+from .fusing.watched import LARGE, watched
 
 
 def fuse[**Arguments, Result](function: Callable[Arguments, Result], /) -> Callable[Arguments, Result]:
@@ -38,31 +37,23 @@ def fuse[**Arguments, Result](function: Callable[Arguments, Result], /) -> Calla
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], call: Call) -> Any:
-    outer, this_thread.call = this_thread.call, call
+    outer = this_thread.call
     try:
+        this_thread.call = call
         views = {id(value): watched(value) for value in (*args, *kwargs.values())}
         result = function(
             *[views[id(value)] for value in args], **{key: views[id(kwargs[key])] for key in kwargs}
         )
+        del views  # the search ends as soon as no watched array is left
+        result = release(result, call)
+        return result
     except Exception as error:
-        first = _first_failure(call, error)
+        first = call.first_failure(error)
         if first is error:
             raise
         raise first from None
     finally:
         this_thread.call = outer
         call.batch = call.failure = None
-    return release(result, (*args, *kwargs.values()))
-
-
-def _first_failure(call: Call, error: Exception) -> Exception:
-    """The error that eager code would have met, with its frames: earlier ops may have been waiting."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if call.batch is not None and call.batch.frame in frames:
-        try:
-            call.batch.context.run(call.finish_batch, used_up_to=sys.maxsize)
-        except Exception as earlier:
-            error = earlier.with_traceback(error.__traceback__)
-    if call.failure is not None and call.failure.error is error:
-        call.failure.mend_traceback()
-    return error
+        for holder in (*args, *kwargs.values(), function):
+            release(holder, call)

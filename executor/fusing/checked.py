@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -10,9 +13,20 @@ from numpy import ndarray
 
 import tracer
 
-from ..graph.nodes import Kernel
+from ..graph.nodes import Kernel, current_scope
 from ..runtime.failures import label_of
 from ..runtime.nan_check import check_result, held_before_writing, without_warnings
+
+_INSTALLED_PACKAGES = f"{Path(np.__file__).parents[1]}{os.sep}"
+
+
+def is_exempt(frame: FrameType) -> bool:
+    """A library that turns NumPy's warnings off, as `np.ma.log` does, deals with such values itself."""
+    if not current_scope.get().checked:
+        return True
+    modes = np.geterr()
+    is_silenced = "ignore" in (modes["divide"], modes["over"], modes["invalid"])
+    return is_silenced and frame.f_code.co_filename.startswith(_INSTALLED_PACKAGES)
 
 
 def call_checked(caller: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import operator
 import sys
-import threading
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, MethodDescriptorType
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..graph.nodes import current_scope
 from ..numpy_ops.catalog import KERNELS
 from ..runtime.blocks import is_plain
 from ..runtime.callers import GENERAL, OF_TEMPORARIES, caller_in, drop_caller_frames
-from .batch import Batch, Due, Failure
-from .checked import call_checked
+from .batch import Batch, Due
+from .call import Call, this_thread
+from .checked import call_checked, is_exempt
 from .lookahead import waits
 from .reading import Kind, Place, place_of
 
@@ -28,37 +27,23 @@ _NO_MEMORY = bytes(16)
 _OPERATORS = {kernel.ufunc: kernel.function for key, kernel in KERNELS.items() if key.startswith("operator.")}
 _OPERATORS[np.matmul] = operator.matmul
 
-
-class Call:
-    """One call of a fused function."""
-
-    def __init__(self, checks: bool) -> None:
-        self.checks = checks  # for NaN and infinity: then every array is watched, and no op waits
-        self.smallest = 0 if checks else LARGE
-        self.batch: Batch | None = None
-        self.failure: Failure | None = None
-
-    def finish_batch(self, used_up_to: int) -> None:
-        batch, self.batch = self.batch, None
-        if batch is not None:
-            try:
-                batch.run(used_up_to)
-            finally:
-                self.failure = batch.failure or self.failure
-
-
-class _Thread(threading.local):
-    call: Call | None = None
-
-
-this_thread = _Thread()
+# Methods that compute no values. On the original, `resize` would free the memory that the view points to.
+_INHERITED = {"byteswap", "dump", "dumps", "getfield", "item", "resize", "tobytes", "tofile", "tolist"}
 
 
 class Watched(ndarray):
     """It has all its values whenever code can look at it: see lookahead.py."""
 
-    _original: Any = None  # the array that it views, if `watched` made it
-    _due: Due | None = None
+    __slots__ = ("_due", "_original")
+    _original: Any  # the array that it views, if `watched` made it
+    _due: Due | None
+    _baseclass = ndarray  # the type that a masked array of it gives its data
+
+    def __array_finalize__(self, source: Any) -> None:
+        self._original = self._due = None
+        call = this_thread.call
+        if call is not None:
+            call.views[id(self)] = self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         call, frame = this_thread.call, sys._getframe(1)
@@ -81,10 +66,7 @@ class Watched(ndarray):
         return _at_once(sys._getframe(1), function, args, kwargs)
 
     def __getitem__(self, index: Any) -> Any:
-        item = ndarray.__getitem__(self, index)
-        if type(item) is Watched and item.size < LARGE:
-            return watched(item.view(ndarray))
-        return item
+        return watched(plain(self)[index])
 
     def __iter__(self) -> Iterator[Any]:
         rows: Iterator[Any] = iter(plain(self))
@@ -99,28 +81,78 @@ class Watched(ndarray):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return plain(self).__reduce_ex__(protocol)
 
+    def __sizeof__(self) -> int:
+        return ndarray.__sizeof__(plain(self))
+
+    @property
+    def base(self) -> Any:
+        base, call = plain(self).base, this_thread.call
+        if base is None or call is None:
+            return base
+        return next((view for view in call.views.values() if view._original is base), base)
+
+    def setflags(self, *args: Any, **kwargs: Any) -> None:
+        """Setting `x.flags.writeable` also comes here."""
+        plain(self).setflags(*args, **kwargs)
+        super().setflags(*args, **kwargs)
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        array = plain(self).view(*args, **kwargs)
+        is_type_given = any(each is ndarray for each in (*args, *kwargs.values()))
+        return array if is_type_given else watched(array)
+
+
+_ARRAYS_AND_SEQUENCES = frozenset({ndarray, Watched, list, tuple})
+
+
+def _method_of_original(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _at_once(sys._getframe(1), method, args, kwargs)
+
+    return call
+
+
+def _attribute_of_original(attribute: Any) -> property:
+    return property(lambda array: watched(attribute.__get__(plain(array))), attribute.__set__)
+
+
+# Inherited, these would make watched arrays of every size and dtype, which own their memory.
+for _name, _member in vars(ndarray).items():
+    if _name in ("T", "flat", "imag", "mT", "real"):
+        setattr(Watched, _name, _attribute_of_original(_member))
+    elif type(_member) is MethodDescriptorType and _name not in {*_INHERITED, *vars(Watched)}:
+        if not _name.startswith("_") or _name in ("__copy__", "__deepcopy__"):
+            setattr(Watched, _name, _method_of_original(_member))
+
 
 def watched(value: Any) -> Any:
-    """Complex arrays are left alone: their bits depend on whether NumPy reuses a temporary."""
-    call = this_thread.call
-    if type(value) is not ndarray or call is None or value.size < call.smallest:
+    if type(value) is not ndarray:
         return value
-    if value.dtype.kind not in ("biufc" if call.checks else "biuf"):
+    call = this_thread.call
+    if call is None or (value.size < LARGE and not call.checks):
+        return value
+    if not (_is_fusable(value.dtype) or (call.checks and value.dtype.kind in "biufc")):
         return value
     view = value.view(Watched)
     view._original = value
     return view
 
 
+def _is_fusable(dtype: np.dtype[Any]) -> bool:
+    """A complex result's bits, and a result's byte order, depend on whether NumPy reuses a temporary."""
+    return dtype.kind in "biuf" and dtype.isnative
+
+
 def plain(array: Watched) -> Any:
+    """None for an intermediate that was fused away, which only a debugger can reach."""
     due, original = array._due, array._original
     if due is not None and due.batch is not None:
         due.batch.run()
     if original is None:
-        return array.view(ndarray) if due is None else due.value
+        return ndarray.view(array, ndarray) if due is None else due.value
     if original.strides == array.strides and original.shape == array.shape and original.dtype == array.dtype:
         return original
-    return array.view(ndarray)
+    return ndarray.view(array, ndarray)  # its shape or dtype was set
 
 
 def _fused(call: Call, frame: FrameType, place: Place, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
@@ -173,7 +205,9 @@ def _result_layout(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> tuple[tuple[int,
         spread = np.broadcast(*inputs)
     except (TypeError, ValueError):
         return None
-    if spread.size < LARGE or dtype.kind not in "biuf":
+    if spread.size < LARGE or not _is_fusable(dtype):
+        return None
+    if not all(each.dtype.isnative for each in inputs if isinstance(each, ndarray)):
         return None
     return spread.shape, dtype
 
@@ -185,15 +219,15 @@ def _is_operator_special(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
     """
     if ufunc not in _OPERATORS or len(inputs) != 2 or not all(isinstance(each, ndarray) for each in inputs):
         return False
-    return any(type(each) not in (ndarray, Watched) or not each.flags.c_contiguous for each in inputs)
+    if any(type(each) not in (ndarray, Watched) for each in inputs):
+        return True
+    return not all(each.flags.c_contiguous and each.dtype.isnative for each in inputs)
 
 
 def _as_operator(frame: FrameType, place: Place, function: Any, inputs: tuple[Any, ...]) -> Any:
-    left, right = (_plain_within(each, {}) for each in inputs)
+    left, right = _plain_within(inputs, {})
     is_left_new, is_right_new = (part.kind in (Kind.OPERATOR, Kind.CALL) for part in place.term.parts)
-    if type(left) is not ndarray or type(right) is not ndarray or left.strides == right.strides:
-        return _at_once(frame, function, inputs, {})
-    if left.shape != right.shape or function is operator.matmul or not (is_left_new or is_right_new):
+    if function is operator.matmul or not (is_left_new or is_right_new) or not _reuse_shows(left, right):
         return _at_once(frame, function, inputs, {})
 
     def maker(array: Any, is_new: bool) -> Callable[[], Any]:
@@ -209,26 +243,40 @@ def _as_operator(frame: FrameType, place: Place, function: Any, inputs: tuple[An
         raise
 
 
+def _reuse_shows(left: Any, right: Any) -> bool:
+    """Does the result depend on which of these operands, if any, gives it its memory?"""
+    if type(left) is not ndarray or type(right) is not ndarray or left.shape != right.shape:
+        return False
+    return left.strides != right.strides or left.dtype.isnative != right.dtype.isnative
+
+
 def _at_once(frame: FrameType, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Calls NumPy on plain arrays, as if from this frame."""
-    given: dict[int, Watched] = {}
-    args = _plain_within(args, given)
-    if kwargs:
-        kwargs = {name: _plain_within(value, given) for name, value in kwargs.items()}
+    known: dict[int, Any] = {}  # by id: each plain operand, and how the caller has it
+    args = _plain_within(args, known)
+    kwargs = {name: _plain_within(value, known) for name, value in kwargs.items()}
     call, caller = this_thread.call, caller_in(frame, GENERAL)
     try:
-        if call is not None and call.checks and current_scope.get().checked:
+        if call is not None and call.checks and not is_exempt(frame):
             result = call_checked(caller, function, args, kwargs)
         else:
             result = caller(function, args, kwargs)
     except BaseException as error:
         drop_caller_frames(error)
         raise
-    if id(result) in given:
-        return given[id(result)]
-    if kwargs.get("out") is not None:
-        return result
-    return watched(result)
+    return _watched_within(result, known)
+
+
+def _watched_within(result: Any, known: dict[int, Any]) -> Any:
+    """An operand that comes back, such as `out`, is the object that the caller gave."""
+    kind = type(result)
+    if id(result) in known:
+        return known[id(result)]
+    is_named = hasattr(kind, "_make") and kind.__module__.startswith("numpy.")  # as from `np.linalg.eigh`
+    if kind not in (list, tuple) and not is_named:
+        return watched(result)
+    items = [_watched_within(item, known) for item in result]
+    return kind(*items) if is_named else kind(items)
 
 
 def _holds_watched(value: Any) -> bool:
@@ -236,12 +284,16 @@ def _holds_watched(value: Any) -> bool:
     return kind is Watched or (kind in (list, tuple) and any(map(_holds_watched, value)))
 
 
-def _plain_within(value: Any, given: dict[int, Watched]) -> Any:
+def _plain_within(value: Any, known: dict[int, Any]) -> Any:
     kind = type(value)
     if kind is Watched:
         array = plain(value)
-        given[id(array)] = value
+        known[id(array)] = value
         return array
-    if kind in (list, tuple) and _holds_watched(value):
-        return kind([_plain_within(item, given) for item in value])
+    if kind in (list, tuple) and not _ARRAYS_AND_SEQUENCES.isdisjoint(map(type, value)):
+        items = [_plain_within(item, known) for item in value]
+        if any(map(operator.is_not, items, value)):
+            return kind(items)
+    if kind in _ARRAYS_AND_SEQUENCES:
+        known.setdefault(id(value), value)
     return value

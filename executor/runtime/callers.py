@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import lru_cache
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any, cast
 
 import tracer
@@ -56,10 +56,11 @@ def _moved(template: Callable[..., Any], filename: str, lineno: int) -> Callable
 
 @lru_cache(maxsize=256)
 def _globals_for(filename: str) -> dict[str, Any]:
-    """Warning filters match the module's name."""
-    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
-    name = next((module["__name__"] for module in modules if module.get("__file__") == filename), "__main__")
-    return {"__name__": name, "__builtins__": __builtins__}
+    """Warning filters match the module's name, and its globals record the lines that have warned."""
+    for module in list(sys.modules.values()):
+        if type(module) is ModuleType and vars(module).get("__file__") == filename:
+            return vars(module)
+    return {"__name__": "__main__", "__builtins__": __builtins__}
 
 
 def drop_caller_frames(error: BaseException) -> None:

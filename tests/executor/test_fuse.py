@@ -1,10 +1,12 @@
 """A fused function does what the plain one does."""
 
 import collections
+import copy
 import dataclasses
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
 import tracemalloc
@@ -32,7 +34,8 @@ def facts(value):
     if isinstance(value, np.ma.MaskedArray):
         return type(value), facts(value.data), facts(value.mask)
     if isinstance(value, np.ndarray):
-        return type(value), value.dtype, value.shape, value.strides, hash(value.tobytes())
+        memory = value.strides, value.flags.owndata, value.flags.writeable, type(value.base)
+        return type(value), value.dtype, value.shape, memory, hash(value.tobytes())
     if isinstance(value, list | tuple):
         return type(value), [facts(item) for item in value]
     if isinstance(value, dict):
@@ -172,6 +175,19 @@ def handles_a_floating_point_error(x):
     return a, b
 
 
+def protects_its_arrays(x):
+    y = x * 2
+    y.flags.writeable = False
+    return y, type(caught(y.fill, 0)), type(caught(y.__setitem__, 0, 1))
+
+
+def sets_attributes(x):
+    y = x * 2
+    y.real = 3
+    x.flat = 1
+    return y, type(caught(setattr, x, "unit", "m"))
+
+
 class Reader:
     def __add__(self, other):
         return bytes(memoryview(other))[:64]
@@ -188,6 +204,16 @@ class Reader:
         keeps_variables,
         survives_an_error_in_between,
         handles_a_floating_point_error,
+        protects_its_arrays,
+        sets_attributes,
+        lambda x: (x.copy(), x.astype("f4"), x.argsort(), x.ravel(), x.T, x[x > 0], copy.deepcopy(x)),
+        lambda x: (x.base is None, x[1:].base is x, x.astype(float, copy=False) is x),
+        lambda x: (type(x.view(np.ndarray)), x.view("i8") + 1, x.view(np.matrix)),
+        lambda x: x.T.copy("K") + np.ascontiguousarray(x.T),
+        lambda x: (x.astype(">f8") * 2 + x * 3, x.astype(">f8") + x),
+        lambda x: (np.ma.masked_greater(x * 2, 2), type(np.ma.array(x).filled(0))),
+        lambda x: (np.split(x * 2, 1), np.modf(x), np.linalg.qr(x[:, :3]), np.atleast_2d(x, x)[1] is x),
+        lambda x: (np.add(x, 1, SHARED).shape, np.broadcast_arrays(x, other := data(1))[1] is other),
         lambda x: Reader() + (x * 2 + 1),
         lambda x: (x * 2) / np.ma.masked_less(data(1) - 1, 0),
         lambda x: x.T * 2 + np.ascontiguousarray(x.T),
@@ -236,6 +262,71 @@ def test_arrays_that_leave_are_ordinary_and_keep_their_identity():
     assert returned is x and was_same
     assert type(model.last) is np.ndarray and model.last.flags.owndata
     assert model.last is model.history[0] is other.history[0]["last"]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Frozen:
+    held: object
+
+
+class ReadOnly(dict):
+    def __setitem__(self, key, value):
+        raise TypeError
+
+
+class Layer:
+    def __call__(self, x):
+        self.held = x + 1
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (Frozen, lambda box: box.held),
+        (lambda y: ReadOnly(held=y), lambda box: box["held"]),
+        (lambda y: collections.deque([y]), lambda box: box[0]),
+        (lambda y: collections.namedtuple("Box", "held")([(y,)]), lambda box: box.held[0][0]),
+        (lambda y: lambda: y, lambda box: box()),
+    ],
+)
+def test_an_array_in_a_result_is_ordinary(pack, unpack):
+    assert type(unpack(executor.fuse(lambda x: pack(x * 2 + 1))(data()))) is np.ndarray
+
+
+def test_a_pandas_result_holds_an_ordinary_array():
+    pandas = pytest.importorskip("pandas")
+    result = executor.fuse(lambda x: {"it": pandas.Series(x.ravel() * 2)})(data())
+    assert type(result["it"].values) is np.ndarray
+
+
+KEPT = {}
+
+
+def test_an_array_that_the_function_stores_is_ordinary_also_after_an_error():
+    latest, layers = None, [Layer(), Layer()]
+
+    def stores(x):
+        nonlocal latest
+        latest, KEPT["it"] = x + 1, x + 2
+        raise ValueError
+
+    caught(executor.fuse(stores), data())
+    executor.fuse(layers[0])(data())
+    executor.fuse(layers[1].__call__)(data())
+    assert {type(each) for each in (latest, KEPT.pop("it"), layers[0].held, layers[1].held)} == {np.ndarray}
+
+
+def test_the_arguments_are_not_searched_if_nothing_was_left_in_them():
+    def calls_made(table):
+        events = []
+        sys.setprofile(lambda *_: events.append(None))
+        try:
+            executor.fuse(lambda x, table: x + 1)(data(), table)
+        finally:
+            sys.setprofile(None)
+        return len(events)
+
+    assert calls_made({}) > calls_made([[row] for row in range(5000)]) - 1000
 
 
 def divides(x):
@@ -287,6 +378,14 @@ def test_warnings_are_the_eager_ones(function, count, threads):
     assert warnings_of(executor.fuse(function)) == warnings_of(function) != []
 
 
+def test_a_line_that_has_warned_in_a_plain_call_does_not_warn_again():
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("default")
+        divides(data())
+        executor.fuse(divides)(data())
+    assert len(seen) == 2
+
+
 def test_a_warning_that_is_not_numpys_own_comes_as_in_eager_code():
     def truncates(x):
         return scipy.special.yn(np.floor(x) + (x == x[0, 0]) / 2, 1.0) + 1
@@ -320,6 +419,24 @@ def test_the_nan_check_names_the_op_that_made_one(rows):
     with tracer.trace(check_nan_inf=True), np.errstate(all="ignore"):
         error = caught(executor.fuse(model), data(rows=rows))
     assert type(error) is FloatingPointError and blamed_line(error) == "y = np.sqrt(x)"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.log(np.split(x - 2, 2)[0]),
+        lambda x: np.log(np.linalg.svd(x).S - 1e9),
+        lambda x: (x * 1e300).astype(np.float32),
+    ],
+)
+def test_the_nan_check_follows_methods_and_several_results(function):
+    with tracer.trace(check_nan_inf=True):
+        assert type(caught(executor.fuse(function), data(rows=2))) is FloatingPointError
+
+
+def test_the_nan_check_leaves_a_library_the_values_that_it_expects():
+    with tracer.trace(check_nan_inf=True):
+        assert executor.fuse(np.ma.log)(np.array([-1.0, 1.0])).tolist() == [None, 0.0]
 
 
 def test_results_do_not_depend_on_the_number_of_threads(threads):
@@ -400,8 +517,9 @@ def test_what_cannot_be_fused_is_refused():
         executor.set_threads(0)
 
 
-def test_a_chain_is_fused_only_if_its_work_pays_for_that(monkeypatch):
+def test_a_chain_is_fused_only_if_its_work_pays_for_that(monkeypatch, threads):
     monkeypatch.undo()
+    threads(1)  # each has buffers of its own
 
     def long(x):
         return (x + 1) * (x + 2) + (x + 3) * (x + 4) + (x + 5) * (x + 6)

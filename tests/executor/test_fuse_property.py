@@ -27,6 +27,7 @@ LEAVES = ["{}"] * 12 + [
     "{}.max()",
     "{}[1, 2]",
     "alias",
+    "{}.T.copy('K')",
     "wide[:, ::2]",
 ]
 NUMBERS = ["2", "0.5", "-1", "0", "np.float32(3)", "True", "box['k']"]
@@ -86,7 +87,7 @@ def facts(value):
     if isinstance(value, list | tuple):
         return [facts(item) for item in value]
     canonical = np.where(np.isnan(value), np.zeros_like(value) + (value.dtype.kind == "f" and np.nan), value)
-    return type(value), value.dtype, value.shape, canonical.tobytes()
+    return type(value), value.dtype, value.shape, value.strides, canonical.tobytes()
 
 
 def outcome(source, mode, decorate):
