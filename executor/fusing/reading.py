@@ -6,6 +6,7 @@ An instruction that is not understood ends its stretch. So a new version of Pyth
 from __future__ import annotations
 
 import dis
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -61,6 +62,7 @@ _PAIRS = {
 }
 _OPS = (Kind.OPERATOR, Kind.IN_PLACE, Kind.CALL)
 _IDLE = {"NOP", "EXTENDED_ARG", "KW_NAMES"}
+_NULL_LIES_BELOW_A_GLOBAL = sys.version_info < (3, 13)  # in `np.exp(x)`, `exp` is then looked up on top of it
 
 
 @lru_cache(maxsize=512)
@@ -118,13 +120,14 @@ class _Reader:
                 self._push(Kind.LOCAL, 0, value)
             case "LOAD_CONST" | "LOAD_SMALL_INT":
                 self._push(Kind.CONSTANT, 0, value)
+            case "LOAD_COMMON_CONSTANT" if repr(value) == instruction.argrepr:  # 3.14 gives only its number
+                self._push(Kind.CONSTANT, 0, value)
             case "PUSH_NULL":
                 self._push(Kind.NULL, 0)
-            case "LOAD_GLOBAL" | "LOAD_ATTR":
-                if name == "LOAD_GLOBAL":
-                    self._push(Kind.GLOBAL, 0, value)
-                else:
-                    self._push(Kind.ATTRIBUTE, 1, value)
+            case "LOAD_GLOBAL":
+                self._push_global(value, has_null=bool(number & 1))
+            case "LOAD_ATTR":
+                self._push(Kind.ATTRIBUTE, 1, value)
                 if number & 1:
                     self._push(Kind.NULL, 0)
             case "BINARY_SUBSCR":
@@ -158,13 +161,21 @@ class _Reader:
                 return False
         return True
 
+    def _push_global(self, name: str, has_null: bool) -> None:
+        if has_null and _NULL_LIES_BELOW_A_GLOBAL:
+            self._push(Kind.NULL, 0)
+        self._push(Kind.GLOBAL, 0, name)
+        if has_null and not _NULL_LIES_BELOW_A_GLOBAL:
+            self._push(Kind.NULL, 0)
+
     def _push(self, kind: Kind, count: int, detail: Any = None) -> None:
         self._stack.append(self._add(kind, count, detail))
 
     def _add(self, kind: Kind, count: int, detail: Any = None) -> Term:
         popped = [self._stack.pop() if self._stack else Term(Kind.UNKNOWN, -1) for _ in range(count)]
-        parts = tuple(part for part in reversed(popped) if part.kind is not Kind.NULL)
-        term = Term(kind, self._offset, parts, detail, self.is_guarded)
+        if kind is Kind.CALL:
+            popped = [part for part in popped if part.kind is not Kind.NULL]
+        term = Term(kind, self._offset, tuple(reversed(popped)), detail, self.is_guarded)
         if kind is not Kind.NULL:
             self.terms.append(term)
         return term

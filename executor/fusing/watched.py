@@ -43,7 +43,7 @@ class Watched(ndarray):
         self._original = self._due = None
         call = this_thread.call
         if call is not None:
-            call.views[id(self)] = self
+            call.add_view(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         call, frame = this_thread.call, sys._getframe(1)
@@ -54,19 +54,25 @@ class Watched(ndarray):
             result = _fused(call, frame, place, ufunc, inputs)
             if result is not None:
                 return result
-        if call.batch is not None and call.batch.is_continued_by(frame):
-            call.finish_batch(used_up_to=frame.f_lasti - 1)
+        call.catch_up_with(frame)
         if place is not None and place.term.kind is Kind.OPERATOR and _is_operator_special(ufunc, inputs):
             return _as_operator(frame, place, _OPERATORS[ufunc], inputs)
         return _at_once(frame, ufunc, inputs, kwargs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
-        if not _holds_watched([*args, *kwargs.values()]):  # as in a deque, or `like=`
+        # In a deque, say, the array would bring us here again. Functions that take `like=` have another type.
+        if type(function) is type(np.stack) and not _holds_watched([*args, *kwargs.values()]):
             return super().__array_function__(function, types, args, kwargs)
         return _at_once(sys._getframe(1), function, args, kwargs)
 
     def __getitem__(self, index: Any) -> Any:
-        return watched(plain(self)[index])
+        try:
+            return watched(plain(self)[index])
+        except IndexError:
+            if this_thread.call is None:
+                raise
+        this_thread.call.catch_up_with(sys._getframe(1))
+        return plain(self)[index]  # fails again, if no earlier op did
 
     def __iter__(self) -> Iterator[Any]:
         rows: Iterator[Any] = iter(plain(self))
@@ -89,7 +95,8 @@ class Watched(ndarray):
         base, call = plain(self).base, this_thread.call
         if base is None or call is None:
             return base
-        return next((view for view in call.views.values() if view._original is base), base)
+        views = [reference() for reference in list(call.views.values())]
+        return next((view for view in views if view is not None and view._original is base), base)
 
     def setflags(self, *args: Any, **kwargs: Any) -> None:
         """Setting `x.flags.writeable` also comes here."""
@@ -100,9 +107,6 @@ class Watched(ndarray):
         array = plain(self).view(*args, **kwargs)
         is_type_given = any(each is ndarray for each in (*args, *kwargs.values()))
         return array if is_type_given else watched(array)
-
-
-_ARRAYS_AND_SEQUENCES = frozenset({ndarray, Watched, list, tuple})
 
 
 def _method_of_original(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -290,10 +294,10 @@ def _plain_within(value: Any, known: dict[int, Any]) -> Any:
         array = plain(value)
         known[id(array)] = value
         return array
-    if kind in (list, tuple) and not _ARRAYS_AND_SEQUENCES.isdisjoint(map(type, value)):
+    if kind in (list, tuple) and not {ndarray, Watched, list, tuple}.isdisjoint(map(type, value)):
         items = [_plain_within(item, known) for item in value]
         if any(map(operator.is_not, items, value)):
             return kind(items)
-    if kind in _ARRAYS_AND_SEQUENCES:
+    if kind in (ndarray, list, tuple):
         known.setdefault(id(value), value)
     return value

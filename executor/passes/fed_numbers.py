@@ -1,6 +1,6 @@
 """A fed Python number adapts to the array that it meets, as in NumPy: float32 times 0.5 stays float32.
 
-It is fed as a NumPy scalar, so it has a shape and methods, and `1 / 0` is an infinity. Operators on such
+It is fed as a 0-d array, so it has a shape and methods, and `1 / 0` is an infinity. Operators on such
 numbers alone give another one. Each becomes a Python number again where NumPy gets it.
 """
 
@@ -57,6 +57,9 @@ def _adapt(program: Program, inputs: frozenset[int], done: _Done) -> _Adapted:
             is_number = True
         elif given and kernel is not None and (kernel.ufunc or str(kernel.key).startswith("numpy.")):
             step = step.with_args(substitute(step.args, items))
+        elif given and kernel is not None and str(kernel.key).startswith("method."):
+            owner, *others = step.args  # a Python number would lack the method
+            step = step.with_args((owner, *substitute(others, items)))
         steps.append(step)
         if is_number:
             items[step] = _item_of(step)

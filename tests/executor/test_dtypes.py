@@ -29,6 +29,7 @@ def scaled(w, t):
     [
         lambda w, t: w / (1 - 0.9**t),
         lambda w, t: np.maximum(w, -t) + np.clip(w, 0, t) + np.where(w > 0, w, t),
+        lambda w, t: w.clip(t, 3),
         lambda w, t: w * np.sqrt(t),
         lambda w, t: w / correction(t),
         lambda w, t: scaled(w, t + 1),

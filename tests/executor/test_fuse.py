@@ -224,7 +224,7 @@ class Reader:
         lambda x: (x[::-1] + 1) * np.sin(x[:, ::-1]),
         lambda x: np.frompyfunc(abs, 1, 1)(x[:3] - 1).tolist(),
         lambda x: np.concatenate(collections.deque([x * 2, x + 1])),
-        lambda x: (np.stack([x, x * 2 + 1]), np.zeros(3, like=x), divmod(x * 3, 2)),
+        lambda x: (np.stack([x, x * 2 + 1]), np.zeros(3, like=x), np.ones(3, like=x), divmod(x * 3, 2)),
         lambda x: (x.sum(), x.argmax(), x.std(axis=0), x.ravel().dot(x.ravel()), x.round(2), x.clip(0.7, 1)),
         lambda x: (isinstance(x + 1, np.ndarray), repr(x + 1), str(x), pickle.dumps(x + 1)),
         lambda x: [row * 2 for row in x][:2],
@@ -362,6 +362,13 @@ def test_an_error_has_the_eager_frames(function, mode):
         assert places(caught(executor.fuse(function), data())) == places(caught(function, data()))
 
 
+def warns_before_a_handled_error(x):
+    try:
+        return np.log(-x) + x[len(x)]
+    except IndexError:
+        return None
+
+
 def warnings_of(function):
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
@@ -371,7 +378,15 @@ def warnings_of(function):
 
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize(
-    "function", [divides, lambda x: np.log(-x), lambda x: np.nanmean(x * np.nan), lambda x: (x * 1e308).sum()]
+    "function",
+    [
+        divides,
+        warns_before_a_handled_error,
+        lambda x: x.astype(complex).astype(float),
+        lambda x: np.log(-x),
+        lambda x: np.nanmean(x * np.nan),
+        lambda x: (x * 1e308).sum(),
+    ],
 )
 def test_warnings_are_the_eager_ones(function, count, threads):
     threads(count)
@@ -473,6 +488,7 @@ def test_an_interruption_comes_out_and_leaves_no_thread(threads):
                 for _ in range(1000):
                     executor.fuse(in_statements)(x)
     finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
     for thread in threading.enumerate():
         if thread.name == "executor":  # one that was only starting finds no work

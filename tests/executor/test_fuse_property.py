@@ -78,6 +78,7 @@ def statements(rng, count, depth):
 def program(rng):
     result = rng.choice(["a, b, c, d", expression(rng, 2), "a * b + c * d"])
     return (
+        "import numpy as np\n"  # an imported name compiles to other bytecode
         "def helper(x):\n    y = x * 1.5\n    alias[0] = 0.75\n    return y + x\n"
         f"def main(a, b, c, d, wide, kept):\n{statements(rng, rng.randint(1, 7), 2)}\n    return {result}\n"
     )
@@ -94,7 +95,7 @@ def outcome(source, mode, decorate):
     rng = np.random.default_rng(0)
     a, b, c = (rng.random((SIDE, SIDE)) * 2 for _ in range(3))
     args = [a, b, c.astype("f4"), rng.integers(0, 3, (SIDE, SIDE)), rng.random((SIDE, SIDE * 2)), []]
-    namespace = {"np": np, "erf": scipy.special.erf, "alias": a, "box": {"k": 1.25}}
+    namespace = {"erf": scipy.special.erf, "alias": a, "box": {"k": 1.25}}
     exec(compile(source, "program.py", "exec"), namespace)
     with warnings.catch_warnings(record=True) as seen, np.errstate(divide=mode, over=mode, invalid=mode):
         warnings.simplefilter("always")
