@@ -251,7 +251,9 @@ def _reuse_shows(left: Any, right: Any) -> bool:
     """Does the result depend on which of these operands, if any, gives it its memory?"""
     if type(left) is not ndarray or type(right) is not ndarray or left.shape != right.shape:
         return False
-    return left.strides != right.strides or left.dtype.isnative != right.dtype.isnative
+    if left.dtype.isnative != right.dtype.isnative:
+        return True
+    return left.strides != right.strides and not (is_plain(left) and is_plain(right))
 
 
 def _at_once(frame: FrameType, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
