@@ -37,6 +37,7 @@ SURFACE = {
     "tracer.Origin.location": "self",
     "tracer.Origin.relative_to": "self, base",
     "tracer.Origin.to_dicts": "self",
+    "tracer.Origin.without": "self, indices",
     "tracer.Probe": (
         "target, *, builds=False, unless=None, runs=None, handoff=None, "
         "on_start=None, on_return=None, on_raise=None, reads=(), when=None, optional=False"

@@ -98,6 +98,17 @@ def test_relative_to_cuts_the_shared_outer_frames():
     assert made_up(1, 2).relative_to(made_up(9, 2)) == made_up(1, 2)
 
 
+def test_without_drops_frames_by_their_index_in_calls():
+    assert made_up(1, 2, 3, 4).without([0, 2]) == made_up(1, 3)
+    assert made_up(3, 4).continuing(made_up(1, 2)).without([1]) == made_up(1, 2, 4)
+    origin = here()
+    assert origin.without([]) is origin
+    with tracer.trace(context=1):  # which `from_frames` would lose
+        text = origin.without([0]).format()
+    assert "origin.without([]) is origin" in text
+    assert "tracer.capture()" not in text
+
+
 def test_from_frames_takes_summaries_and_dicts():
     origin = (
         here(

@@ -91,6 +91,15 @@ class Origin(core.Snapshot):
             shared += 1
         return Origin(entries[shared:])
 
+    def without(self, indices: Iterable[int]) -> Origin:
+        """This origin without the frames at these indices of `calls()`."""
+        entries = self._entries()
+        frames = [at for at, entry in enumerate(entries) if not isinstance(entry, str)][::-1]
+        dropped = {frames[index] for index in indices}
+        if not dropped:
+            return self
+        return Origin(tuple(entry for at, entry in enumerate(entries) if at not in dropped))
+
     @staticmethod
     def from_frames(frames: Iterable[FrameLike]) -> Origin:
         """From FrameSummary objects, `(filename, lineno, name[, line])` tuples, or `to_dicts()`."""
