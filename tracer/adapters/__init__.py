@@ -12,6 +12,7 @@ WOKEN_BY = {
     "uvloop": "uvloop",
     "tornado": "tornado",
     "joblib": "joblib",
+    "sqlalchemy": "sqlalchemy",
     "dask": "dask",
     "torch": "torch",
     "polars": "polars",

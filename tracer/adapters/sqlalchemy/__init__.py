@@ -1,0 +1,115 @@
+"""SQLAlchemy's ORM: an error in a flush gets the line that made, changed or deleted the object.
+
+`records` notes those lines. When a statement fails, `statements` finds its rows, `clues` narrows them by
+what the database said, `causes` finds the lines behind what is left, and `blame` reports them.
+No module here imports the ORM, which a program that uses only Core never loads.
+"""
+
+import sys
+
+from ... import Adapter, Probe
+from . import blame, progress, records
+
+# From 2.1 on, internal classes and functions begin with an underscore.
+_INTERNAL = "" if getattr(sys.modules.get("sqlalchemy"), "__version__", "").startswith("2.0.") else "_"
+
+_STATE = "sqlalchemy.orm.state:InstanceState"
+_SESSION = "sqlalchemy.orm.session:Session"
+_PERSISTENCE = "sqlalchemy.orm.persistence"
+_DEPENDENCY = f"sqlalchemy.orm.dependency:{_INTERNAL}"
+_CONNECTION = "sqlalchemy.engine.base:Connection"
+_CONTEXT = "sqlalchemy.engine.default:DefaultExecutionContext"
+_COLLECTIONS = (
+    f"sqlalchemy.orm.attributes:{_INTERNAL}CollectionAttributeImpl",
+    f"sqlalchemy.orm.writeonly:{_INTERNAL}WriteOnlyAttributeImpl",
+)
+
+_RECORDING = [
+    # Not InstanceState.__init__, which also runs for every row that a query loads.
+    Probe(f"{_STATE}._initialize_instance", on_return=records.made, reads="self"),
+    Probe(f"{_STATE}.__setstate__", on_return=records.copied, reads="self"),
+    Probe(f"{_SESSION}._merge", on_return=records.merged, reads="merged_state"),
+    Probe("sqlalchemy.orm.session:make_transient", on_start=records.made_anew, reads="instance"),
+    Probe(f"{_STATE}._modified_event", on_start=records.assigned, reads="self, attr, previous, is_userland"),
+    Probe("sqlalchemy.orm.attributes:set_committed_value", on_return=records.preset, reads="state, key"),
+    *(
+        Probe(f"{collection}.{event}", on_return=records.linked, reads="self, state, value")
+        for collection in _COLLECTIONS
+        for event in ("fire_append_event", "fire_remove_event")
+    ),
+    Probe(f"{_SESSION}._delete_impl", on_start=records.deleted, reads="self, state"),
+    Probe(
+        "sqlalchemy.engine.default:DefaultDialect.do_executemany",
+        on_start=progress.batch_started,
+        on_raise=progress.batch_failed,
+        reads="context",
+    ),
+]
+
+_SAVING = "uowtransaction, table, records"
+_FAILING = [
+    Probe(f"{_PERSISTENCE}:_emit_insert_statements", on_raise=blame.insert_failed, reads=_SAVING),
+    Probe(f"{_PERSISTENCE}:_emit_update_statements", on_raise=blame.update_failed, reads=_SAVING),
+    Probe(f"{_PERSISTENCE}:_emit_post_update_statements", on_raise=blame.late_update_failed, reads=_SAVING),
+    Probe(
+        f"{_PERSISTENCE}:_emit_delete_statements",
+        on_raise=blame.delete_failed,
+        reads="uowtransaction, table, connection, del_objects",
+    ),
+    Probe(
+        f"{_DEPENDENCY}ManyToManyDP._run_crud",
+        on_raise=blame.association_failed,
+        reads="self, uowcommit, secondary_insert, secondary_update, secondary_delete",
+    ),
+    Probe(
+        f"{_PERSISTENCE}:_organize_states_for_save", on_raise=blame.hook_failed, reads="uowtransaction, state"
+    ),
+    Probe(
+        f"{_PERSISTENCE}:_organize_states_for_delete",
+        on_raise=blame.hook_failed,
+        reads="uowtransaction, state",
+    ),
+    Probe(
+        f"sqlalchemy.orm.sync:{_INTERNAL}clear", on_raise=blame.blanking_failed, reads="dest, dest_mapper, r"
+    ),
+    Probe(
+        f"{_DEPENDENCY}DependencyProcessor._verify_canload", on_raise=blame.item_refused, reads="self, state"
+    ),
+    Probe(f"{_SESSION}._register_persistent", on_raise=blame.key_missing, reads="state"),
+]
+
+ADAPTER = Adapter(
+    "sqlalchemy",
+    _RECORDING + _FAILING,
+    packages="sqlalchemy",
+    oldest="2.0",
+    relies_on=[
+        f"{_STATE}.committed_state",
+        f"{_STATE}.obj",
+        f"{_SESSION}._deleted",
+        "sqlalchemy.orm.mapper:Mapper._pks_by_table",
+        "sqlalchemy.orm.mapper:Mapper._propkey_to_col",
+        "sqlalchemy.orm.mapper:Mapper._set_state_attr_by_column()",
+        "sqlalchemy.orm.unitofwork:UOWTransaction.attributes",
+        "sqlalchemy.orm.unitofwork:UOWTransaction.get_attribute_history(hashkey, state_history)",
+        f"sqlalchemy.orm.sync:{_INTERNAL}populate()",
+        f"{_PERSISTENCE}:_connections_for_states()",
+        f"{_PERSISTENCE}:{_INTERNAL}delete_obj(states_to_delete)",
+        *(
+            f"{_DEPENDENCY}{direction}DP._synchronize(state, uowcommit)"
+            for direction in ("OneToMany", "ManyToOne", "ManyToMany")
+        ),
+        f"{_DEPENDENCY}ManyToManyDP.process_saves(states)",
+        f"{_DEPENDENCY}ManyToManyDP.process_deletes(states)",
+        f"{_CONNECTION}.execute(parameters)",
+        f"{_CONNECTION}._execute_context(parameters, context)",
+        f"{_CONNECTION}._exec_insertmany_context(imv_batch)",
+        f"{_CONNECTION}._handle_dbapi_exception(e, is_sub_exec)",
+        f"{_CONTEXT}._init_compiled(self, compiled_params, flattened_processors)",
+        f"{_CONTEXT}._process_execute_defaults(param)",
+        "sqlalchemy.sql.compiler:_InsertManyValuesBatch.batch",
+        "sqlalchemy.sql.compiler:_InsertManyValuesBatch.replaced_parameters",
+        "sqlalchemy.sql.elements:ColumnElement._label",
+    ],
+    stop=records.forget,
+)

@@ -1,0 +1,204 @@
+"""The handlers for the places where a flush can fail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+
+from .causes import UNKNOWN, Flush, Link, Suspect, class_of, linking, making
+from .clues import narrowed
+from .notes import report
+from .records import State
+from .statements import Failure, Row, failure_of, frames_below, is_call
+
+
+def insert_failed(frame: FrameType, error: BaseException) -> None:
+    _saving_failed(frame, error, "INSERT", parameters_at=2)
+
+
+def update_failed(frame: FrameType, error: BaseException) -> None:
+    _saving_failed(frame, error, "UPDATE", parameters_at=2)
+
+
+def late_update_failed(frame: FrameType, error: BaseException) -> None:
+    """Of a relationship with `post_update`."""
+    _saving_failed(frame, error, "UPDATE", parameters_at=4)
+
+
+def _saving_failed(frame: FrameType, error: BaseException, verb: str, parameters_at: int) -> None:
+    variables = frame.f_locals
+    records, table = variables.get("records"), variables["table"]
+    # A bulk statement has no unit of work. It runs at once, so the ordinary traceback shows its line.
+    if variables["uowtransaction"] is None or type(records) is not list:
+        return
+    rows = _culprits(error, verb, table, [Row(record[0], record[parameters_at]) for record in records])
+    flush, suspects, attributes = Flush(variables["uowtransaction"]), [], []
+    for row in rows:
+        state = row.subject
+        columns = _columns_written(row, verb, table)
+        at_fault = {key: column for key, column in columns.items() if column.name in (row.columns or ())}
+        is_narrowed = bool(at_fault) and (verb == "UPDATE" or len(at_fault) == len(row.columns or ()))
+        suspects += flush.saving(state, at_fault if is_narrowed else columns)
+        if is_narrowed:
+            attributes += [f"{class_of(state)}.{key}" for key in at_fault]
+    report(error, _statement(verb, [row.subject for row in rows]), suspects, attributes)
+
+
+def _columns_written(row: Row, verb: str, table: Any) -> dict[str, Any]:
+    """By attribute."""
+    state = row.subject
+    columns: dict[str, Any] = state.mapper._propkey_to_col[table]
+    if verb == "INSERT":
+        return columns
+    return {
+        key: column
+        for key, column in columns.items()
+        if key in state.committed_state and (column.key in row.parameters or _is_sql(state.dict.get(key)))
+    }
+
+
+def _is_sql(value: object) -> bool:
+    """Such a value is a part of the statement, and no parameter."""
+    return any(
+        kind.__name__ == "ClauseElement" or "__clause_element__" in vars(kind) for kind in type(value).__mro__
+    )
+
+
+def _culprits(error: BaseException, verb: str, table: Any, rows: list[Row]) -> list[Row]:
+    if vars(error).get("connection_invalidated"):
+        return []  # whichever statement came next would have failed
+    failure = failure_of(error, verb, table, rows)
+    if failure is None and type(error).__name__ == "StaleDataError" and not frames_below(error):
+        failure = Failure(verb, table, rows)  # the ORM counted too few rows, and cannot tell which are gone
+    return narrowed(failure) if failure else []
+
+
+def _statement(verb: str, states: Iterable[State]) -> str:
+    return f"{verb} of {', '.join(dict.fromkeys(map(class_of, states)))}"
+
+
+def delete_failed(frame: FrameType, error: BaseException) -> None:
+    variables = frame.f_locals
+    if "del_objects" not in variables or frame.f_back is None:
+        return
+    table, sent = variables["table"], variables["del_objects"]
+    # The parameters know no object, but were made in the order of the caller's list.
+    states = [
+        state
+        for state, _, mapper, connection, _ in frame.f_back.f_locals["states_to_delete"]
+        if table in mapper._pks_by_table and connection is variables["connection"]
+    ]
+    if len(states) == len(sent):
+        rows = [Row([state], parameters) for state, parameters in zip(states, sent, strict=True)]
+    else:  # shards took turns, so this connection has several batches
+        rows = [Row(states if index == 0 else [], parameters) for index, parameters in enumerate(sent)]
+    culprits = _culprits(error, "DELETE", table, rows)
+    if culprits and len(states) == len(sent):
+        states = [row.subject[0] for row in culprits]
+    if culprits:
+        flush = Flush(variables["uowtransaction"])
+        report(
+            error, _statement("DELETE", states), [each for state in states for each in flush.deleting(state)]
+        )
+
+
+def association_failed(frame: FrameType, error: BaseException) -> None:
+    """A row in the table between the two sides of a many-to-many relationship."""
+    variables = frame.f_locals
+    if frame.f_back is None:
+        return
+    relationship, flush = variables["self"].prop, Flush(variables["uowcommit"])
+    links: dict[tuple[int, ...], list[Link]] = {}
+    for owner in frame.f_back.f_locals["states"]:
+        for link in flush.links_of(owner):
+            if link.relationship.key == relationship.key and link.member is not None:
+                links.setdefault(_association_of(link), []).append(link)
+    for verb, sent in ("DELETE", variables["secondary_delete"]), ("INSERT", variables["secondary_insert"]):
+        rows = [Row(tuple(map(id, parameters.values())), parameters) for parameters in sent]
+        failure = failure_of(error, verb, relationship.secondary, rows)
+        if failure is None and not (verb == "DELETE" and _is_only_a_delete(variables)):
+            continue
+        suspects = []
+        for row in _culprits(error, verb, relationship.secondary, rows):
+            found = [each for link in links.get(row.subject, ()) for each in _associating(link, verb, flush)]
+            suspects += found or [UNKNOWN]
+        report(error, f"{verb} in {relationship.secondary.name}", suspects)
+
+
+def _is_only_a_delete(variables: dict[str, Any]) -> bool:
+    """Then a wrong count of rows is the DELETE's."""
+    return not variables["secondary_update"]
+
+
+def _association_of(link: Link) -> tuple[int, ...]:
+    """The identities of the values in its row, which are the very objects that the two sides hold."""
+    relationship, row = link.relationship, {}
+    sides = (
+        (link.owner, relationship.synchronize_pairs),
+        (link.member, relationship.secondary_synchronize_pairs),
+    )
+    for state, pairs in sides:
+        for source, target in pairs:
+            columns = state.mapper._propkey_to_col.get(source.table, {})
+            key = next((key for key, column in columns.items() if column is source), None)
+            row[target.key] = id(state.dict.get(key))
+    return tuple(row.values())
+
+
+def _associating(link: Link, verb: str, flush: Flush) -> list[Suspect]:
+    if link.change == ("added" if verb == "INSERT" else "deleted"):
+        return [linking(link)]
+    if verb == "DELETE" and flush.deletes(link.owner):
+        return flush.deleting(link.owner)
+    return []
+
+
+def hook_failed(frame: FrameType, error: BaseException) -> None:
+    """A handler of `before_insert`, `before_update` or `before_delete` refused the object."""
+    variables, below = frame.f_locals, frames_below(error)
+    if "state" not in variables or not isinstance(error, Exception):
+        return
+    if below and is_call(below[0], "sqlalchemy.orm.persistence", "_connections_for_states"):
+        return  # it failed between two objects
+    state, flush = variables["state"], Flush(variables["uowtransaction"])
+    if flush.deletes(state):
+        return report(error, _statement("DELETE", [state]), flush.deleting(state))
+    is_new = state.key is None
+    columns = {
+        key: column
+        for in_table in state.mapper._propkey_to_col.values()
+        for key, column in in_table.items()
+        if is_new or key in state.committed_state
+    }
+    suspects = flush.saving(state, columns) if columns else []
+    suspects += [linking(link) for link in flush.links_of(state) if link.change != "unchanged"]
+    report(error, _statement("INSERT" if is_new else "UPDATE", [state]), suspects)
+
+
+def blanking_failed(frame: FrameType, error: BaseException) -> None:
+    """An object lost its parent, but that foreign key is a part of its primary key."""
+    variables = frame.f_locals
+    work = frame.f_back.f_locals.get("uowcommit") if frame.f_back else None
+    if work is not None and type(error) is AssertionError:
+        state = variables["dest"]
+        suspects = Flush(work).relating(state, variables["r"], is_blank=True)
+        report(error, _statement("INSERT" if state.key is None else "UPDATE", [state]), suspects)
+
+
+def item_refused(frame: FrameType, error: BaseException) -> None:
+    """A relationship holds None, or an object of the wrong class."""
+    if frame.f_back is None or frame.f_back.f_code.co_name != "_synchronize":
+        return
+    variables, outer = frame.f_locals, frame.f_back.f_locals
+    owner, key = outer["state"], variables["self"].prop.key
+    links = Flush(outer["uowcommit"]).links_of(owner)
+    held = [link for link in links if link.relationship.key == key and link.member is variables["state"]]
+    report(error, None, [linking(link) for link in held if link.change == "added"])
+
+
+def key_missing(frame: FrameType, error: BaseException) -> None:
+    """The database took a row, but made no primary key for it."""
+    state = frame.f_locals.get("state")
+    if type(error).__name__ == "FlushError" and not frames_below(error) and state.key is None:
+        report(error, _statement("INSERT", [state]), [making(state)])

@@ -1,0 +1,140 @@
+"""From an object and its columns to the lines that gave them their values, or asked for its deletion."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ... import Origin
+from .records import BY_FLUSH, State, changes_of, where_made
+
+
+class Suspect(NamedTuple):
+    origin: Origin | None  # None if that line was not seen
+    label: str
+
+
+class Link(NamedTuple):
+    """An object in a relationship of its owner."""
+
+    owner: State
+    relationship: Any
+    member: State | None
+    change: str  # "added", "deleted" or "unchanged", since the last flush
+
+
+UNKNOWN = Suspect(None, "a change that was not traced")
+
+
+def class_of(state: State) -> str:
+    return str(state.class_.__name__)
+
+
+def making(state: State) -> Suspect:
+    return Suspect(where_made(state), f"the new {class_of(state)}")
+
+
+def linking(link: Link) -> Suspect:
+    owner, relationship, member, change = link
+    changes = changes_of(owner)
+    origin = None
+    if relationship.uselist or change == "deleted":
+        origin = changes.linked.get(relationship.key, {}).get(id(member.obj() if member else None))
+    if origin is None and not relationship.uselist:
+        (origin,) = changes.assigned.get(relationship.key, (None,))
+    if origin is None and owner.key is None:
+        return making(owner)
+    return Suspect(origin, f"the change to {class_of(owner)}.{relationship.key}")
+
+
+class Flush:
+    """A flush that has just failed. Only the history that it had worked out is read, so nothing is loaded."""
+
+    def __init__(self, unit_of_work: Any) -> None:
+        self._work = unit_of_work
+
+    def deletes(self, state: State) -> bool:
+        return bool(self._work.is_deleted(state))
+
+    def saving(self, state: State, columns: dict[str, Any]) -> list[Suspect]:
+        """The lines behind these columns, which are given by attribute."""
+        suspects = [each for key, column in columns.items() for each in self._behind(state, key, column)]
+        return suspects or [making(state) if state.key is None else UNKNOWN]
+
+    def deleting(self, state: State, seen: frozenset[State] = frozenset()) -> list[Suspect]:
+        if state in self._work.session._deleted:
+            return [Suspect(changes_of(state).deleted, f"the deletion of {class_of(state)}")]
+        suspects = []  # it is an orphan, or goes with one
+        for link in self._by_member.get(state, ()):
+            cascade = link.relationship.cascade
+            if link.change == "deleted" and cascade.delete_orphan:
+                suspects.append(linking(link))
+            elif cascade.delete and self.deletes(link.owner) and link.owner not in seen:
+                suspects += self.deleting(link.owner, seen | {state})
+        return suspects or [UNKNOWN]
+
+    def links_of(self, owner: State) -> list[Link]:
+        return self._by_owner.get(owner, [])
+
+    def relating(self, state: State, column: Any, is_blank: bool) -> list[Suspect]:
+        """Why the flush filled this foreign key, or blanked it."""
+        suspects = []
+        for link in _writing(column, "MANYTOONE", self.links_of(state)):
+            if link.change != "unchanged":
+                suspects.append(linking(link))
+        for link in _writing(column, "ONETOMANY", self._by_member.get(state, ())):
+            if link.change == ("deleted" if is_blank else "added"):
+                suspects.append(linking(link))
+            elif is_blank and self.deletes(link.owner):
+                suspects += self.deleting(link.owner)
+        return suspects or [UNKNOWN]
+
+    def _behind(self, state: State, key: str, column: Any) -> list[Suspect]:
+        origins = changes_of(state).assigned.get(key)
+        if origins == BY_FLUSH:
+            return self.relating(state, column, state.dict.get(key) is None)
+        if origins is None:
+            return [making(state) if state.key is None else UNKNOWN]
+        suspects = [Suspect(origin, f"the assignment to {class_of(state)}.{key}") for origin in origins]
+        if state.key is None and key not in state.committed_state:
+            suspects.append(making(state))  # the assignment is from an earlier flush, and may be undone
+        return suspects
+
+    @cached_property
+    def _links(self) -> list[Link]:
+        links = []
+        for key, cached in list(self._work.attributes.items()):
+            if type(key) is not tuple or len(key) != 3 or key[0] != "history":
+                continue
+            _, owner, name = key
+            relationship, history = owner.mapper.relationships.get(name), cached[1]
+            if relationship is not None:
+                for change in ("added", "deleted", "unchanged"):
+                    links += [
+                        Link(owner, relationship, member, change) for member in getattr(history, change)
+                    ]
+        return links
+
+    @cached_property
+    def _by_owner(self) -> dict[State, list[Link]]:
+        return _grouped(self._links, "owner")
+
+    @cached_property
+    def _by_member(self) -> dict[State, list[Link]]:
+        return _grouped(self._links, "member")
+
+
+def _grouped(links: list[Link], field: str) -> dict[State, list[Link]]:
+    groups: dict[State, list[Link]] = {}
+    for link in links:
+        groups.setdefault(getattr(link, field), []).append(link)
+    return groups
+
+
+def _writing(column: Any, direction: str, links: Iterable[Link]) -> Iterable[Link]:
+    """Those whose relationship keeps its foreign key in this column."""
+    for link in links:
+        written = (target for _, target in link.relationship.synchronize_pairs)
+        if link.relationship.direction.name == direction and any(each is column for each in written):
+            yield link

@@ -1,0 +1,92 @@
+"""What the model says of a table's columns and constraints. Columns go by their names in the database."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+
+def _is_a(thing: object, class_name: str) -> bool:
+    return any(kind.__name__ == class_name for kind in type(thing).__mro__)
+
+
+def _stored_type(column: Any) -> Any:
+    kind = column.type
+    while _is_a(kind, "TypeDecorator"):
+        kind = kind.impl
+    return kind
+
+
+def columns_of_type(table: Any, class_name: str) -> set[str]:
+    return {column.name for column in table.columns if _is_a(column.type, class_name)}
+
+
+def columns_of_length(table: Any, length: int) -> set[str]:
+    return {
+        column.name for column in table.columns if getattr(_stored_type(column), "length", None) == length
+    }
+
+
+def stores_all(table: Any, names: Iterable[str]) -> bool:
+    """Not so for a computed column, whose bad value comes from others."""
+    return set(names) <= {column.name for column in table.columns if column.computed is None}
+
+
+def columns_of_check(table: Any, name: str) -> set[str] | None:
+    """For a check without a name, SQLite gives its text and PostgreSQL makes a name up."""
+    holders = [table, *table.columns]
+    checks = [each for holder in holders for each in holder.constraints if _is_a(each, "CheckConstraint")]
+    for check in checks:
+        if check.name == name:
+            return _columns_in(table, [check.sqltext])
+    if not re.fullmatch(r"[\w-]+", name):
+        return _columns_in(table, [name]) if re.search(r"[<>=(]", name) else None
+    for check in checks:
+        columns = _columns_in(table, [check.sqltext])
+        if check.name is None and columns and name == "_".join([table.name, *columns, "check"]):
+            return columns
+    return None
+
+
+def columns_of_index(table: Any, name: str) -> set[str] | None:
+    for index in table.indexes:
+        if index.name == name:
+            return _columns_in(table, [*index.expressions, *_conditions_of(index)])
+    return None
+
+
+def columns_of_key(table: Any, names: list[str]) -> set[str] | None:
+    """With those that decide whether a partial index holds a row."""
+    clauses = [table_column for table_column in table.columns if table_column.name in names]
+    for index in table.indexes:
+        if index.unique and {column.name for column in index.columns} == set(names):
+            clauses += _conditions_of(index)
+    return _columns_in(table, clauses)
+
+
+def _conditions_of(index: Any) -> list[Any]:
+    options = index.dialect_kwargs.items()
+    return [clause for option, clause in options if option.endswith("_where") and clause is not None]
+
+
+def _columns_in(table: Any, clauses: Iterable[Any]) -> set[str] | None:
+    text = " ".join(word for clause in clauses for word in _words_of(clause))
+    names = set()
+    for column in table.columns:
+        if re.search(rf"(?<!\w){re.escape(column.name)}(?!\w)", text, re.IGNORECASE):
+            names.add(column.name)
+    return names if names and stores_all(table, names) else None
+
+
+def _words_of(clause: Any) -> Iterator[str]:
+    """Without compiling it, which could run the program's code."""
+    if isinstance(clause, str):
+        yield clause
+    elif _is_a(clause, "TextClause"):
+        yield clause.text
+    elif _is_a(clause, "ColumnClause"):
+        yield clause.name
+    else:
+        for child in clause.get_children():
+            yield from _words_of(child)
