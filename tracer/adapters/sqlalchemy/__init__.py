@@ -69,9 +69,7 @@ _FAILING = [
         on_raise=blame.hook_failed,
         reads="uowtransaction, state",
     ),
-    Probe(
-        f"sqlalchemy.orm.sync:{_INTERNAL}clear", on_raise=blame.blanking_failed, reads="dest, dest_mapper, r"
-    ),
+    Probe(f"sqlalchemy.orm.sync:{_INTERNAL}clear", on_raise=blame.blanking_failed, reads="dest, r"),
     Probe(
         f"{_DEPENDENCY}DependencyProcessor._verify_canload", on_raise=blame.item_refused, reads="self, state"
     ),
@@ -99,8 +97,6 @@ ADAPTER = Adapter(
             f"{_DEPENDENCY}{direction}DP._synchronize(state, uowcommit)"
             for direction in ("OneToMany", "ManyToOne", "ManyToMany")
         ),
-        f"{_DEPENDENCY}ManyToManyDP.process_saves(states)",
-        f"{_DEPENDENCY}ManyToManyDP.process_deletes(states)",
         f"{_CONNECTION}.execute(parameters)",
         f"{_CONNECTION}._execute_context(parameters, context)",
         f"{_CONNECTION}._exec_insertmany_context(imv_batch)",

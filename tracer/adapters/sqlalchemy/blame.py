@@ -89,46 +89,41 @@ def delete_failed(frame: FrameType, error: BaseException) -> None:
         for state, _, mapper, connection, _ in frame.f_back.f_locals["states_to_delete"]
         if table in mapper._pks_by_table and connection is variables["connection"]
     ]
-    if len(states) == len(sent):
-        rows = [Row([state], parameters) for state, parameters in zip(states, sent, strict=True)]
-    else:  # shards took turns, so this connection has several batches
-        rows = [Row(states if index == 0 else [], parameters) for index, parameters in enumerate(sent)]
-    culprits = _culprits(error, "DELETE", table, rows)
-    if culprits and len(states) == len(sent):
-        states = [row.subject[0] for row in culprits]
-    if culprits:
-        flush = Flush(variables["uowtransaction"])
-        report(
-            error, _statement("DELETE", states), [each for state in states for each in flush.deleting(state)]
-        )
+    is_in_step = len(states) == len(sent)  # not if shards took turns, so that this one has several batches
+    culprits = _culprits(error, "DELETE", table, [Row(index, each) for index, each in enumerate(sent)])
+    if not culprits:
+        return
+    if is_in_step:
+        states = [states[row.subject] for row in culprits]
+    flush = Flush(variables["uowtransaction"])
+    report(error, _statement("DELETE", states), [each for state in states for each in flush.deleting(state)])
 
 
 def association_failed(frame: FrameType, error: BaseException) -> None:
     """A row in the table between the two sides of a many-to-many relationship."""
     variables = frame.f_locals
-    if frame.f_back is None:
-        return
     relationship, flush = variables["self"].prop, Flush(variables["uowcommit"])
+    table, verb, sent = relationship.secondary, "DELETE", variables["secondary_delete"]
+    if frames_below(error) and _rows_of_association(variables["secondary_insert"], error, "INSERT", table):
+        verb, sent = "INSERT", variables["secondary_insert"]
+    elif not frames_below(error) and variables["secondary_update"]:
+        return  # a wrong count of rows may be the UPDATE's
     links: dict[tuple[int, ...], list[Link]] = {}
-    for owner in frame.f_back.f_locals["states"]:
-        for link in flush.links_of(owner):
-            if link.relationship.key == relationship.key and link.member is not None:
-                links.setdefault(_association_of(link), []).append(link)
-    for verb, sent in ("DELETE", variables["secondary_delete"]), ("INSERT", variables["secondary_insert"]):
-        rows = [Row(tuple(map(id, parameters.values())), parameters) for parameters in sent]
-        failure = failure_of(error, verb, relationship.secondary, rows)
-        if failure is None and not (verb == "DELETE" and _is_only_a_delete(variables)):
-            continue
-        suspects = []
-        for row in _culprits(error, verb, relationship.secondary, rows):
-            found = [each for link in links.get(row.subject, ()) for each in _associating(link, verb, flush)]
-            suspects += found or [UNKNOWN]
-        report(error, f"{verb} in {relationship.secondary.name}", suspects)
+    for link in flush.links:
+        if link.relationship is relationship and link.member is not None:
+            links.setdefault(_association_of(link), []).append(link)
+    suspects = []
+    for row in _rows_of_association(sent, error, verb, table):
+        found = [each for link in links.get(row.subject, ()) for each in _associating(link, verb, flush)]
+        suspects += found or [UNKNOWN]
+    report(error, f"{verb} in {table.name}", suspects)
 
 
-def _is_only_a_delete(variables: dict[str, Any]) -> bool:
-    """Then a wrong count of rows is the DELETE's."""
-    return not variables["secondary_update"]
+def _rows_of_association(
+    sent: list[dict[str, Any]], error: BaseException, verb: str, table: Any
+) -> list[Row]:
+    rows = [Row(tuple(map(id, parameters.values())), parameters) for parameters in sent]
+    return _culprits(error, verb, table, rows)
 
 
 def _association_of(link: Link) -> tuple[int, ...]:

@@ -102,7 +102,7 @@ class Flush:
         return suspects
 
     @cached_property
-    def _links(self) -> list[Link]:
+    def links(self) -> list[Link]:
         links = []
         for key, cached in list(self._work.attributes.items()):
             if type(key) is not tuple or len(key) != 3 or key[0] != "history":
@@ -118,11 +118,11 @@ class Flush:
 
     @cached_property
     def _by_owner(self) -> dict[State, list[Link]]:
-        return _grouped(self._links, "owner")
+        return _grouped(self.links, "owner")
 
     @cached_property
     def _by_member(self) -> dict[State, list[Link]]:
-        return _grouped(self._links, "member")
+        return _grouped(self.links, "member")
 
 
 def _grouped(links: list[Link], field: str) -> dict[State, list[Link]]:

@@ -14,6 +14,8 @@ from typing import Any
 from . import schema
 from .statements import Failure, Row
 
+_PRINTED_WHOLE = re.compile(r"[\w-][\w .@-]{0,14}")
+
 
 @dataclass
 class Clue:
@@ -54,12 +56,14 @@ def _repeats(rows: list[Row], columns: tuple[str, ...]) -> set[Row]:
 
 def _clue_in(failure: Failure) -> Clue | None:
     error: Any = failure.driver_error
-    if error is not None and _package_of(error.__cause__) == "asyncpg":
+    if error is None or not schema.is_described(failure.table):
+        return None
+    if _package_of(error.__cause__) == "asyncpg":
         error = error.__cause__  # SQLAlchemy wraps it
     match _package_of(error):
         case "sqlite3":
             return _from_sqlite(str(error), failure.table)
-        case "psycopg" | "psycopg2":
+        case "psycopg" | "psycopg2" if hasattr(error, "diag"):
             diag = error.diag
             said = Diagnosis(
                 diag.sqlstate or "",
@@ -205,28 +209,36 @@ def _from_constraint(said: Diagnosis, table: Any, is_a_delete: bool) -> Clue | N
 def _texts_of(table: Any) -> Callable[[Row, str], str | None]:
     """Gives a value as the server prints it, or None if the server may have converted it."""
     integers, strings = schema.columns_of_type(table, "Integer"), schema.columns_of_type(table, "String")
+    rewritten = schema.set_by_triggers(table)
 
     def text_of(row: Row, name: str) -> str | None:
         value = row.values.get(name)
-        if type(value) is int and name in integers and _fits_in(64, value):
-            return str(value)
-        if type(value) is str and name in strings:
-            return value.strip().casefold()  # a column or a trigger may pad it, or change its case
-        if (type(value).__module__, type(value).__name__) == ("uuid", "UUID"):
-            return str(value)
-        return None
+        is_printed_as_sent = (
+            (type(value) is int and name in integers and _fits_in(64, value))
+            or (type(value) is str and name in strings)
+            or (type(value).__module__, type(value).__name__) == ("uuid", "UUID")
+        )
+        return str(value) if is_printed_as_sent and name not in rewritten else None
 
     return text_of
 
 
-def _has_key(names: list[str], shown: str, table: Any) -> Callable[[Row], bool]:
+def _loosely(text: str) -> str:
+    """A column may pad a value, and a trigger may change its case or its punctuation."""
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def _has_key(names: list[str], shown: str, table: Any) -> Callable[[Row], bool] | None:
     text_of = _texts_of(table)
-    parts = [part.strip().casefold() for part in shown.split(", ")]
+    parts = shown.split(", ") if len(names) > 1 else [shown]
     if len(parts) != len(names):
-        return lambda row: True  # a value holds a comma
-    return lambda row: all(
-        text_of(row, name) in (None, part) for name, part in zip(names, parts, strict=True)
-    )
+        return None  # a value holds a comma
+
+    def fits(row: Row) -> bool:
+        texts = zip((text_of(row, name) for name in names), parts, strict=True)
+        return all(text is None or _loosely(text) == _loosely(part) for text, part in texts)
+
+    return fits
 
 
 def _shown_in(detail: str, table: Any) -> Callable[[Row], bool]:
@@ -235,7 +247,7 @@ def _shown_in(detail: str, table: Any) -> Callable[[Row], bool]:
     parts = {part.strip().casefold() for part in re.split(r"[(),]", detail)}
 
     def fits(row: Row) -> bool:
-        texts = [text_of(row, name) for name in row.values]
-        return all(text in parts for text in texts if text and re.fullmatch(r"[\w .@-]{1,15}", text))
+        texts = [text_of(row, name) or "" for name in row.values]
+        return all(text.strip().casefold() in parts for text in texts if _PRINTED_WHOLE.fullmatch(text))
 
     return fits

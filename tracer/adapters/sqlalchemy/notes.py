@@ -43,7 +43,8 @@ def _by_line(suspects: list[Suspect], common_label: str) -> list[Suspect]:
             unknown.append(Suspect(None, label))
         else:
             origin = _without_generated(origin)
-            lines = tuple((frame.filename, frame.lineno) for frame in origin.frames())
+            frames = origin.frames() if len(distinct) > 1 else []
+            lines = tuple((frame.filename, frame.lineno) for frame in frames)
             groups.setdefault(lines, []).append((origin, label))
     merged = []
     for group in groups.values():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from types import FrameType
 from typing import Any
-from weakref import ref
+from weakref import getweakrefcount, ref
 
 from ... import Origin, WeakTable, capture
 
@@ -36,6 +36,7 @@ class Changes:
 
 # Every new object pays for this entry, so it is no WeakTable: a reference that pops itself takes no call.
 _made: dict[ref[State], Origin] = {}
+_evict = _made.pop
 _changes: WeakTable[Changes] = WeakTable()
 
 
@@ -52,12 +53,13 @@ def changes_of(state: State) -> Changes:
 
 def forget() -> None:
     """A later trace must not trust these records: it missed what happened in between."""
-    global _made, _changes
+    global _made, _evict, _changes
     _made, _changes = {}, WeakTable()
+    _evict = _made.pop
 
 
 def made(frame: FrameType, _: object) -> None:
-    _made[ref(frame.f_locals["self"], _made.pop)] = capture()
+    _made[ref(frame.f_locals["self"], _evict)] = capture()
 
 
 def copied(frame: FrameType, _: object) -> None:
@@ -72,20 +74,21 @@ def merged(frame: FrameType, _: object) -> None:
 
 def _note_if_new(state: State) -> None:
     if state.key is None and ref(state) not in _made:
-        _made[ref(state, _made.pop)] = capture()
+        _made[ref(state, _evict)] = capture()
 
 
 def made_anew(frame: FrameType, _: object) -> None:
     """`make_transient` turns an object that has a row into one that is to be inserted."""
     state = getattr(frame.f_locals["instance"], "_sa_instance_state", None)
     if state is not None and state.key is not None:
-        _made[ref(state, _made.pop)] = capture()
+        _made[ref(state, _evict)] = capture()
 
 
 def assigned(frame: FrameType, _: object) -> None:
     state = frame.f_locals["self"]
-    # What a constructor assigns belongs to the line that called it.
-    if state.key is not None or ref(state) in _made:
+    # What a constructor assigns belongs to the line that called it. That is most of the calls, and
+    # counting the references rules them out for less than a look-up.
+    if state.key is not None or (getweakrefcount(state) and ref(state) in _made):
         _note_assignment(frame, state)
 
 

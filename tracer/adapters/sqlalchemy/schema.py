@@ -11,6 +11,20 @@ def _is_a(thing: object, class_name: str) -> bool:
     return any(kind.__name__ == class_name for kind in type(thing).__mro__)
 
 
+def is_described(table: Any) -> bool:
+    """A class can also be mapped to a bare `table()`, which knows no constraints."""
+    return _is_a(table, "Table")
+
+
+def set_by_triggers(table: Any) -> set[str]:
+    """The model marks such a column with a plain `FetchedValue`."""
+    return {
+        column.name
+        for column in table.columns
+        if "FetchedValue" in (type(column.server_default).__name__, type(column.server_onupdate).__name__)
+    }
+
+
 def _stored_type(column: Any) -> Any:
     kind = column.type
     while _is_a(kind, "TypeDecorator"):
@@ -71,6 +85,9 @@ def _conditions_of(index: Any) -> list[Any]:
 
 
 def _columns_in(table: Any, clauses: Iterable[Any]) -> set[str] | None:
+    clauses = list(clauses)
+    if not all(isinstance(clause, str) or _is_a(clause, "ClauseElement") for clause in clauses):
+        return None
     text = " ".join(word for clause in clauses for word in _words_of(clause))
     names = set()
     for column in table.columns:

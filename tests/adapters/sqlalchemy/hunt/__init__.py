@@ -1,0 +1,1 @@
+"""Random sessions with one planted fault: python -m tests.adapters.sqlalchemy.hunt."""

@@ -1,0 +1,118 @@
+"""Tracing changes no result, keeps nothing alive, and fits the installed version."""
+
+import gc
+import pickle
+import weakref
+
+import pytest
+
+import tracer
+from tests.support import caught, run_python, write_source
+
+pytest.importorskip("sqlalchemy", reason="SQLAlchemy is not installed")
+
+from sqlalchemy import event, inspect, select
+
+from tests.adapters.sqlalchemy.faulty_sessions import SCENARIOS
+from tests.adapters.sqlalchemy.hunt.programs import fill
+from tests.adapters.sqlalchemy.models import Base, Club, Member, Task, Team
+from tracer.adapters.sqlalchemy import progress, records
+
+
+def statements_of(session):
+    seen = []
+    event.listen(session.connection(), "before_cursor_execute", lambda *given: seen.append(given[2]))
+    return seen
+
+
+def observe_a_session(session):
+    fill(session)
+    statements = statements_of(session)
+    new, old = Member(id=50, handle="ash", city="Oslo"), session.get(Member, 2)
+    new.age = old.age = 3
+    seen = [pickle.dumps(new), pickle.dumps(old), sorted(vars(new)), sorted(vars(inspect(new)))]
+    session.add(new)
+    new.clubs.append(session.get(Club, 11))
+    session.get(Team, 4).tasks.append(Task(id=99, title="t"))
+    session.delete(session.get(Team, 5))
+    session.flush()
+    seen.append(pickle.dumps(old))
+    for table in Base.metadata.sorted_tables:
+        if table.name != "pin":  # its keys come from a sequence
+            seen.append(session.execute(select(table).order_by(*table.primary_key)).all())
+    return seen, sorted(statements)
+
+
+@pytest.mark.parametrize("driver", ["pysqlite", "psycopg"])
+def test_rows_pickles_and_statements_are_the_same(open_database, driver):
+    untraced = open_database(driver).run(observe_a_session)
+    with tracer.trace():
+        assert open_database(driver).run(observe_a_session) == untraced
+
+
+@pytest.mark.parametrize("name", ["a_duplicate_in_a_batch", "the_child_of_an_orphan", "an_association"])
+def test_finding_the_line_runs_no_statement_and_leaves_the_error(open_database, name):
+    def fail(session):
+        statements = []
+        event.listen(
+            session.bind, "before_cursor_execute", record := lambda *given: statements.append(given[2])
+        )
+        try:
+            SCENARIOS[name][0](session)
+            error = caught(session.commit)
+        finally:
+            event.remove(session.bind, "before_cursor_execute", record)
+        return type(error), str(error.orig), sorted(statements)
+
+    untraced = open_database("pysqlite").run(fail)
+    with tracer.trace():
+        assert open_database("pysqlite").run(fail) == untraced
+
+
+def count_records():
+    gc.collect()
+    return len(records._made), len(records._changes), len(progress._count_at_start), len(progress.rows_done)
+
+
+def test_nothing_outlives_its_objects(open_database, traced):
+    def fail(session):
+        fill(session)
+        member = Member(id=50, handle="ash", city="Oslo")
+        member.age = -1
+        session.get(Team, 4).members += [member, Member(id=51, handle="elm", city="Oslo", age=1)]
+        session.delete(session.get(Member, 2))
+        error = caught(session.commit)
+        assert all(count_records())
+        return tracer.explain(error), weakref.ref(member)
+
+    report, member = open_database("pysqlite").run(fail)
+    assert count_records() == (0, 0, 0, 0)
+    assert member() is None
+    assert report.origins
+
+
+def test_an_object_dies_without_the_collector(traced):
+    member = Member(handle="ash")
+    member.city = "Oslo"
+    state = weakref.ref(inspect(member))
+    del member
+    assert state() is None
+
+
+def test_loading_records_nothing(open_database):
+    database = open_database("pysqlite")
+    database.run(fill)
+    with tracer.trace():
+        loaded = database.run(lambda session: session.scalars(select(Member)).all())
+        assert loaded
+        assert count_records()[:2] == (0, 0)
+
+
+def test_the_probes_fit_and_core_alone_does_not_load_the_orm(tmp_path):
+    program = """
+        import sys, sqlalchemy
+        print("tracer.adapters.sqlalchemy" in sys.modules, "sqlalchemy.orm" in sys.modules)
+        import sqlalchemy.orm
+    """
+    done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", program))
+    assert (done.stdout, done.stderr) == ("True False\n", "")
