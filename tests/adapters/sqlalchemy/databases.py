@@ -2,7 +2,7 @@
 
 import asyncio
 
-from sqlalchemy import create_engine, event
+from sqlalchemy import create_engine, event, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
@@ -50,6 +50,9 @@ class Database:
 
 def create_tables(session):
     Base.metadata.create_all(session.connection())
+    if session.bind.name == "postgresql":  # its sequences take no notice of the keys that tests choose
+        for table in "member", "task", "room":
+            session.execute(text(f"ALTER SEQUENCE {table}_id_seq RESTART 100000"))
     session.commit()
 
 

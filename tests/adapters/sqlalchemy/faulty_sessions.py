@@ -6,11 +6,26 @@
 import copy
 from datetime import date
 
-from sqlalchemy import select, text
+from sqlalchemy import null, select, text
 from sqlalchemy.orm import make_transient
 from sqlalchemy.orm.attributes import set_committed_value
 
-from .models import Account, Club, Entry, Member, Node, Pin, Room, Savings, Seat, Step, Task, Team, Transfer
+from .models import (
+    Account,
+    Club,
+    Entry,
+    Label,
+    Member,
+    Node,
+    Pin,
+    Room,
+    Savings,
+    Seat,
+    Step,
+    Task,
+    Team,
+    Transfer,
+)
 
 SCENARIOS = {}
 
@@ -78,9 +93,7 @@ def many_rows_from_one_line(session):
 
 @scenario
 def two_rows_on_one_line(session):
-    session.add_all(
-        [Member(id=1, handle="ash", city="Oslo"), Member(id=2, handle="ash", city="Rome")]
-    )  # HERE
+    session.add_all([Member(id=1, handle="a", city="x"), Member(id=2, handle="a", city="y")])  # HERE
 
 
 @scenario
@@ -309,6 +322,37 @@ def a_hook_that_refuses_an_update(session):
     one, two = stored(session, Transfer(1), Transfer(2))
     one.amount = 13  # HERE
     two.amount = 3
+
+
+@scenario
+def a_hook_that_refuses_a_delete(session):
+    one, two = stored(session, Transfer(1), Transfer(2))
+    session.execute(text("UPDATE transfer SET amount = 13 WHERE amount = 2"))
+    session.refresh(two)
+    session.delete(one)
+    session.delete(two)  # HERE
+
+
+@scenario(only="sqlite")
+def a_row_that_gets_no_key(session):
+    session.add(Label(name="a"))
+    session.flush()
+    session.add(Label(name=null()))  # HERE
+
+
+@scenario
+def an_index_on_an_expression(session):
+    stored(session, Label(name="a", text="Red"))
+    label = Label(name="b")
+    label.text = "RED"  # HERE
+    session.add(label)
+
+
+@scenario
+def a_parent_that_is_taken_away(session):
+    (entry,) = stored(session, Entry(team=Team(name="red")))
+    assert entry.team
+    entry.team = None  # HERE
 
 
 @scenario

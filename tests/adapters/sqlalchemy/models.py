@@ -123,6 +123,14 @@ class Entry(Base):
     __tablename__ = "entry"
     id: Mapped[int] = mapped_column(primary_key=True)
     team_id: Mapped[int] = mapped_column(ForeignKey("team.id"), unique=True)
+    team: Mapped[Team] = relationship(overlaps="entries")
+
+
+class Label(Base):
+    __tablename__ = "label"
+    __table_args__ = (Index("one_text", text("lower(text)"), unique=True),)
+    name: Mapped[str | None] = mapped_column(primary_key=True, nullable=True)
+    text: Mapped[str | None]
 
 
 class Account(Base):

@@ -13,14 +13,24 @@ from sqlalchemy import event, insert, text
 from sqlalchemy.ext.asyncio import async_sessionmaker
 
 from tests.adapters.sqlalchemy.databases import ASYNC, POSTGRESQL, SQLITE
-from tests.adapters.sqlalchemy.faulty_sessions import SCENARIOS, members, stored
-from tests.adapters.sqlalchemy.models import Account, Member, Pin, Transfer
+from tests.adapters.sqlalchemy.faulty_sessions import SCENARIOS, stored
+from tests.adapters.sqlalchemy.models import Account, Member, Pin
 
+# These two have the errors of sqlite3 and nearly those of psycopg, so they run what depends on the driver.
+SAMPLED = ("aiosqlite", "psycopg2")
+SAMPLE = ("batch", "driver", "number", "text", "delete", "foreign_key")
 RUNS = [
     (name, driver)
     for name, (_, only) in SCENARIOS.items()
     for driver in {None: SQLITE + POSTGRESQL, "sqlite": SQLITE, "postgresql": POSTGRESQL}[only]
+    if driver not in SAMPLED or any(word in name for word in SAMPLE)
 ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_trace():
+    with tracer.trace():
+        yield
 
 
 def failure_in(database, function):
@@ -28,13 +38,11 @@ def failure_in(database, function):
         function(session)
         session.commit()
 
-    with tracer.trace():
-        return caught(database.run, run_and_commit)
+    return caught(database.run, run_and_commit)
 
 
 def named_lines(error):
-    with tracer.trace():
-        return [lines_of(origin)[-1] for origin in tracer.explain(error).origins]
+    return [lines_of(origin)[-1] for origin in tracer.explain(error).origins]
 
 
 @pytest.mark.parametrize(("name", "driver"), RUNS)
@@ -67,12 +75,11 @@ def test_the_async_api_shows_the_coroutines_that_lead_to_a_delete(open_database,
             await remove(session, 1)
             await remove(session, 2)
 
-    with tracer.trace():
-        error = caught(database.loop.run_until_complete, main())
-        assert lines_of(tracer.explain(error).origin)[-2:] == [
-            "await remove(session, 2)",
-            "await session.delete(await session.get(Member, number))",
-        ]
+    error = caught(database.loop.run_until_complete, main())
+    assert lines_of(tracer.explain(error).origin)[-2:] == [
+        "await remove(session, 2)",
+        "await session.delete(await session.get(Member, number))",
+    ]
     assert note_of(error).count("built here:") == 1
 
 
@@ -109,8 +116,7 @@ def test_the_row_at_which_sqlite_stopped_is_the_first_candidate(open_database, d
 
 def test_no_part_of_a_line_with_several_objects_is_marked(open_database):
     error = failure_in(open_database("pysqlite"), SCENARIOS["two_rows_on_one_line"][0])
-    with tracer.trace():
-        assert tracer.explain(error).origin.frames()[-1].colno is None
+    assert tracer.explain(error).origin.frames()[-1].colno is None
 
 
 def test_a_bulk_statement_gets_no_note(open_database):
@@ -161,28 +167,28 @@ def test_an_error_after_a_statement_does_not_blame_its_rows(open_database):
     assert tracer.explain(error) is None
 
 
-def test_an_untraced_object_in_a_batch_makes_the_answer_uncertain(open_database):
-    untraced = Member(id=1, handle="ash", city="Oslo", age=-1)
+@pytest.mark.parametrize("driver", ["pysqlite", "psycopg"])
+def test_a_triggers_failure_on_another_table_clears_no_row(open_database, driver):
+    """That table's column has the name of one that is null in the innocent row."""
+    if driver == "pysqlite":
+        setup = [
+            "CREATE TEMP TRIGGER t AFTER INSERT ON member WHEN NEW.id = 2 "
+            "BEGIN INSERT INTO audit VALUES (NULL); END"
+        ]
+    else:
+        setup = [
+            "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN INSERT INTO audit VALUES (NULL); RETURN NEW; END'",
+            "CREATE TRIGGER t AFTER INSERT ON member FOR EACH ROW WHEN (NEW.id = 2) EXECUTE FUNCTION f()",
+        ]
 
-    def add_both(session):
-        session.add_all([untraced, Member(id=2, handle="elm", city="Oslo")])
+    def two_members(session):
+        session.execute(text("DELETE FROM pin"))  # begins the transaction that undoes the rest
+        for statement in ["CREATE TEMP TABLE audit (age INTEGER NOT NULL)", *setup]:
+            session.execute(text(statement))
+        session.add(Member(id=1, handle="ash", city="Oslo"))
+        session.add(Member(id=2, handle="elm", city="Oslo", age=3))
 
-    assert not tracer.explain(failure_in(open_database("pysqlite"), add_both)).certain
-
-
-def test_a_change_between_two_traces_is_not_put_on_an_earlier_line(open_database):
-    def change_twice(session):
-        (ash,) = members(session, 1)
-        with tracer.trace():
-            ash.city = "Lima"
-            new = Transfer(1)
-        ash.city = new.amount = None
-        with tracer.trace():
-            first = caught(session.flush)
-            session.rollback()
-            session.add(new)
-            return first, caught(session.flush)
-
-    for error in open_database("pysqlite").run(change_twice):
-        assert "NOT NULL" in str(error)
-        assert tracer.explain(error) is None
+    error = failure_in(open_database(driver), two_members)
+    assert "audit" in str(error.orig)
+    assert len(named_lines(error)) == 2

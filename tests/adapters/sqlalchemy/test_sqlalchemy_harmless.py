@@ -33,7 +33,8 @@ def observe_a_session(session):
     seen = [pickle.dumps(new), pickle.dumps(old), sorted(vars(new)), sorted(vars(inspect(new)))]
     session.add(new)
     new.clubs.append(session.get(Club, 11))
-    session.get(Team, 4).tasks.append(Task(id=99, title="t"))
+    team = session.get(Team, 4)
+    team.tasks.append(Task(id=99, title="t"))
     session.delete(session.get(Team, 5))
     session.flush()
     seen.append(pickle.dumps(old))
@@ -79,8 +80,9 @@ def test_nothing_outlives_its_objects(open_database, traced):
         fill(session)
         member = Member(id=50, handle="ash", city="Oslo")
         member.age = -1
-        session.get(Team, 4).members += [member, Member(id=51, handle="elm", city="Oslo", age=1)]
         session.delete(session.get(Member, 2))
+        team = session.get(Team, 4)
+        team.members += [member, Member(id=51, handle="elm", city="Oslo", age=1)]
         error = caught(session.commit)
         assert all(count_records())
         return tracer.explain(error), weakref.ref(member)
