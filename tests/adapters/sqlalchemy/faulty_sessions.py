@@ -492,6 +492,22 @@ def an_association(session):
 
 
 @scenario
+def an_association_whose_other_side_is_loaded_later(session):
+    club, ash = stored(session, Club(id=13), Member(handle="ash", city="Oslo"))
+    with session.no_autoflush:
+        ash.clubs.append(club)  # HERE
+        assert club.members == [ash]
+
+
+@scenario
+def the_same_from_the_other_side(session):
+    club, ash = stored(session, Club(id=13), Member(handle="ash", city="Oslo"))
+    with session.no_autoflush:
+        club.members.append(ash)  # HERE
+        assert ash.clubs == [club]
+
+
+@scenario
 def an_association_from_a_constructor(session):
     (club,) = stored(session, Club(id=13))
     session.add(Member(handle="ash", city="Oslo", clubs=[club]))  # HERE

@@ -85,6 +85,7 @@ ADAPTER = Adapter(
         f"{_STATE}.committed_state",
         f"{_STATE}.obj",
         f"{_SESSION}._deleted",
+        f"{_COLLECTIONS[0]}.set_committed_value()",
         "sqlalchemy.orm.mapper:Mapper._pks_by_table",
         "sqlalchemy.orm.mapper:Mapper._propkey_to_col",
         "sqlalchemy.orm.mapper:Mapper._set_state_attr_by_column()",

@@ -129,7 +129,7 @@ def _rows_of_association(
 def _association_of(link: Link) -> tuple[int, ...]:
     """The identities of the values in its row, which are the very objects that the two sides hold."""
     relationship, row = link.relationship, {}
-    sides = (
+    sides: tuple[tuple[State, Any], ...] = (
         (link.owner, relationship.synchronize_pairs),
         (link.member, relationship.secondary_synchronize_pairs),
     )
@@ -194,6 +194,6 @@ def item_refused(frame: FrameType, error: BaseException) -> None:
 
 def key_missing(frame: FrameType, error: BaseException) -> None:
     """The database took a row, but made no primary key for it."""
-    state = frame.f_locals.get("state")
+    state: State = frame.f_locals.get("state")
     if type(error).__name__ == "FlushError" and not frames_below(error) and state.key is None:
         report(error, _statement("INSERT", [state]), [making(state)])

@@ -100,7 +100,7 @@ def _note_assignment(frame: FrameType, state: State) -> None:
     key, changes = attribute.key, changes_of(state)
     is_first = key not in state.committed_state  # since the last flush
     if attribute.uses_objects:
-        if is_first:
+        if is_first and not _is_loading(frame):
             changes.linked.pop(key, None)
         if not (attribute.collection or attribute.dynamic):
             origin = capture()
@@ -114,6 +114,11 @@ def _note_assignment(frame: FrameType, state: State) -> None:
             changes.assigned[key] = (capture(),)
         elif not _copies_an_inherited_key(writer):
             changes.assigned[key] = BY_FLUSH
+
+
+def _is_loading(frame: FrameType) -> bool:
+    """A collection that is loaded takes in what backrefs queued for it, and those lines still count."""
+    return frame.f_back is not None and frame.f_back.f_code.co_name == "set_committed_value"
 
 
 def _before_mutation(state: State, key: str, is_first: bool) -> Origins:

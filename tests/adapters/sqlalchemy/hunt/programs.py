@@ -87,17 +87,16 @@ class Program:
         values = {name: self.good_value(name) for name in ("handle", "city", "age")}
         if self.random.random() < self.share_with_keys:
             values["id"] = str(-key)  # clear of those that the database makes
-        return (
-            key,
-            lambda **given: (
-                f"m[{key}] = Member({', '.join(f'{name}={value}' for name, value in (values | given).items())}); "
-                f"session.add(m[{key}])"
-            ),
-        )
+
+        def write(**given):
+            arguments = ", ".join(f"{name}={value}" for name, value in (values | given).items())
+            return f"m[{key}] = Member({arguments}); session.add(m[{key}])"
+
+        return key, write
 
     def plant(self):
         if self.fault in BAD_LINES:
-            if self.fault == "cascade":
+            if self.fault == "cascade":  # its tasks go with the team
                 self.loose_tasks = [task for task in self.loose_tasks if task // 10 != 1]
             return BAD_LINES[self.fault], "pass"
         kind, _, place = self.fault.partition(" in ")
@@ -147,6 +146,8 @@ class Program:
         key = self.random.choice(self.members)
         if key > STORED or len(self.members) < 5 or (self.untouchable and key == self.untouchable[0]):
             return []
+        if any(member == key for member, _ in self.joined):
+            return []  # the flush would still insert its membership
         self.members.remove(key)
         return [f"session.delete(m[{key}])"]
 
