@@ -166,6 +166,12 @@ def a_foreign_key_beside_another_assignment(session):
 
 
 @scenario
+def a_foreign_key_among_nulls(session):
+    session.add(Member(id=1, handle="ash", city="Oslo"))  # OR ON SQLITE
+    session.add(Member(id=2, handle="elm", city="Oslo", team_id=404))  # HERE
+
+
+@scenario
 def a_change_of_a_referenced_key(session):
     ash, elm = stored(session, Member(id=1, handle="a", city="x"), Member(id=2, handle="b", city="x"))
     stored(session, Pin(member_id=2))

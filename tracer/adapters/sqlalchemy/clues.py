@@ -203,7 +203,14 @@ def _from_constraint(said: Diagnosis, table: Any, is_a_delete: bool) -> Clue | N
     has_key = _has_key(names, key[2], table)
     if is_referenced:  # the key is the old one, which an UPDATE of it does not send as that column's value
         return Clue(set(names), has_key if is_a_delete else None)
-    return Clue(set(names), has_key)
+    if has_key is None:
+        return Clue(set(names))
+    return Clue(set(names), lambda row: has_key(row) and not _is_null_throughout(row, names))
+
+
+def _is_null_throughout(row: Row, names: list[str]) -> bool:
+    """Such a foreign key refers to nothing, and so cannot be missing."""
+    return all(name in row.values and row.values[name] is None for name in names)
 
 
 def _texts_of(table: Any) -> Callable[[Row, str], str | None]:
