@@ -22,6 +22,7 @@ _MODULES = (
     "failures",
     "workloads",
     "services",
+    "orm",
     "pytorch",
     "deferred_numpy",
     "fused",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from importlib.machinery import FileFinder
+from importlib import machinery  # from 3.14, importing names from it loads `warnings`
 from os import sep
 
 from .._capture.tables import BoundedTable
@@ -65,7 +65,7 @@ def _searched_folders() -> list[str]:
     for entry in list(sys.path):
         if type(entry) is str and entry:
             finder = sys.path_importer_cache.get(entry)
-            folders.append(finder.path if isinstance(finder, FileFinder) else entry)
+            folders.append(finder.path if isinstance(finder, machinery.FileFinder) else entry)
     return [folder.rstrip(sep) + sep for folder in folders]
 
 
