@@ -258,6 +258,14 @@ def test_a_module_that_was_renamed_turns_the_adapter_off(load):
         tracer.trace(adapters=[adapter]).start().stop()
 
 
+def test_a_version_that_is_computed_on_demand_is_read_from_its_module(importable, load):
+    importable("crate._version", 'version = "1.5"')
+    importable("crate.__init__", "import crate._version\ndef __getattr__(name): raise AssertionError(name)")
+    load("crate.jobs", "")
+    with warns_once("it needs crate 2 or later, not 1.5"):
+        tracer.trace(adapters=[Adapter("crate", [], packages="crate", oldest="2")]).start().stop()
+
+
 @pytest.mark.parametrize("oldest", ["1.99", "2", "2.9", "2.10.0"])
 def test_a_version_that_is_new_enough(belt, oldest):
     with using(oldest=oldest):

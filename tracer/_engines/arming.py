@@ -194,9 +194,13 @@ core.watch(code_of(find(sys.modules[__name__], "_guard.<locals>.guarded")), (Hoo
 
 
 def version_of(package: str) -> str:
-    namespace = namespace_of(sys.modules.get(package))
-    version = namespace.get("__version__", namespace.get("version"))
-    return version if isinstance(version, str) else ""
+    """A `__version__` that is computed on demand is not asked for, since that may warn or import."""
+    for module in (package, f"{package}._version"):
+        namespace = namespace_of(sys.modules.get(module))
+        version = namespace.get("__version__", namespace.get("version"))
+        if isinstance(version, str):
+            return version
+    return ""
 
 
 def _check_version(adapter: Adapter) -> None:
