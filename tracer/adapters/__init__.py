@@ -17,6 +17,7 @@ WOKEN_BY = {
     "polars": "polars",
     "sentry": "sentry_sdk",
     "trio": "trio",
+    "matplotlib": "matplotlib",
     # A submodule wakes each of these. Naming the package would hide its frames, and not fold them.
     "anyio": "anyio.abc",
     "starlette": "starlette.background",

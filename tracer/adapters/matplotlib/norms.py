@@ -1,0 +1,107 @@
+"""Norms: which line gave an image or a collection one that cannot map its values."""
+
+from __future__ import annotations
+
+from math import isfinite
+from types import FrameType
+from typing import Any
+
+from ... import capture
+from .changes import Change, Handler, Setting, Suspects, attribute, caller_of, later_than
+from .data import ARRAY
+from .failure import Failure, Verdict, class_of
+from .fingerprints import attributes, hides_its_values, identity
+
+_KNOWN_APART = frozenset({"_vmin", "_vmax", "_clip", "callbacks"})
+_UNSEEN = object()  # equal to no fingerprint
+
+VMIN, VMAX = attribute("_vmin"), attribute("_vmax")
+NORM = Setting(lambda colorizer: (identity(colorizer._norm), attributes(colorizer._norm, _KNOWN_APART)))
+
+
+def norm_made(frame: FrameType, _: object) -> None:
+    norm, origin = frame.f_locals["self"], capture()
+    VMIN.record(norm, origin)
+    VMAX.record(norm, origin)
+    _mark_if_in_order(norm)
+
+
+def limit_set(limit: Setting) -> Handler:
+    def record(frame: FrameType, _: object) -> None:
+        norm = frame.f_locals["self"]
+        if caller_of(frame).startswith("Colorbar."):
+            if limit.current(norm) is None:  # a colorbar writes both limits back, whoever set them
+                limit.keep(norm, Change(capture(), _UNSEEN))
+        else:
+            limit.record_or_repeat(norm)
+        _mark_if_in_order(norm)
+
+    return record
+
+
+def norm_given(frame: FrameType, _: object) -> None:
+    colorizer = frame.f_locals["self"]
+    if "in_init" in frame.f_locals:  # or it had this norm already
+        NORM.record(colorizer)
+
+
+def blame_norm(failure: Failure) -> Verdict | None:
+    norm, artist = failure.subject, failure.enclosing("_ScalarMappable")
+    if artist is None or artist._colorizer._norm is not norm:
+        return None
+    given = NORM.suspects(artist._colorizer)
+    label = f"the {class_of(norm)} of the {class_of(artist)}"
+    limits = _bad_limits(failure)
+    if not limits:
+        others = VMIN.suspects(norm) + VMAX.suspects(norm) + ARRAY.suspects(artist)
+        return Verdict(label, given + later_than(given, others))
+    verdict = Verdict(label, [None] if None in given else [])
+    for limit in limits:
+        change = limit.current(norm)
+        if change is not None and change.is_derived():
+            verdict.suspects += _scaled_while_drawn(artist, given, change)
+        elif change is not None and not later_than(given, [change.again or change]):
+            verdict.suspects += given  # the norm was bad before the artist had it
+            if all(each is None or each.origin.location() != change.origin.location() for each in given):
+                verdict.related["The norm got that limit here:"] = change.origin
+        else:
+            verdict.suspects += limit.suspects(norm)
+    return verdict
+
+
+def _bad_limits(failure: Failure) -> list[Setting]:
+    norm, variables = failure.subject, failure.frame.f_locals
+    if failure.inner or not failure.frame.f_globals["__name__"].startswith("matplotlib."):
+        return []
+    if "t_vmin" in variables and "t_vmax" in variables:  # the limits on the norm's scale
+        scaled = {VMIN: variables["t_vmin"], VMAX: variables["t_vmax"]}
+        return [limit for limit, value in scaled.items() if not isfinite(value)]
+    if _are_numbers(norm) and norm._vmin > norm._vmax:
+        return [limit for limit in (VMIN, VMAX) if not _was_sound(limit.current(norm))]
+    return []
+
+
+def _scaled_while_drawn(artist: Any, given: Suspects, scaling: Change) -> Suspects:
+    """The norm took the limit from the data, so the later of the two made the pair a bad one."""
+    data = ARRAY.suspects(artist)
+    suspects = later_than(given, data) or list(given)
+    if hides_its_values(artist._A) or later_than([scaling], data):
+        suspects += [*given, None]
+    return suspects
+
+
+def _mark_if_in_order(norm: Any) -> None:
+    if _are_numbers(norm) and norm._vmin <= norm._vmax:
+        for limit in (VMIN, VMAX):
+            change = limit.last(norm)
+            if change is not None:
+                change.was_sound = True
+
+
+def _was_sound(change: Change | None) -> bool:
+    return change is not None and change.was_sound
+
+
+def _are_numbers(norm: Any) -> bool:
+    state = vars(norm)
+    return type(state.get("_vmin")) in (int, float) and type(state.get("_vmax")) in (int, float)

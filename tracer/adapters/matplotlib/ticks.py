@@ -1,0 +1,139 @@
+"""Formatters and locators, and the tick labels that they make anew in each drawing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import chain
+from types import FrameType
+from typing import Any
+
+from ... import WeakTable, capture, owner_of
+from . import limits
+from .changes import Change, Handler, Setting, Suspects, later_than
+from .data import UNITS
+from .failure import Failure, Verdict, class_of, is_a, name_of, subject_of
+from .fingerprints import attributes, identity
+
+# A formatter sets these itself, from the ticks.
+_WORKED_OUT = frozenset(
+    {"axis", "locs", "_locs", "offset", "format", "_format", "orderOfMagnitude", "_orderOfMagnitude"}
+)
+_TEMPLATES = ("FuncFormatter", "FixedFormatter", "FormatStrFormatter", "StrMethodFormatter")
+_READING_DATES = ("matplotlib.dates:num2date", "matplotlib.dates:_from_ordinalf")
+_FIRST_DAY, _END_OF_DAYS = -719_162, 2_932_897  # the years 1 to 9999, counted from 1970
+_HUGE = 1e100
+
+FORMATTER = Setting(lambda ticker: _with_state(ticker._formatter))
+LOCATOR = Setting(lambda ticker: _with_state(ticker._locator))
+
+copied_labels: WeakTable[dict[str, Suspects]] = WeakTable()  # by formatter
+_categories: WeakTable[list[Change | None]] = WeakTable()  # by UnitData, in the order of their numbers
+
+
+def helper_given(setting: Setting, argument: str) -> Handler:
+    def record(frame: FrameType, _: object) -> None:
+        variables = frame.f_locals
+        ticker, earlier = variables["self"], setting.last(variables["self"])
+        value: Any = earlier and earlier.value
+        # A colorbar gives its axis the same ones again whenever its image changes.
+        if not value or value[0] != identity(variables[argument]):
+            setting.record(ticker)
+
+    return record
+
+
+def categories_will_grow(frame: FrameType, _: object) -> None:
+    _note_categories(frame.f_locals["self"], None)
+
+
+def categories_grew(frame: FrameType, _: object) -> None:
+    _note_categories(frame.f_locals["self"], Change(capture()))
+
+
+def ticker_of(axis: Any, text: Any) -> Any:
+    """`axis.major` or `axis.minor`, if that makes this text."""
+    for ticker, name in ((axis.major, "majorTicks"), (axis.minor, "minorTicks")):
+        ticks = vars(axis).get(name, ())  # asking the axis would make a first tick
+        if any(text is tick.label1 or text is tick.label2 for tick in ticks):
+            return ticker
+    return None
+
+
+def label_suspects(axis: Any, ticker: Any, label: str) -> Suspects:
+    formatter = ticker._formatter
+    if is_a(formatter, "StrCategoryFormatter"):
+        return _category_suspects(axis, formatter, label)
+    given = FORMATTER.suspects(ticker)
+    copied = (copied_labels.get(formatter) or {}).get(label)
+    return list(copied) if copied and None not in given else given
+
+
+def blame_helper(failure: Failure) -> Verdict | None:
+    """For a frame of an axis, or of autoscaling, that has called a formatter or a locator."""
+    axis = failure.subject or failure.frame.f_locals.get("axis")
+    helper = next((each for each in map(subject_of, failure.inner) if is_a(each, "TickHelper")), None)
+    if helper is None or not is_a(axis, "Axis"):
+        return None
+    for level, ticker in (("major", axis.major), ("minor", axis.minor)):
+        if helper is ticker._formatter:
+            return _weigh(failure, axis, helper, f"{level} formatter", FORMATTER.suspects(ticker))
+        if helper is ticker._locator:
+            return _weigh(failure, axis, helper, f"{level} locator", LOCATOR.suspects(ticker))
+    return None
+
+
+def _weigh(failure: Failure, axis: Any, helper: Any, role: str, given: Suspects) -> Verdict:
+    """Was it the helper, or the limits that it had to work with?"""
+    of_the_axis = f"of the {class_of(axis)}"
+    label = f"the {role} {of_the_axis}"
+    either = f"the limits or {label}"
+    if any(name_of(frame) in _READING_DATES for frame in failure.inner):
+        no_dates = limits.suspects(axis, _is_no_date)
+        units = UNITS.current(axis)
+        if (
+            no_dates
+            and units is not None
+            and is_a(axis._converter, "_SwitchableDateConverter", "DateConverter")
+        ):
+            return Verdict(f"the limits {of_the_axis}", no_dates + later_than(no_dates, [units]))
+        return Verdict(either, given + (no_dates or [None]))
+    runs_the_programs_code = any(owner_of(frame.f_code.co_filename) == "program" for frame in failure.inner)
+    if runs_the_programs_code or is_a(helper, *_TEMPLATES):
+        return Verdict(label, given)
+    extreme = limits.suspects(axis, _is_extreme_for(axis))
+    if extreme and all(change is not None and change.was_made_in("__clear") for change in given):
+        return Verdict(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
+    others = extreme or later_than(given, limits.suspects(axis, lambda end: True))
+    if not limits.view_of(axis):
+        others = [None]
+    return Verdict(either if others else label, given + others)
+
+
+def _is_no_date(end: float) -> bool:
+    return not _FIRST_DAY <= end < _END_OF_DAYS
+
+
+def _is_extreme_for(axis: Any) -> Callable[[float], bool]:
+    lowest = 0 if is_a(axis._scale, "LogScale") else -_HUGE
+    return lambda end: not lowest < end < _HUGE
+
+
+def _category_suspects(axis: Any, formatter: Any, label: str) -> Suspects:
+    if vars(axis.units or axis).get("_mapping") is not formatter._units:
+        return [None]
+    changes = chain(_categories.get(axis.units) or (), [None])
+    for category, change in zip(formatter._units, changes, strict=False):
+        if category == (label.encode(errors="replace") if isinstance(category, bytes) else label):
+            return [None if change is None or change.is_derived() else change]
+    return [None]
+
+
+def _note_categories(units: Any, change: Change | None) -> None:
+    changes = _categories.get(units)
+    if changes is None:
+        changes = _categories[units] = []
+    changes += [change] * (len(units._mapping) - len(changes))
+
+
+def _with_state(helper: object) -> object:
+    return identity(helper), attributes(helper, _WORKED_OUT)
