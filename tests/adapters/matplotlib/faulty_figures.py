@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib import colors, dates, patheffects, ticker
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 
 TEX = r"$\nosuchsymbol$"
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3)]
@@ -130,6 +130,12 @@ def string_assigned_and_then_restyled(fig, ax):
 
 
 @unseen
+def string_assigned_and_then_given_back(fig, ax):
+    ax.set_title("fine")._text = TEX
+    ax.set_title(ax.get_title())
+
+
+@unseen
 def unpickled_figure(fig, ax):
     ax.set_title(TEX)
     return pickle.loads(pickle.dumps(fig))
@@ -216,6 +222,14 @@ def label_assigned(fig, ax):
     ax.legend()
 
 
+@unseen
+def label_assigned_and_then_given_back(fig, ax):
+    (line,) = ax.plot([1, 2])
+    line._label = TEX
+    line.set_label(line.get_label())
+    ax.legend()
+
+
 # Tick labels
 
 
@@ -260,6 +274,21 @@ def same_string_after_clearing(fig, ax):
     ax.set_xticks([0], [TEX])
     ax.get_xticklabels()
     ax.clear()
+    ax.set_xticks([0], [TEX])  # BAD
+
+
+@among
+def same_string_after_it_was_replaced(fig, ax):
+    ax.set_xticks([0], [TEX])  # BAD
+    ax.get_xticklabels()
+    ax.set_xticklabels(["fine"])
+    ax.set_xticklabels([TEX])  # BAD
+
+
+@certain
+def same_string_as_in_the_legend(fig, ax):
+    ax.plot([1, 2], label=TEX)
+    ax.legend()
     ax.set_xticks([0], [TEX])  # BAD
 
 
@@ -471,6 +500,19 @@ def bar_height(fig, ax):
     bars[1].set_width(0.5)
 
 
+@among
+def width_that_does_not_suit_a_date(fig, ax):
+    ax.plot(DAYS, [1, 2, 3])
+    box = ax.add_patch(Rectangle((DAYS[0], 1), datetime.timedelta(1), 1))
+    box.set_width(2.0)  # BAD
+
+
+@among
+def date_on_an_axis_of_categories(fig, ax):
+    ax.text(DAYS[0], 1, "fine")  # BAD
+    ax.plot(["a", "b"], [1, 2])  # BAD
+
+
 @certain
 def colours_of_rank_two(fig, ax):
     points = ax.scatter([1, 2], [1, 2], c=[1, 2])
@@ -573,6 +615,13 @@ def limit_of_a_norm_assigned(fig, ax):
 
 
 @unseen
+def limit_assigned_and_then_given_back(fig, ax):
+    image = ax.imshow(GRID)
+    image.norm._vmin = 9.0
+    image.set_clim(image.get_clim())
+
+
+@unseen
 def pixels_edited_in_place(fig, ax):
     image = ax.imshow(np.ones((64, 64)))
     image.set_norm(colors.Normalize(vmin=0))
@@ -612,6 +661,13 @@ def pandas_words_as_data(fig, ax):
     line.set_ydata(frame_of({"a": ["x", "y"]}).a)  # BAD
 
 
+@among
+def pandas_minutes_formatted_as_days(fig, ax):
+    minutes = np.arange("2020-01-01T00:00", "2020-01-01T00:03", dtype="datetime64[m]")
+    frame_of({"a": [1, 2, 3]}, index=minutes).plot(ax=ax)
+    ax.xaxis.set_major_formatter(dates.DateFormatter("%H"))  # BAD
+
+
 # No setting of an artist is at fault
 
 
@@ -619,6 +675,13 @@ def pandas_words_as_data(fig, ax):
 def callback(fig, ax):
     ax.set_title("fine")
     fig.canvas.mpl_connect("draw_event", broken)
+
+
+@unexplained
+def scale_shared_by_all(fig, ax):
+    ax.annotate("fine", (0.5, 0.5))
+    ax.set_xscale("function", functions=(lambda x: x, lambda x: x))
+    ax.xaxis.get_transform()._forward = broken
 
 
 @unexplained

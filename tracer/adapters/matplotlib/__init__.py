@@ -15,17 +15,17 @@ def _after(target: str, handler: Handler, reads: str = "", before: Handler | Non
 
 _TEXTS = [
     _after("text:Text.__init__", texts.text_made),
-    _after("text:Text.set_text", texts.string_set),
+    _after("text:Text.set_text", texts.string_set, before=texts.string_will_be_set),
     _after("text:Text.set_parse_math", texts.markup_set),
     _after("text:Text.set_usetex", texts.usetex_set, "usetex"),
 ]
 
 _COPIES = [
-    _after("artist:Artist.set_label", copies.label_set),
+    _after("artist:Artist.set_label", copies.label_set, before=copies.label_will_be_set),
     _after("container:Container.__init__", copies.label_set),
     _after("legend:Legend._init_legend_box", copies.legend_filled, "handles"),
     _after("legend:Legend.get_texts", copies.legend_texts_read),
-    Probe("matplotlib.legend:_get_legend_handles_labels", on_return=copies.legend_labels_read, reads="axs"),
+    _after("axes._axes:Axes.get_legend_handles_labels", copies.legend_labels_read),
     _after("axis:Axis.get_majorticklabels", copies.tick_labels_read("major")),
     _after("axis:Axis.get_minorticklabels", copies.tick_labels_read("minor")),
     _after(
@@ -38,8 +38,8 @@ _COPIES = [
 ]
 
 _DATA = [
-    _after("lines:Line2D.set_xdata", data.half_of_the_data_set(data.X_DATA)),
-    _after("lines:Line2D.set_ydata", data.half_of_the_data_set(data.Y_DATA)),
+    _after("lines:Line2D.set_xdata", data.unless_for_a_tick(data.X_DATA)),
+    _after("lines:Line2D.set_ydata", data.unless_for_a_tick(data.Y_DATA)),
     _after("lines:Line2D.set_markevery", data.markevery_set, "every"),
     _after("text:Text.set_x", data.unless_for_a_tick(data.X)),
     _after("text:Text.set_y", data.unless_for_a_tick(data.Y)),
@@ -63,8 +63,12 @@ _DATA = [
 
 _NORMS = [
     _after("colors:Normalize.__init__", norms.norm_made),
-    _after("colors:Normalize.vmin.fset", norms.limit_set(norms.VMIN)),
-    _after("colors:Normalize.vmax.fset", norms.limit_set(norms.VMAX)),
+    _after(
+        "colors:Normalize.vmin.fset", norms.limit_set(norms.VMIN), before=norms.limit_will_be_set(norms.VMIN)
+    ),
+    _after(
+        "colors:Normalize.vmax.fset", norms.limit_set(norms.VMAX), before=norms.limit_will_be_set(norms.VMAX)
+    ),
     _after("colorizer:Colorizer.norm.fset", norms.norm_given, "in_init"),
 ]
 
@@ -90,7 +94,6 @@ _FRAMES = [
     "axis:Axis._get_tick()",
     "axis:Axis.convert_units(self)",
     "axis:Tick.__init__()",
-    "axis:XTick.update_position()",
     "axes._base:_AxesBase._init_axis()",
     "collections:Collection.update_scalarmappable(self)",
     "colors:LogNorm.__call__(t_vmin, t_vmax)",
@@ -100,16 +103,16 @@ _FRAMES = [
     "patches:Rectangle._convert_units(self)",
     "text:Text._get_layout(self)",
     "text:Text._reset_visual_defaults()",
-    "text:Text.draw(self, trans, posy)",
-    "text:Text.get_unitless_position(self)",
+    "text:Text.draw(self, trans, posx, posy)",
+    "text:Text.get_unitless_position(self, x)",
     "text:_AnnotationBase._get_position_xy()",
     "text:_AnnotationBase._get_xy(self)",
     "text:_AnnotationBase._get_xy_transform(self)",
 ]
 
 _MEMBERS = {
-    "artist:Artist": "_alpha _axes _callbacks _label _parent_figure",
-    "axes._base:_AxesBase": "_AxesBase__clear _viewLim",
+    "artist:Artist": "_alpha _axes _callbacks _label _parent_figure _remove_method",
+    "axes._base:_AxesBase": "_AxesBase__clear _axis_map _children _viewLim",
     "axis:Axis": "_converter _get_shared_axis _scale",
     "axis:Ticker": "_formatter _locator",
     "category:StrCategoryFormatter": "_units",
@@ -120,7 +123,6 @@ _MEMBERS = {
     "colorizer:_ScalarMappable": "_A _colorizer",
     "colors:Normalize": "_clip _vmax _vmin",
     "container:Container": "_callbacks _label",
-    "dates:_SwitchableDateConverter": "__name__",
     "figure:FigureBase": "_localaxes",
     "lines:Line2D": "_invalidx _invalidy _markevery _xorig _yorig",
     "patches:Rectangle": "_height _width _x0 _y0",

@@ -45,7 +45,6 @@ RULES: dict[str, tuple[Rule, ...]] = {
 
 _ARTISTS_WORK = ("draw", "get_window_extent", "get_tightbbox")
 _FURNITURE = ("FigureBase", "_AxesBase", "Axis", "Tick", "Spine")
-_SHARED_BY_ARTISTS = ("matplotlib.transforms:", "matplotlib.scale:")
 _UNSEEN = "The cause may also be a change that the tracer did not see, such as an assignment to an attribute."
 _SEVERAL = "These settings must suit each other."
 
@@ -53,10 +52,14 @@ _SEVERAL = "These settings must suit each other."
 def drawing_failed(frame: FrameType, error: BaseException) -> None:
     if not isinstance(error, Exception) or _is_within_a_drawing(frame):
         return
-    verdict = next(filter(None, _verdicts(error)), None)
+    verdicts = filter(None, _verdicts(error))
+    verdict = next(verdicts, None)
     if verdict is None or not verdict.suspects:
         return
-    origins = [change and change.origin for change in dict.fromkeys(verdict.suspects)]
+    if not any(verdict.suspects):  # the setting's line is unknown, but the artist's may not be
+        wider = next((each for each in verdicts if each.is_for_an_artist), verdict)
+        verdict.suspects = wider.suspects or verdict.suspects
+    origins = [None if change is None else change.origin for change in dict.fromkeys(verdict.suspects)]
     advice = _UNSEEN if None in verdict.suspects else _SEVERAL
     attach(error, origins, label=verdict.label, related=verdict.related, advice=advice)
 
@@ -87,9 +90,12 @@ def _blame_artist(failure: Failure) -> Verdict:
     """The artist is known, but not its bad setting. Most setters have no probe, so nothing is certain."""
     artist = failure.subject
     label = f"the {class_of(artist)}"
-    is_shared = any(name_of(frame).startswith(_SHARED_BY_ARTISTS) for frame in failure.inner)
-    if is_shared or is_a(artist, *_FURNITURE) or isinstance(failure.error, OSError | MemoryError):
-        return Verdict(label, [])
+    if (
+        failure.passed_a_transform()
+        or is_a(artist, *_FURNITURE)
+        or isinstance(failure.error, OSError | MemoryError)
+    ):
+        return Verdict(label, [], is_for_an_artist=True)
     changes, origin = all_changes(artist), origin_of(artist)
     if origin is not None:
         changes.append(Change(origin))
@@ -99,4 +105,4 @@ def _blame_artist(failure: Failure) -> Verdict:
         for change in changes
         if not change.is_derived() and not change.was_made_in("__clear", "_init_axis", "_get_tick")
     ]
-    return Verdict(label, [*given, None] if given else [])
+    return Verdict(label, [*given, None] if given else [], is_for_an_artist=True)

@@ -23,13 +23,14 @@ _changes: WeakTable[dict[Setting, Change]] = WeakTable()
 
 
 class Change:
-    __slots__ = ("again", "origin", "time", "value", "was_sound")
+    __slots__ = ("again", "origin", "time", "value", "was_found", "was_sound")
 
     def __init__(self, origin: Origin, value: object = None) -> None:
         self.origin = origin
         self.value = value  # a fingerprint
         self.time = next(_clock)
         self.again: Change | None = None  # the last line that gave the same value once more
+        self.was_found = False  # its line only came upon the value
         self.was_sound = False  # the object was in order at some time since
 
     def was_made_in(self, *functions: str) -> bool:
@@ -55,7 +56,10 @@ class Setting:
 
     def record(self, holder: object, origin: Origin | None = None) -> Change:
         change = Change(origin or capture(), self.read(holder))
-        self.keep(holder, change)
+        known = _changes.get(holder)
+        if known is None:
+            known = _changes[holder] = {}
+        known[self] = change
         return change
 
     def record_or_repeat(self, holder: object) -> None:
@@ -66,11 +70,10 @@ class Setting:
         else:
             earlier.again = Change(capture())
 
-    def keep(self, holder: object, change: Change) -> None:
-        known = _changes.get(holder)
-        if known is None:
-            known = _changes[holder] = {}
-        known[self] = change
+    def note_if_unseen(self, holder: object) -> None:
+        """Before a setter runs. If it is given the value that is there, it must not pass for its source."""
+        if self.current(holder) is None:
+            self.record(holder).was_found = True
 
     def last(self, holder: object) -> Change | None:
         known = _changes.get(holder)
@@ -87,7 +90,7 @@ class Setting:
         change = self.last(holder)
         if change is None or change.is_derived():
             return [None]
-        found: Suspects = [change]
+        found: Suspects = [None if change.was_found else change]
         if change.again is not None and not change.again.is_derived():
             found.insert(0, change.again)
         if self.current(holder) is None:
@@ -112,7 +115,7 @@ def recorder(*settings: Setting) -> Handler:
 
 def all_changes(holder: object) -> list[Change]:
     """Newest first."""
-    changes = [change for change in (_changes.get(holder) or {}).values() if not change.is_derived()]
+    changes = [change for change in (_changes.get(holder) or {}).values() if not change.was_found]
     return sorted(changes, key=lambda change: -change.time)
 
 
@@ -120,6 +123,10 @@ def later_than(first: Suspects, others: Suspects) -> Suspects:
     """Those of `others` that may have spoilt what was in order when `first` was set."""
     start = min((change.time for change in first if change is not None), default=-1)
     return [change for change in others if change is None or change.time > start]
+
+
+def shares_a_line(change: Change, others: Suspects) -> bool:
+    return any(other is not None and other.origin.location() == change.origin.location() for other in others)
 
 
 def caller_of(frame: FrameType) -> str:

@@ -21,36 +21,27 @@ X, Y = attribute("_x"), attribute("_y")
 LEFT, BOTTOM, WIDTH, HEIGHT = map(attribute, ("_x0", "_y0", "_width", "_height"))
 TARGET, TARGET_SYSTEM, TEXT_SYSTEM = map(attribute, ("xy", "xycoords", "_textcoords"))
 
-_TEXT_PLACE = {"x": {"_x": X}, "y": {"_y": Y}}
-_RECTANGLE_PLACE = {"x": {"_x0": LEFT, "_width": WIDTH}, "y": {"_y0": BOTTOM, "_height": HEIGHT}}
-
-# Most calls of these setters are for ticks, and recording them would cost more than all else.
-_PLACING_TICKS = ("update_position", "_update_label_position", "_update_offset_text_position")
+_SIDES = {"x": {"_x0": LEFT, "_width": WIDTH}, "y": {"_y0": BOTTOM, "_height": HEIGHT}}
 
 
 def unless_for_a_tick(setting: Setting) -> Handler:
+    """Nearly all calls of these setters are for ticks, and recording them would cost more than all else."""
+
     def record(frame: FrameType, _: object) -> None:
-        caller = frame.f_back
-        if caller is None or caller.f_code.co_name not in _PLACING_TICKS:
-            setting.record(frame.f_locals["self"])
-
-    return record
-
-
-def half_of_the_data_set(setting: Setting) -> Handler:
-    def record(frame: FrameType, _: object) -> None:
-        caller = frame.f_back
-        if caller is not None:
-            name = caller.f_code.co_name
-            if name == "update_position" or (name == "set_data" and _is_making_a_tick(caller.f_back)):
+        artist = frame.f_locals["self"]
+        if artist._axes is None and artist._remove_method is None:  # nobody has added it to a figure
+            if artist._parent_figure is not None or _is_making_a_tick(frame):
                 return
-        setting.record(frame.f_locals["self"])
+        setting.record(artist)
 
     return record
 
 
-def _is_making_a_tick(frame: FrameType | None) -> bool:
-    return frame is not None and caller_of(frame) == "Tick.__init__"
+def _is_making_a_tick(setter: FrameType) -> bool:
+    """`Tick.__init__` calls `Line2D.__init__`, which calls `set_data`, which calls the setter."""
+    set_data = setter.f_back
+    constructor = set_data and set_data.f_back
+    return constructor is not None and caller_of(constructor) == "Tick.__init__"
 
 
 def markevery_set(frame: FrameType, _: object) -> None:
@@ -106,21 +97,43 @@ def blame_colour_array(failure: Failure) -> Verdict | None:
     return Verdict(f"the array of a {class_of(collection)}", suspects)
 
 
-def blame_text_place(failure: Failure) -> Verdict | None:
-    return _blame_place(failure, _TEXT_PLACE)
+def blame_text_place(failure: Failure) -> Verdict:
+    return _blame_text_place(failure, Y if "x" in failure.frame.f_locals else X)
 
 
 def blame_text_place_in_draw(failure: Failure) -> Verdict | None:
     variables = failure.frame.f_locals
-    return blame_text_place(failure) if "trans" in variables and "posy" not in variables else None
+    if "trans" not in variables or "posy" in variables:
+        return None  # it failed before or after converting the two
+    return _blame_text_place(failure, Y if "posx" in variables else X)
 
 
 def blame_rectangle(failure: Failure) -> Verdict | None:
-    return _blame_place(failure, _RECTANGLE_PLACE)
+    rectangle = failure.subject
+    converting = [name for name in "xy" if failure.passed(f"matplotlib.artist:Artist.convert_{name}units")]
+    suspects: Suspects = []
+    for direction in converting or "xy":
+        sides = _SIDES[direction]
+        for name, setting in sides.items():
+            value = getattr(rectangle, name)
+            if not isinstance(value, Real):
+                suspects += setting.suspects(rectangle)
+            if not isinstance(value, Real | str | list | None):  # a date is good with the right width
+                both = [change for each in sides.values() for change in each.suspects(rectangle)]
+                suspects += later_than(setting.suspects(rectangle), both)
+    if not suspects:
+        return None
+    return Verdict(f"the position of a {class_of(rectangle)}", _with_later_units(suspects, failure))
 
 
-def blame_annotated_point(failure: Failure) -> Verdict:
+def blame_annotated_point(failure: Failure) -> Verdict | None:
     annotation = failure.subject
+    if (
+        failure.passed_a_transform()
+        and type(annotation.xy) is tuple
+        and all(isinstance(each, Real) for each in annotation.xy)
+    ):
+        return None
     suspects = _with_later_units(TARGET.suspects(annotation), failure) + TARGET_SYSTEM.suspects(annotation)
     return Verdict(f"the xy of an {class_of(annotation)}", suspects)
 
@@ -133,17 +146,11 @@ def blame_coordinate_system(failure: Failure) -> Verdict:
     return Verdict(f"the textcoords of an {class_of(annotation)}", TEXT_SYSTEM.suspects(annotation))
 
 
-def _blame_place(failure: Failure, place: dict[str, dict[str, Setting]]) -> Verdict | None:
-    artist = failure.subject
-    converting = [name for name in place if failure.passed(f"matplotlib.artist:Artist.convert_{name}units")]
-    suspects: Suspects = []
-    for direction in converting or place:
-        for name, setting in place[direction].items():
-            if not isinstance(getattr(artist, name), Real):
-                suspects += setting.suspects(artist)
-    if not suspects:
-        return None
-    return Verdict(f"the position of a {class_of(artist)}", _with_later_units(suspects, failure))
+def _blame_text_place(failure: Failure, coordinate: Setting) -> Verdict:
+    text = failure.subject
+    return Verdict(
+        f"the position of the {class_of(text)}", _with_later_units(coordinate.suspects(text), failure)
+    )
 
 
 def _with_later_units(suspects: Suspects, failure: Failure) -> Suspects:

@@ -15,6 +15,7 @@ class Verdict:
     label: str
     suspects: Suspects
     related: dict[str, Origin | None] = field(default_factory=dict)
+    is_for_an_artist: bool = False  # and not for one setting
 
 
 @dataclass
@@ -33,6 +34,12 @@ class Failure:
     def passed(self, function: str) -> FrameType | None:
         """The frame of this function, further in."""
         return next((frame for frame in self.inner if name_of(frame) == function), None)
+
+    def passed_a_transform(self) -> bool:
+        """Artists share those, so the first to use a bad one is innocent."""
+        return any(
+            name_of(frame).startswith(("matplotlib.transforms:", "matplotlib.scale:")) for frame in self.inner
+        )
 
     def enclosing(self, kind: str) -> Any:
         """The nearest object of this class that is at work further out, or None."""

@@ -7,13 +7,12 @@ from types import FrameType
 from typing import Any
 
 from ... import capture
-from .changes import Change, Handler, Setting, Suspects, attribute, caller_of, later_than
+from .changes import Change, Handler, Setting, Suspects, attribute, caller_of, later_than, shares_a_line
 from .data import ARRAY
 from .failure import Failure, Verdict, class_of
 from .fingerprints import attributes, hides_its_values, identity
 
 _KNOWN_APART = frozenset({"_vmin", "_vmax", "_clip", "callbacks"})
-_UNSEEN = object()  # equal to no fingerprint
 
 VMIN, VMAX = attribute("_vmin"), attribute("_vmax")
 NORM = Setting(lambda colorizer: (identity(colorizer._norm), attributes(colorizer._norm, _KNOWN_APART)))
@@ -26,12 +25,15 @@ def norm_made(frame: FrameType, _: object) -> None:
     _mark_if_in_order(norm)
 
 
+def limit_will_be_set(limit: Setting) -> Handler:
+    return lambda frame, _: limit.note_if_unseen(frame.f_locals["self"])
+
+
 def limit_set(limit: Setting) -> Handler:
     def record(frame: FrameType, _: object) -> None:
         norm = frame.f_locals["self"]
-        if caller_of(frame).startswith("Colorbar."):
-            if limit.current(norm) is None:  # a colorbar writes both limits back, whoever set them
-                limit.keep(norm, Change(capture(), _UNSEEN))
+        if caller_of(frame).startswith("Colorbar."):  # it writes both limits back, whoever set them
+            limit.note_if_unseen(norm)
         else:
             limit.record_or_repeat(norm)
         _mark_if_in_order(norm)
@@ -58,11 +60,11 @@ def blame_norm(failure: Failure) -> Verdict | None:
     verdict = Verdict(label, [None] if None in given else [])
     for limit in limits:
         change = limit.current(norm)
-        if change is not None and change.is_derived():
+        if change is not None and not change.was_found and change.is_derived():
             verdict.suspects += _scaled_while_drawn(artist, given, change)
         elif change is not None and not later_than(given, [change.again or change]):
             verdict.suspects += given  # the norm was bad before the artist had it
-            if all(each is None or each.origin.location() != change.origin.location() for each in given):
+            if not change.was_found and not shares_a_line(change, given):
                 verdict.related["The norm got that limit here:"] = change.origin
         else:
             verdict.suspects += limit.suspects(norm)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import FrameType
 from typing import Any
 
-from ... import Origin, WeakTable, capture
+from ... import WeakTable, capture
 from . import ticks
-from .changes import Change, Setting, Suspects, attribute, later_than
+from .changes import Change, Setting, Suspects, attribute, caller_of, later_than, shares_a_line
 from .data import X, Y
 from .failure import Failure, Verdict, class_of, name_of
 
@@ -27,6 +27,12 @@ def text_made(frame: FrameType, _: object) -> None:
         text, origin = frame.f_locals["self"], capture()
         for setting in (X, Y, MARKUP, STRING):
             setting.record(text, origin)
+
+
+def string_will_be_set(frame: FrameType, _: object) -> None:
+    text = frame.f_locals["self"]
+    if may_fail(text._text) and caller_of(frame) != "Axis._update_ticks":
+        STRING.note_if_unseen(text)
 
 
 def string_set(frame: FrameType, _: object) -> None:
@@ -51,6 +57,11 @@ def usetex_set(frame: FrameType, _: object) -> None:
     if variables["usetex"] is not None:
         USETEX.record(variables["self"])
         markup_set(frame, None)
+
+
+def may_fail(string: object) -> bool:
+    """Without LaTeX, no other string can."""
+    return type(string) is str and ("$" in string or not string.isprintable())
 
 
 def string_suspects(text: Any) -> Suspects:
@@ -99,7 +110,7 @@ def _trace_string(failure: Failure) -> Verdict:
         own = STRING.suspects(text)
         verdict = Verdict(f"the string of {_role_of(failure)}", string_suspects(text))
         is_a_copy = text in copies
-    if is_a_copy and own[0] is not None and not _share_a_line(own[0].origin, verdict.suspects):
+    if is_a_copy and own[0] is not None and not shares_a_line(own[0], verdict.suspects):
         verdict.related["It was copied here:"] = own[0].origin
     if MARKUP.last(text) is not None:
         verdict.suspects += _later_markup(text, own)
@@ -114,10 +125,6 @@ def _later_markup(text: Any, own: Suspects) -> Suspects:
     if change.is_derived() or (string is not None and change.time < string.time):
         return []
     return later_than(own, [change])
-
-
-def _share_a_line(origin: Origin, suspects: Suspects) -> bool:
-    return any(change is not None and change.origin.location() == origin.location() for change in suspects)
 
 
 def _role_of(failure: Failure) -> str:

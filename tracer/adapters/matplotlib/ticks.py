@@ -70,7 +70,7 @@ def label_suspects(axis: Any, ticker: Any, label: str) -> Suspects:
 
 def blame_helper(failure: Failure) -> Verdict | None:
     """For a frame of an axis, or of autoscaling, that has called a formatter or a locator."""
-    axis = failure.subject or failure.frame.f_locals.get("axis")
+    axis: Any = failure.subject or failure.frame.f_locals.get("axis")
     helper = next((each for each in map(subject_of, failure.inner) if is_a(each, "TickHelper")), None)
     if helper is None or not is_a(axis, "Axis"):
         return None
@@ -87,26 +87,27 @@ def _weigh(failure: Failure, axis: Any, helper: Any, role: str, given: Suspects)
     of_the_axis = f"of the {class_of(axis)}"
     label = f"the {role} {of_the_axis}"
     either = f"the limits or {label}"
-    if any(name_of(frame) in _READING_DATES for frame in failure.inner):
-        no_dates = limits.suspects(axis, _is_no_date)
-        units = UNITS.current(axis)
-        if (
-            no_dates
-            and units is not None
-            and is_a(axis._converter, "_SwitchableDateConverter", "DateConverter")
-        ):
-            return Verdict(f"the limits {of_the_axis}", no_dates + later_than(no_dates, [units]))
-        return Verdict(either, given + (no_dates or [None]))
     runs_the_programs_code = any(owner_of(frame.f_code.co_filename) == "program" for frame in failure.inner)
+    if any(name_of(frame) in _READING_DATES for frame in failure.inner):
+        no_dates, units = limits.suspects(axis, _is_no_date), UNITS.current(axis)
+        if no_dates and units is not None and _counts_days(axis._converter):
+            return Verdict(f"the limits {of_the_axis}", no_dates + later_than(no_dates, [units]))
+        if no_dates or not runs_the_programs_code:
+            return Verdict(either, given + (no_dates or [None]))
+    extreme = limits.suspects(axis, _is_extreme_for(axis))
+    if all(change is not None and change.was_made_in("__clear") for change in given):
+        return Verdict(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
     if runs_the_programs_code or is_a(helper, *_TEMPLATES):
         return Verdict(label, given)
-    extreme = limits.suspects(axis, _is_extreme_for(axis))
-    if extreme and all(change is not None and change.was_made_in("__clear") for change in given):
-        return Verdict(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
     others = extreme or later_than(given, limits.suspects(axis, lambda end: True))
     if not limits.view_of(axis):
         others = [None]
     return Verdict(either if others else label, given + others)
+
+
+def _counts_days(converter: object) -> bool:
+    """pandas' converter for periods derives from that for dates, but may count minutes."""
+    return type(converter).__module__ == "matplotlib.dates" or class_of(converter) == "DatetimeConverter"
 
 
 def _is_no_date(end: float) -> bool:
