@@ -11,13 +11,12 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"))
 
 
-def test_writing_an_adapter(tmp_path):
-    page = "writing-an-adapter.md"
-    for name, source in zip(["batches", "batches_tracing", "report"], blocks(page, "python"), strict=True):
-        write_source(tmp_path / f"{name}.py", source)
-    command, shown = blocks(page, "console")[0].split("\n...\n")
-    stderr = run_python(*command.split()[2:], cwd=tmp_path).stderr.replace(f"{tmp_path}/", "")
-    assert re.sub(r"(?m)^ +[~^]+\n", "", stderr).endswith(shown)
+def test_writing_an_adapter_shows_the_example_as_it_is():
+    """test_adapter_package.py runs the page's commands."""
+    page = (ROOT / "docs/writing-an-adapter.md").read_text(encoding="utf-8")
+    shown = dict(re.findall(r"(?s)This is `([^`]+)`:\n\n```\w+\n(.*?)```", page))
+    assert len(shown) == 4
+    assert shown == {name: (ROOT / "examples/adapter" / name).read_text(encoding="utf-8") for name in shown}
 
 
 def test_sentry(tmp_path):
