@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 
@@ -7,6 +9,8 @@ def closed_figures():
     matplotlib.use("agg")
     import matplotlib.pyplot as plt
 
+    # An old matplotlib uses names that a new NumPy or pyparsing deprecates.
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="matplotlib")
     with matplotlib.rc_context({"figure.figsize": (3, 2), "figure.dpi": 50}):
         yield
     plt.close("all")

@@ -293,6 +293,13 @@ def same_string_as_in_the_legend(fig, ax):
 
 
 @certain
+def box_label(fig, ax):
+    ax.boxplot([[1, 2]], tick_labels=["a"])
+    ax.boxplot([[1, 2]], positions=[2], tick_labels=[TEX])  # BAD
+    ax.boxplot([[1, 2]], positions=[3], tick_labels=["c"])
+
+
+@certain
 def category(fig, ax):
     ax.bar(["a", "b"], [1, 2])
     ax.bar(["b", TEX], [1, 2])  # BAD

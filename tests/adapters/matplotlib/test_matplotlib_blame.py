@@ -62,11 +62,10 @@ def test_an_error_of_no_artist_gets_no_note(program):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("name", ["legend_of_a_line", "formatter_of_a_shared_axis", "longer_y"])
+@pytest.mark.parametrize("name", ["legend_of_a_line", "text_moved_to_nothing"])
 def test_each_way_to_draw_gives_one_report(name, way):
+    """Layout swallows the first's ValueError, and tries again after the second's TypeError."""
     program, reported = getattr(faulty_figures, name), []
-    if (name, way) == ("longer_y", "tight_layout"):
-        program = faulty_figures.text_at_a_word  # layout does not measure a clipped line
     error = failure_of(program, way, on_report=lambda error, report: reported.append(error))
     assert explained(error) == reported == [error]
     assert tracer.explain(error).certain and named_by(error, program) == bad_lines(program)

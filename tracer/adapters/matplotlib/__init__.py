@@ -75,6 +75,7 @@ _NORMS = [
 _TICKS = [
     _after("axis:Ticker.formatter.fset", ticks.helper_given(ticks.FORMATTER, "formatter"), "formatter"),
     _after("axis:Ticker.locator.fset", ticks.helper_given(ticks.LOCATOR, "locator"), "locator"),
+    _after("axes._axes:Axes.bxp", ticks.boxes_labelled, "formatter, datalabels"),
     _after("category:UnitData.update", ticks.categories_grew, before=ticks.categories_will_grow),
     _after("axis:Axis._set_lim", limits.view_changed, before=limits.view_will_change),
     _after("axis:Axis._set_tick_locations", limits.view_changed, before=limits.view_will_change),

@@ -64,14 +64,14 @@ def blame_line(failure: Failure) -> Verdict:
     for name, setting in (("x", X_DATA), ("y", Y_DATA)):
         if name not in variables:  # it is the one that could not be converted
             suspects = _with_later_units(setting.suspects(line), failure)
-            return Verdict(f"the {name} data of a {class_of(line)}", suspects)
+            return Verdict(f"the {name} data of the {class_of(line)}", suspects)
     # The two do not fit. A half that is not marked invalid did fit when the line was last computed.
     suspects = []
     if line._invalidy or variables["always"]:
         suspects += Y_DATA.suspects(line)
     if line._invalidx or variables["always"]:
         suspects += X_DATA.suspects(line)
-    return Verdict(f"the data of a {class_of(line)}", suspects)
+    return Verdict(f"the data of the {class_of(line)}", suspects)
 
 
 def blame_markevery(failure: Failure) -> Verdict | None:
@@ -84,7 +84,7 @@ def blame_markevery(failure: Failure) -> Verdict | None:
         suspects += later_than(suspects, X_DATA.suspects(line) + Y_DATA.suspects(line))
     if hides_its_values(line._markevery):
         suspects.append(None)
-    return Verdict(f"the markevery of a {class_of(line)}", suspects)
+    return Verdict(f"the markevery of the {class_of(line)}", suspects)
 
 
 def blame_colour_array(failure: Failure) -> Verdict | None:
@@ -94,7 +94,7 @@ def blame_colour_array(failure: Failure) -> Verdict | None:
     suspects = ARRAY.suspects(collection)
     if collection._A.ndim <= 1 or is_a(collection, "_MeshData"):  # then it does not fit the alpha
         suspects += ALPHA.suspects(collection)
-    return Verdict(f"the array of a {class_of(collection)}", suspects)
+    return Verdict(f"the array of the {class_of(collection)}", suspects)
 
 
 def blame_text_place(failure: Failure) -> Verdict:
@@ -123,7 +123,7 @@ def blame_rectangle(failure: Failure) -> Verdict | None:
                 suspects += later_than(setting.suspects(rectangle), both)
     if not suspects:
         return None
-    return Verdict(f"the position of a {class_of(rectangle)}", _with_later_units(suspects, failure))
+    return Verdict(f"the position of the {class_of(rectangle)}", _with_later_units(suspects, failure))
 
 
 def blame_annotated_point(failure: Failure) -> Verdict | None:
@@ -135,15 +135,14 @@ def blame_annotated_point(failure: Failure) -> Verdict | None:
     ):
         return None
     suspects = _with_later_units(TARGET.suspects(annotation), failure) + TARGET_SYSTEM.suspects(annotation)
-    return Verdict(f"the xy of an {class_of(annotation)}", suspects)
+    return Verdict(f"the xy of the {class_of(annotation)}", suspects)
 
 
 def blame_coordinate_system(failure: Failure) -> Verdict:
     annotation = failure.subject
     is_for_the_point = any(frame.f_code.co_name == "_get_position_xy" for frame in failure.outer)
-    if is_for_the_point:
-        return Verdict(f"the xycoords of an {class_of(annotation)}", TARGET_SYSTEM.suspects(annotation))
-    return Verdict(f"the textcoords of an {class_of(annotation)}", TEXT_SYSTEM.suspects(annotation))
+    system = TARGET_SYSTEM if is_for_the_point else TEXT_SYSTEM
+    return Verdict(f"a coordinate system of the {class_of(annotation)}", system.suspects(annotation))
 
 
 def _blame_text_place(failure: Failure, coordinate: Setting) -> Verdict:

@@ -77,7 +77,7 @@ def blame_string(failure: Failure) -> Verdict | None:
     if isinstance(failure.error.__cause__, FileNotFoundError) and text._usetex:
         # There is no LaTeX, whatever the text says.
         asked = USETEX.suspects(text)
-        return Verdict(f"the usetex of a {class_of(text)}", asked if any(asked) else [])
+        return Verdict(f"the usetex of the {class_of(text)}", asked if any(asked) else [])
     is_proved = _is_the_strings_fault(failure)
     if not is_proved and not text._usetex:
         return None
@@ -108,7 +108,7 @@ def _trace_string(failure: Failure) -> Verdict:
         return Verdict(f"the offset text of the {class_of(axis)}", ticks.FORMATTER.suspects(axis.major))
     else:
         own = STRING.suspects(text)
-        verdict = Verdict(f"the string of {_role_of(failure)}", string_suspects(text))
+        verdict = Verdict(_role_of(failure), string_suspects(text))
         is_a_copy = text in copies
     if is_a_copy and own[0] is not None and not shares_a_line(own[0], verdict.suspects):
         verdict.related["It was copied here:"] = own[0].origin
@@ -132,5 +132,5 @@ def _role_of(failure: Failure) -> str:
     if axis is not None and text is axis.label:
         return f"the label of the {class_of(axis)}"
     if failure.enclosing("Legend") is not None:
-        return "a legend's text"
-    return f"the {class_of(text)}"
+        return "a label of the Legend"
+    return f"the string of the {class_of(text)}"

@@ -27,6 +27,7 @@ FORMATTER = Setting(lambda ticker: _with_state(ticker._formatter))
 LOCATOR = Setting(lambda ticker: _with_state(ticker._locator))
 
 copied_labels: WeakTable[dict[str, Suspects]] = WeakTable()  # by formatter
+_box_labels: WeakTable[dict[str, Change]] = WeakTable()  # by formatter
 _categories: WeakTable[list[Change | None]] = WeakTable()  # by UnitData, in the order of their numbers
 
 
@@ -40,6 +41,15 @@ def helper_given(setting: Setting, argument: str) -> Handler:
             setting.record(ticker)
 
     return record
+
+
+def boxes_labelled(frame: FrameType, _: object) -> None:
+    """A box plot appends its labels to a formatter that the axis has already."""
+    variables = frame.f_locals
+    if "formatter" in variables:
+        change, formatter = Change(capture()), variables["formatter"]
+        new = {label: change for label in variables["datalabels"] if isinstance(label, str)}
+        _box_labels[formatter] = new | (_box_labels.get(formatter) or {})
 
 
 def categories_will_grow(frame: FrameType, _: object) -> None:
@@ -63,6 +73,9 @@ def label_suspects(axis: Any, ticker: Any, label: str) -> Suspects:
     formatter = ticker._formatter
     if is_a(formatter, "StrCategoryFormatter"):
         return _category_suspects(axis, formatter, label)
+    box_labels = _box_labels.get(formatter) or {}
+    if label in box_labels:
+        return [box_labels[label]]
     given = FORMATTER.suspects(ticker)
     copied = (copied_labels.get(formatter) or {}).get(label)
     return list(copied) if copied and None not in given else given
