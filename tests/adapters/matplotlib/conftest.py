@@ -10,7 +10,7 @@ def closed_figures():
     import matplotlib.pyplot as plt
 
     # An old matplotlib uses names that a new NumPy or pyparsing deprecates.
-    warnings.filterwarnings("ignore", category=DeprecationWarning, module="matplotlib")
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="matplotlib|pyparsing")
     with matplotlib.rc_context({"figure.figsize": (3, 2), "figure.dpi": 50}):
         yield
     plt.close("all")

@@ -12,7 +12,7 @@ import pytest
 import tracer
 from tests.support import caught, run_python
 
-matplotlib = pytest.importorskip("matplotlib", reason="matplotlib is not installed")
+plt = pytest.importorskip("matplotlib.pyplot", reason="matplotlib is not installed")
 
 from matplotlib.colors import LogNorm  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
@@ -50,7 +50,7 @@ def test_the_same_bytes(kind, monkeypatch):
         figure_of_everything().savefig(file, format=kind)
         return file.getvalue()
 
-    with matplotlib.rc_context({"svg.hashsalt": "fixed"}):
+    with plt.rc_context({"svg.hashsalt": "fixed"}):
         traced, untraced = both_ways(rendered)
     assert traced == untraced
 

@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-pytest.importorskip("matplotlib", reason="matplotlib is not installed")
+pytest.importorskip("matplotlib.pyplot", reason="matplotlib is not installed")
+pytest.importorskip("pandas", reason="pandas is not installed")
 
 from tests.adapters.matplotlib.hunt.judge import BAD, verdict_on
 

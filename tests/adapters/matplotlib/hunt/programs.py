@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 PRELUDE = """\
 import datetime
-import matplotlib.pyplot as plt, numpy as np
+import matplotlib.pyplot as plt, numpy as np, pandas as pd
 from matplotlib import colors, dates, ticker
 DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3)]
 GRID = np.arange(1.0, 5.0).reshape(2, 2)
@@ -60,16 +60,25 @@ KINDS = {
             "@, = ax.plot([1, 2], label=%)",
             "@ = ax.scatter([1], [1], label=%)",
             "@ = ax.bar([1], [1], label=%)",
+            "pd.DataFrame({%: [1, 2]}).plot(ax=ax); @ = ax.lines[-1]",
         ],
         ["@.set_label(%)", "@.set_label(s=%)"],
         GOOD_STRINGS,
         BAD_STRINGS,
         ["ax.legend(loc=1)", "ax.get_legend_handles_labels()"],
         "@._label = %",
-        finish=("ax.legend(loc=1)", "ax.legend(*ax.get_legend_handles_labels(), loc=2)", "fig.legend()"),
+        finish=(
+            "ax.legend(loc=1)",
+            "ax.legend(*ax.get_legend_handles_labels(), loc=2)",
+            "ax.legend(loc=1); fig.legend()",
+        ),
     ),
     "tick label": Kind(
-        ["ax.set_xticks([0, 1], ['a', %])", "plt.sca(ax); plt.xticks([0, 1], [%, 'b'])"],
+        [
+            "ax.set_xticks([0, 1], ['a', %])",
+            "plt.sca(ax); plt.xticks([0, 1], [%, 'b'])",
+            "pd.Series([1, 2], index=['e', %]).plot.bar(ax=ax)",
+        ],
         ["ax.set_xticklabels(['c', %])", "ax.xaxis.set_major_formatter(ticker.FixedFormatter([%, 'd']))"],
         GOOD_STRINGS,
         BAD_STRINGS,
