@@ -449,3 +449,16 @@ def test_the_frames_of_a_handler_never_show(belt, event, depth):
         for origin in origins:
             assert origin.frames()[-1].name == "run"
             assert "handler" not in [frame.name for frame in origin.frames()]
+
+
+def test_an_adapter_is_told_when_the_check_comes_and_goes():
+    told = []
+    adapter = tracer.Adapter("checks", [], switch_check=told.append)
+    with tracer.trace(adapters=adapter):
+        assert told == []
+        with tracer.trace(check_nan_inf=True), tracer.trace(check_nan_inf=True):
+            assert told == [True]
+        assert told == [True, False]
+    with tracer.trace(adapters=adapter, check_nan_inf=True):
+        assert told == [True, False, True]
+        assert not tracer.options()._was_asked_to_check

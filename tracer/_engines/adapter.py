@@ -136,7 +136,8 @@ class Adapter:
     starts are the engine's, and not the program's; the default is all its packages. `relies_on` lists
     the private names that handlers use. `find_origin` answers `origin_of` for objects that cannot hold an
     origin. `start` and `stop` add and remove an engine's own hooks. `continues` gives what the whole
-    current stack continues, and `pending` the engine's unfinished work.
+    current stack continues, and `pending` the engine's unfinished work. `switch_check` is told whether
+    `check_nan_inf` is in force, after `start` and whenever that changes.
     """
 
     __module__ = "tracer"
@@ -157,6 +158,7 @@ class Adapter:
         find_origin: Callable[[object], Origin | None] | None = None,
         continues: Callable[[], Origin | FrameType | None] | None = None,
         pending: Callable[[], Iterable[Unfinished]] | None = None,
+        switch_check: Callable[[bool], None] | None = None,
     ) -> None:
         self.name = name
         self.hide = names_in("hide", hide)
@@ -171,6 +173,7 @@ class Adapter:
         self._find_origin = find_origin
         self._continues = continues
         self._pending = pending
+        self._switch_check = switch_check
         if oldest is not None and not self._packages:
             raise ValueError(f"the adapter {name} gives an oldest version, but no packages")
 

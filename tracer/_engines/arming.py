@@ -10,6 +10,7 @@ from .._capture.core import core
 from .._capture.hook import NO_ARGUMENT, Hook
 from .._compat import namespace_of
 from .._reports import late
+from .._reports.settings import options
 from . import imports, monitor
 from .adapter import Adapter, Probe, Puts, Reliance, Spawns, Takes
 from .marks import builds_hooks, runs_hook
@@ -39,6 +40,7 @@ class Armed:
         self.left_out: list[Probe] = []  # optional ones that do not fit
         self._on_change = on_change
         self._has_started = False
+        self._is_checking = False
         self._guards: dict[int, Handler] = {}
 
     def arm(self) -> None:
@@ -55,6 +57,13 @@ class Armed:
             has_started, self._has_started = self._has_started, False
             if has_started and self.adapter is not None:
                 self._call(self.adapter._stop)
+
+    def follow_options(self) -> None:
+        is_wanted = vars(options())["check_nan_inf"]  # reading the property would count as a check
+        switch = self.adapter and self.adapter._switch_check
+        if switch and self._has_started and is_wanted != self._is_checking:
+            self._is_checking = is_wanted
+            self._call(lambda: switch(is_wanted))
 
     def missing_modules(self) -> list[str]:
         return imports.awaited_by(self)
@@ -78,6 +87,7 @@ class Armed:
             self.adapter, self._has_started = adapter, True
             self._on_change(self)
             self._call(adapter._start)
+            self.follow_options()
             for module in dict.fromkeys(modules):
                 self._await(adapter, module)
 

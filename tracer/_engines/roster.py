@@ -43,6 +43,8 @@ def arm_only(offers: Iterable[Offer], on_change: Callable[[], None]) -> None:
         if source not in armed:
             armed[source] = Armed(offer, changed)
             armed[source].arm()
+        else:
+            armed[source].follow_options()
 
 
 def view(hide: Iterable[str], show: tuple[str, ...], full: bool, context: int) -> View:
