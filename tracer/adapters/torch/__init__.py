@@ -1,50 +1,124 @@
-"""PyTorch: errors in a backward pass, and in `torch.fx` graphs. docs/pytorch.md gives the limits.
+"""PyTorch: errors in a backward pass, the first NaN, and `torch.fx` graphs. docs/pytorch.md gives the limits.
 
-Importing these modules touches nothing inside PyTorch, whose version is checked only afterwards.
+Only what fits the version is loaded, so that a program which merely imports an old PyTorch hears nothing.
 """
 
-from ... import Adapter, Probe
-from . import autograd, fx
+import re
+from types import FrameType
 
-ADAPTER = Adapter(
-    "torch",
-    [
+import torch
+
+from ... import Adapter, Probe, attach
+from . import fx
+
+_VERSION = [int(number) for number in re.findall(r"\d+", str(getattr(torch, "__version__", "")))[:2]]
+
+_FX_PROBES = [
+    Probe("torch.fx.graph:Graph.create_node", on_return=fx.node_created),
+    Probe("torch.fx.graph:Graph.node_copy", on_return=fx.node_copied, reads="node"),
+    Probe("torch.fx.interpreter:Interpreter.run_node", on_raise=fx.interpreted_node_failed, reads="n"),
+    Probe("torch.nn.modules.module:Module._call_impl", on_raise=fx.module_failed, reads="self"),
+    Probe("torch.fx.graph_module:_WrappedCall.__call__", on_raise=fx.graph_module_failed),
+]
+_FX_NAMES = [
+    "torch.fx.graph_module:GraphModule._code",
+    "torch.fx.graph_module:_deserialize_graph_module()",
+    "torch.fx.interpreter:Interpreter.run_node(n)",
+    "torch.fx:Tracer.trace(self)",
+    *(f"{module}:__name__" for module in (*fx.REBUILDERS, fx.WRAPS_TRACING)),
+]
+
+
+def _say_why_there_is_no_line(frame: FrameType, error: BaseException) -> None:
+    if isinstance(error, Exception):
+        why = f"it takes PyTorch 2.14 or later, not {torch.__version__}"
+        attach(error, None, label="in a backward pass", details={"no forward line": why}, printed=True)
+
+
+def _without_backward() -> Adapter:
+    probes = [
+        Probe(f"torch.autograd:{name}", on_raise=_say_why_there_is_no_line, optional=True)
+        for name in ("backward", "grad")
+    ]
+    if _VERSION < [2, 5]:
+        return Adapter("torch", probes, packages="torch", own_work=())
+    return Adapter(
+        "torch", probes + _FX_PROBES, packages="torch", oldest="2.5", own_work=(), relies_on=_FX_NAMES
+    )
+
+
+def _whole() -> Adapter:
+    from . import autograd, checkpoints, nan_check, writes
+
+    probes = [
         Probe(
             "torch.autograd.graph:_engine_run_backward",
             on_start=autograd.backward_started,
             on_return=autograd.backward_ended,
             on_raise=autograd.backward_failed,
-            reads="t_outputs",
+            reads="t_outputs, args, kwargs",
         ),
-        # PyTorch's hook is for one thread.
+        # PyTorch's hooks are for one thread.
         Probe(
             "threading:Thread._bootstrap_inner",
             on_start=autograd.hook_thread,
             on_return=autograd.unhook_thread,
         ),
-        Probe("torch.fx.graph:Graph.create_node", on_return=fx.node_created),
-        Probe("torch.fx.graph:Graph.node_copy", on_return=fx.node_copied, reads="node"),
-        Probe("torch.fx.interpreter:Interpreter.run_node", on_raise=fx.interpreted_node_failed, reads="n"),
-        Probe("torch.nn.modules.module:Module._call_impl", on_raise=fx.module_failed, reads="self"),
-        Probe("torch.fx.graph_module:_WrappedCall.__call__", on_raise=fx.graph_module_failed),
-    ],
-    packages="torch",
-    oldest="2.14",
-    own_work=(),
-    relies_on=[
+        Probe(
+            "torch.optim.optimizer:Optimizer.profile_hook_step.<locals>.wrapper",
+            on_start=writes.step_started,
+            on_return=writes.step_ended,
+            reads="args",
+        ),
+        Probe(
+            f"{checkpoints.MODULE}:_CheckpointFrame.__init__",
+            on_return=checkpoints.checkpoint_made,
+            reads="self",
+        ),
+        Probe("torch.amp.grad_scaler:GradScaler.scale", on_return=nan_check.loss_scaled, reads="self"),
+    ]
+    names = [
         "torch:_C._current_autograd_node",
         "torch:_C._functions.AccumulateGrad.variable",
-        "torch:Tensor._backward_hooks",
-        "torch:Tensor._post_accumulate_grad_hooks",
+        "torch:_C._autograd.SavedTensor.data",
+        "torch:_C._autograd.SavedTensor.unpack_hook",
+        "torch:_C._functions.ExpBackward0._raw_saved_result",
+        "torch:_C._functions.ExpBackward0._sequence_nr",
+        *(f"torch:_C._dynamo.eval_frame.{name}" for name in ("set_code_exec_strategy", "_FrameAction.SKIP")),
+        *(
+            f"torch:_C.{name}"
+            for name in ("_DisableTorchDispatch", "_DisableFuncTorch", "DisableTorchFunction")
+        ),
+        *(f"torch:_C._{name}_torch_dispatch_stack" for name in ("len", "pop", "push_on")),
+        *(f"torch:_C.{name}" for name in ("_get_dispatch_stack_at", "_has_storage", "_is_alias_of")),
+        *(f"torch:_C._functorch.{name}" for name in ("is_functorch_wrapped_tensor", "get_unwrapped")),
+        *(f"torch:Tensor.{name}" for name in ("_backward_hooks", "_post_accumulate_grad_hooks")),
+        *(f"torch:Tensor.{name}" for name in ("_base", "_values", "_version")),
+        "torch:UntypedStorage._cdata",
+        "torch._ops:OpOverload._op",
+        "torch._ops:OpOverload._schema",
         "torch.autograd:Variable._execution_engine.queue_callback",
+        "torch.autograd.function:BackwardCFunction.apply()",
         "torch.autograd.graph:Node._register_hook_dict",
+        "torch.nn.modules.module:Module._modules",
+        "torch.utils._python_dispatch:TorchDispatchMode._should_skip_dynamo",
         "torch.utils.hooks:RemovableHandle.hooks_dict_ref",
-        "torch.fx.graph_module:GraphModule._code",
-        "torch.fx.graph_module:_deserialize_graph_module()",
-        "torch.fx.interpreter:Interpreter.run_node(n)",
-        "torch.fx:Tracer.trace(self)",
-        *(f"{module}:__name__" for module in (*fx.REBUILDERS, fx.WRAPS_TRACING)),
-    ],
-    start=autograd.start,
-    stop=autograd.stop,
-)
+        f"{checkpoints.MODULE}:CheckpointFunction.backward()",
+        f"{checkpoints.MODULE}:_checkpoint_hook.__init__.<locals>.unpack_hook(frame)",
+        "torch._dynamo.compiled_autograd:compiled_autograd_enabled",
+        "torch._dynamo.eval_frame:_TorchDynamoContext.__call__.<locals>.compile_wrapper()",
+    ]
+    return Adapter(
+        "torch",
+        probes + _FX_PROBES,
+        packages="torch",
+        oldest="2.14",
+        own_work=(),
+        relies_on=names + _FX_NAMES,
+        start=autograd.start,
+        stop=autograd.stop,
+        switch_check=nan_check.switch,
+    )
+
+
+ADAPTER = _without_backward() if _VERSION < [2, 14] else _whole()

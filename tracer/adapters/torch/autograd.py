@@ -1,4 +1,4 @@
-"""Gives each autograd node its origin, and knows which node a backward pass is running.
+"""Gives each autograd node its place, and knows which node a backward pass is running.
 
 The engine does not say which node failed, so each node marks itself as it starts. The mark is a tensor
 hook: those run before the program's own, and cost half as much as `register_prehook`.
@@ -6,65 +6,38 @@ hook: those run before the program's own, and cost half as much as `register_pre
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import OrderedDict
+from traceback import walk_tb
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from ... import BoundedTable, Origin, attach, capture, options
-from .certainty import ORIGIN, doubts_about, has_no_line_to_blame
-from .interruptions import is_the_programs
-from .non_finite import check_gradients
-
-_MOST_DERIVED = 4096
-
-
-class _Derived(NamedTuple):
-    origin: Origin
-    sources: tuple[Origin, Origin]  # held, since their ids are the key
+from ... import attach, capture
+from . import checkpoints, nan_check, places, writes
+from .certainty import doubts_about, has_no_line_to_blame, message_of
+from .hooks import contain, hide_from_dynamo, raise_fault
+from .passes import Backward, Elsewhere, thread
+from .places import ORIGIN, PLACE, place_for_hook
 
 
-class _Backward:
-    __slots__ = ("base", "derived", "has_finished", "node", "nodes_elsewhere", "outer")
-
-    def __init__(self, outer: _Backward | None) -> None:
-        self.outer = outer
-        self.node: Any = None  # the last to start
-        self.has_finished = False
-        self.base = capture()
-        self.nodes_elsewhere = _Elsewhere.count
-        self.derived: BoundedTable[tuple[int, int], _Derived] = BoundedTable(_MOST_DERIVED)
-
-    def finish(self) -> None:
-        """What fails from now on is no node's doing."""
-        self.node = None
-        self.has_finished = True
+class _Hooked(threading.local):
+    is_on = False
 
 
-class _Thread(threading.local):
-    backward: _Backward | None = None
-    is_hooked = False
-
-
-class _Elsewhere:
-    """Nodes that ran on the engine's own threads, as those on a GPU do."""
-
-    count = 0
-    last: Origin | None = None
-
-
-_thread = _Thread()
+_hooked = _Hooked()
 _is_active = False
-_fault: Exception | None = None  # of a hook, until a probe can raise it
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
 _leaf_type: type | None = None
 
 
 def start() -> None:
     global _is_active, _marker, _leaf_type
-    _marker = torch.empty(0, device="cpu")
+    hide_from_dynamo(_node_created, _node_starts, Backward.finish)
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        _marker = torch.empty(0, device="cpu")
     _marker._backward_hooks = OrderedDict({0: _node_starts})
     _leaf_type = torch._C._functions.AccumulateGrad
     _is_active = True
@@ -75,61 +48,53 @@ def stop() -> None:
     """The hooks of other threads cannot be reached from here. They stay, idle, until those threads end."""
     global _is_active
     _is_active = False
-    _thread.backward = None
+    thread.backward = None
+    nan_check.switch(False)
     unhook_thread()
+    places.forget()
+    writes.forget()
 
 
 def hook_thread(*_: object) -> None:
-    if not _thread.is_hooked:
+    if not _hooked.is_on:
         torch.autograd.graph.node_creation_hook(_node_created).__enter__()
-        _thread.is_hooked = True
+        _hooked.is_on = True
+    nan_check.join_thread()
 
 
 def unhook_thread(*_: object) -> None:
-    if _thread.is_hooked:
+    if _hooked.is_on:
         torch.autograd.graph.node_creation_hook(_node_created).__exit__()
-        _thread.is_hooked = False
+        _hooked.is_on = False
+    nan_check.leave_thread()
 
 
 def _node_created(node: Any) -> None:
-    global _fault
-    if not _is_active or type(node) is _leaf_type:
+    if type(node) is _leaf_type or not _is_active:
         return
     try:
-        backward = _thread.backward
-        if backward is None or backward.node is None:
-            origin = capture()
-        else:
-            origin = _derived_origin(backward)
+        origin = capture()
+        place = place_for_hook(origin)
+        backward = thread.backward
+        if backward is not None and backward.node is not None:
+            place, origin = backward.derive(place)
         node._register_hook_dict(_marker)
-        node.metadata[ORIGIN] = origin
-        if options().check_nan_inf:
-            check_gradients(node, origin)
-    except Exception as error:  # PyTorch would raise it from the program's op
-        if is_the_programs(error):
-            raise
-        if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
-            _fault = error.with_traceback(None)
-
-
-def _derived_origin(backward: _Backward) -> Origin:
-    """A node that is made during backward, by a checkpoint or `create_graph`, continues the running one."""
-    here, parent = capture(), backward.node.metadata.get(ORIGIN)
-    key = id(here), id(parent)
-    derived = backward.derived.get(key)
-    if derived is None:
-        derived = _Derived(here.relative_to(backward.base).continuing(parent), sources=(here, parent))
-        backward.derived[key] = derived
-    return derived.origin
+        metadata = node.metadata
+        metadata[ORIGIN] = origin
+        metadata[PLACE] = place
+        if place.write is not None:
+            writes.note_write(node, place, place.write, sys._getframe(1))
+    except Exception as error:
+        contain(error)
 
 
 def _node_starts(gradient: object) -> None:
-    backward, node = _thread.backward, torch._C._current_autograd_node()
+    backward, node = thread.backward, torch._C._current_autograd_node()
     if node is None:
         return  # compiled autograd calls hooks outside the engine
     if backward is None:
-        _Elsewhere.count += 1
-        _Elsewhere.last = node.metadata.get(ORIGIN)
+        Elsewhere.count += 1
+        Elsewhere.last = node.metadata.get(PLACE)
         return
     if backward.node is None:
         torch.autograd.Variable._execution_engine.queue_callback(backward.finish)
@@ -137,34 +102,50 @@ def _node_starts(gradient: object) -> None:
 
 
 def backward_started(frame: FrameType, _: None) -> None:
-    global _fault
-    if _fault is not None:
-        fault, _fault = _fault, None
-        raise fault  # from a probe, where the tracer contains it and turns the adapter off
-    _thread.backward = _Backward(_thread.backward)
+    raise_fault()
+    thread.backward = Backward(thread.backward)
+    nan_check.watch_backward(thread.backward, frame)
 
 
 def backward_ended(frame: FrameType, _: object) -> None:
-    if _thread.backward is not None:
-        _thread.backward = _thread.backward.outer
+    backward = thread.backward
+    if backward is not None:
+        thread.backward = backward.outer
+        for undo in backward.undo:
+            undo()
 
 
 def backward_failed(frame: FrameType, error: BaseException) -> None:
-    backward = _thread.backward
+    backward = thread.backward
     backward_ended(frame, None)
     if backward is None or backward.has_finished:
         return
     node = backward.node
-    if backward.nodes_elsewhere != _Elsewhere.count:
-        origins = [_Elsewhere.last]
+    if backward.nodes_elsewhere != Elsewhere.count:
+        suspects = [Elsewhere.last]
         if node is not None:
-            origins.append(node.metadata.get(ORIGIN))
-        attach(error, origins, label="a backward node", certain=False)
+            suspects.append(node.metadata.get(PLACE))
+        attach(error, [place and place.shown() for place in suspects], label="a backward node", certain=False)
         return
     if node is None or has_no_line_to_blame(node, error):
         return
-    doubts = doubts_about(node, error, frame.f_locals["t_outputs"])
-    details = {}
-    if doubts:
-        details["why not certain"] = doubts[0]
-    attach(error, node.metadata[ORIGIN], label=node.name(), details=details, certain=not doubts)
+    frames = [each for each, _ in walk_tb(error.__traceback__)]
+    is_recomputing, checkpoint = checkpoints.recomputing(frames, node)
+    if not is_recomputing:
+        _blame(node, error, frame.f_locals["t_outputs"])
+    elif checkpoint is not None:
+        attach(error, checkpoints.failed_line(error, checkpoint), label="the recomputation of a checkpoint")
+
+
+def _blame(node: Any, error: BaseException, outputs: Any) -> None:
+    place = node.metadata[PLACE]
+    doubts = doubts_about(node, error, outputs)
+    details = {"module": place.module_path(), "why not certain": doubts[0] if doubts else None}
+    related = {}
+    change = writes.change_behind(node, message_of(error))
+    if change is not None:
+        verb = "was then" if change.is_certain else "may then have been"
+        related[f"The tensor {verb} changed in place here:"] = change.place.shown()
+        details["changed in module"] = change.place.module_path()
+    details = {name: value for name, value in details.items() if value}
+    attach(error, place.shown(), label=node.name(), details=details, related=related, certain=not doubts)

@@ -8,24 +8,31 @@ from typing import Any
 
 import torch
 
-ORIGIN = "op-tracer"  # the key in a node's metadata
+from .nan_check import came_from_a_kernel
+from .places import PLACE
 
 _SAVED_TENSOR_ERRORS = ("modified by an inplace operation", "through the graph a second time")
+_REDUCER_ERRORS = ("Expected to mark a variable ready", "Your training graph has changed")
 
 
 def has_no_line_to_blame(node: Any, error: BaseException) -> bool:
-    if ORIGIN not in node.metadata or _is_compiled(node):
+    if PLACE not in node.metadata:
         return True
     called = _called_by_the_engine(error)
     if called is None:
-        return False
+        return message_of(error).startswith(_REDUCER_ERRORS)  # DDP's own hook on a leaf
     if called.f_globals.get("__package__") == __package__:
-        return True  # a signal handler raised in one of the adapter's hooks, between two nodes
-    return called.f_code in _code_of_leaf_hooks(node)  # a leaf has no forward op
+        return True  # the NaN check, or a signal handler in one of the adapter's hooks
+    # A leaf has no forward op.
+    return _was_given_a_bucket(called) or called.f_code in _code_of_leaf_hooks(node)
+
+
+def message_of(error: BaseException) -> str:
+    return " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's code
 
 
 def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> list[str]:
-    message = " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's code
+    message = message_of(error)
     was_raised_in_python = _called_by_the_engine(error) is not None
     names_the_node = any(text in message for text in (*_SAVED_TENSOR_ERRORS, node.name()))
     hooks = _code_of_leaf_hooks(node)
@@ -40,20 +47,22 @@ def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> lis
             doubts.append("a hook of one of its leaves may have returned something unfit")
         if any(leaf.variable.grad is not None for leaf in _leaves_of(node)):
             doubts.append("adding its result to the .grad of a leaf may have failed")
-    if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in _graph_of(outputs)):
+    if any(PLACE not in other.metadata and not _is_leaf(other) for other in _graph_of(outputs)):
         doubts.append("a part of this graph was built without tracing")
     return doubts
 
 
-def _is_compiled(node: Any) -> bool:
-    """Such a node stands for many lines."""
-    return bool(node.name().startswith("CompiledFunction"))
+def _was_given_a_bucket(frame: FrameType) -> bool:
+    """Then it is a communication hook, which DDP calls from C++ once a leaf has its gradient."""
+    values = list(frame.f_locals.values())
+    values += [item for value in values if type(value) is tuple for item in value]
+    return any(type(value).__name__ == "GradBucket" for value in values)
 
 
 def _called_by_the_engine(error: BaseException) -> FrameType | None:
     """The frame of the hook or the Function that raised, or None for an error from C++."""
     entry = error.__traceback__
-    if entry is None or entry.tb_next is None:
+    if entry is None or entry.tb_next is None or came_from_a_kernel(entry.tb_next):
         return None
     return entry.tb_next.tb_frame
 

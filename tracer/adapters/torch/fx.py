@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ... import WeakTable, attach, capture, origin_of, set_origin
+from ... import Origin, WeakTable, attach, capture, origin_of, set_origin
 
 # These make nodes from something else than the running program, so its stack is not their origin.
 REBUILDERS = (
@@ -44,7 +44,7 @@ def node_created(frame: FrameType, node: Any) -> None:
         # A graph that is transformed, or traced again, passes on the origin of the node that is running.
         if caller.f_code is torch.fx.Interpreter.run_node.__code__:
             return _inherit(node, caller.f_locals["n"])
-        if _is_generated(caller):
+        if is_generated(caller):
             return _inherit(node, _node_at(caller.f_locals["self"], caller.f_lineno))
         was_traced = was_traced or _traces_into(caller, node.graph)
         caller = caller.f_back
@@ -66,11 +66,17 @@ def _rebuilds(frame: FrameType) -> bool:
     return frame.f_code.co_name == "_deserialize_graph_module"
 
 
-def _is_generated(frame: FrameType) -> bool:
+def is_generated(frame: FrameType) -> bool:
     """Is this the `forward` that a GraphModule wrote for itself?"""
     if frame.f_code.co_name != "forward" or "__file__" in frame.f_globals:
         return False
     return isinstance(frame.f_locals.get("self"), torch.fx.GraphModule)
+
+
+def traced_into(frame: FrameType) -> Origin | None:
+    """The origin of the line that a generated `forward` is running, if that is certain."""
+    node = _node_at(frame.f_locals["self"], frame.f_lineno)
+    return origin_of(node) if _was_traced.get(node) else None
 
 
 def _traces_into(frame: FrameType, graph: Any) -> bool:

@@ -1,0 +1,257 @@
+"""`check_nan_inf`: sees every kernel, and stops when a NaN or an infinity reaches what is trained on.
+
+Stopping at the first would stop healthy models: masks hold infinities, and `torch.where` drops NaNs.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType, TracebackType
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ... import WeakTable, capture, options
+from . import nan_spread, writes
+from .hooks import contain, hide_from_dynamo
+from .nan_sources import error_for
+from .nan_values import INFINITY, NAN, Op, is_finite, tensors_in, unwrapped, values_of
+from .passes import Backward, thread
+from .places import RUNS_BACKWARD, Place, place_for_hook
+
+type Stop = FloatingPointError | None
+
+
+class _Scaling(threading.local):
+    """A GradScaler makes gradients overflow on purpose, and skips those steps."""
+
+    is_next = False
+    is_on = False
+
+
+_is_on = False
+_scaling = _Scaling()
+_ops: dict[int, Op] = {}
+_trained: WeakTable[bool] = WeakTable()  # the storages that got a gradient; `.data` leads to them too
+_losses: WeakTable[bool] = WeakTable()  # the results of loss functions that are not finite
+
+_modes_below = torch._C._len_torch_dispatch_stack
+_running_node = torch._C._current_autograd_node
+_unseen = torch._C.DisableTorchFunction
+_leaf_type = torch._C._functions.AccumulateGrad
+
+
+class _Check(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or `torch.compile` would give up, and run the program eagerly
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # its wrapper would import Dynamo
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        op = _ops.get(id(function))
+        kwargs = kwargs or {}
+        if op is None:
+            if not isinstance(function, torch._ops.OpOverload):
+                return _run_kernel(function, args, kwargs)
+            op = _ops[id(function)] = Op(function)
+        # A mode below this one is tracing, and would record the check's own ops.
+        if types or _modes_below() or not (_is_on and options().check_nan_inf):
+            return _run_kernel(function, args, kwargs)
+        with _unseen():
+            before, stop = {}, None
+            if op.written and op.computes:
+                try:
+                    before = _prepare_write(op.targets(args, kwargs), place_for_hook(capture()))
+                except Exception as error:
+                    contain(error)
+            result = _run_kernel(op.run, args, kwargs)
+            try:
+                if op.computes:
+                    stop = _check(op, args, kwargs, before, result)
+                if type(_running_node()) is _leaf_type and not op.is_blank:
+                    stop = _check_accumulation(op, result, sys._getframe().f_back)
+            except Exception as error:
+                contain(error)
+        if stop is not None:
+            raise stop
+        return result
+
+
+_mode = _Check()
+
+
+def _run_kernel(kernel: Any, args: Any, kwargs: Any) -> Any:
+    return kernel(*args, **kwargs)
+
+
+def came_from_a_kernel(entry: TracebackType) -> bool:
+    """Then the frames from this entry on are only the check's, and without it the error is one from C++."""
+    return entry.tb_next is not None and entry.tb_next.tb_frame.f_code is _run_kernel.__code__
+
+
+def _prepare_write(targets: list[Any], place: Place) -> dict[int, Any]:
+    """Only what a tensor held before can tell whether a write made its NaN."""
+    before = {}
+    for target in targets:
+        before[id(target)] = None if is_finite(target) else values_of(target).clone()
+        if target.layout is torch.strided and not target.is_inference():
+            writes.note_checked_write(target, place)
+    return before
+
+
+def _check(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result: Any) -> Stop:
+    if op.written:
+        results = op.targets(args, kwargs)
+        for target in results:
+            if before.get(id(target)) is not None or op.overwrites:
+                nan_spread.clear(target)
+    elif type(result) is torch.Tensor:
+        if is_finite(result):
+            return None
+        results = [result]
+    elif type(result) is float and args and len(_losses):
+        return _check_item(args[0])
+    else:
+        results = list(tensors_in([result]))
+    results = [each for each in results if not is_finite(each)]
+    if not results:
+        return None
+    found = nan_spread.follow(nan_spread.Call(op, args, kwargs, before), results)
+    for tensor, sources in zip(results, found, strict=True):
+        storage = values_of(tensor).untyped_storage()
+        if op.is_loss and tensor.numel() == 1:
+            _losses[storage] = True
+        if op.written and storage in _trained:
+            # A constant such as -inf in a table of transitions is meant to be there.
+            computed = [each for each in sources.get(INFINITY, ()) if not (each.is_given or each.was_found)]
+            if sources.get(NAN):
+                return error_for(NAN, sources[NAN], "a parameter")
+            if computed:
+                return error_for(INFINITY, computed, "a parameter")
+    return None
+
+
+def _check_item(tensor: Any) -> Stop:
+    """Evaluation has no backward pass to show which tensor is the loss."""
+    if (
+        isinstance(tensor, torch.Tensor)
+        and values_of(tensor) is tensor
+        and tensor.untyped_storage() in _losses
+    ):
+        return _stop_at(tensor, "the loss")
+    return None
+
+
+def _check_accumulation(op: Op, result: Any, caller: FrameType | None) -> Stop:
+    """A hook of the leaf may yet mend the gradient, so only the engine's own ops count."""
+    if caller is not None and caller.f_code is not RUNS_BACKWARD:
+        return None
+    leaf = _running_node().variable
+    if values_of(leaf) is leaf and leaf.untyped_storage() not in _trained:
+        _trained[leaf.untyped_storage()] = True
+    if _scaling.is_on or not isinstance(result, torch.Tensor):
+        return None
+    return _stop_at(result, "a gradient")
+
+
+def _stop_at(tensor: Any, what: str) -> Stop:
+    if is_finite(tensor):
+        return None
+    values = values_of(tensor)
+    kind = nan_spread.worst_in(values)
+    return error_for(kind, nan_spread.sources_of(values, kind, what), what)
+
+
+@contextmanager
+def _outside_every_mode() -> Iterator[None]:
+    with _unseen(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.no_grad():
+        yield
+
+
+def watch_backward(backward: Backward, frame: FrameType) -> None:
+    """A probe cannot raise, so hooks check the loss, and the gradients that `autograd.grad` returns."""
+    if not _is_on or backward.outer is not None:
+        return
+    _scaling.is_on, _scaling.is_next = _scaling.is_next, False
+    if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
+        if leave_thread():  # it refuses to run under a mode, and would compile the hooks
+            backward.undo.append(join_thread)
+        return
+    if _modes_below() != 1 and any(mode.is_infra_mode() for mode in _modes()):
+        return
+    variables = frame.f_locals
+    with _unseen():
+        for output in tensors_in(variables["t_outputs"]):
+            if output.requires_grad and output.numel() == 1:
+                backward.undo.append(output.register_hook(_Watch("the loss", output)).remove)
+        if variables["kwargs"].get("accumulate_grad") is False and not _scaling.is_on:
+            for wanted in tensors_in(variables["args"][3:4]):
+                if wanted.requires_grad:
+                    backward.undo.append(wanted.register_hook(_Watch("a gradient")).remove)
+
+
+class _Watch:
+    """A tensor hook that checks the gradient, or else the tensor that it is given."""
+
+    def __init__(self, what: str, tensor: Any = None) -> None:
+        self.what = what
+        self.tensor = tensor
+
+    def __call__(self, gradient: Any) -> None:
+        tensor, stop = gradient if self.tensor is None else self.tensor, None
+        try:
+            if tensor is not None and options().check_nan_inf:
+                with _outside_every_mode():
+                    stop = _stop_at(unwrapped(tensor), self.what)
+        except Exception as error:
+            contain(error)
+        if stop is not None:
+            raise stop
+
+
+def loss_scaled(frame: FrameType, _: object) -> None:
+    _scaling.is_next = _is_on and frame.f_locals["self"].is_enabled()
+
+
+def switch(is_on: bool) -> None:
+    global _is_on
+    _is_on = is_on
+    if is_on:
+        hide_from_dynamo(_Check.__torch_dispatch__, _Watch.__call__)
+        join_thread()
+    else:
+        leave_thread()
+
+
+def join_thread() -> None:
+    """Below the program's own modes, which then see none of the check's ops, and may end before it."""
+    if _is_on and _mode not in _modes():
+        _set_modes([_mode, *_modes()])
+
+
+def leave_thread() -> bool:
+    modes = _modes()
+    if _mode in modes:
+        _set_modes([mode for mode in modes if mode is not _mode])
+    return _mode in modes
+
+
+def _modes() -> list[Any]:
+    return [torch._C._get_dispatch_stack_at(index) for index in range(_modes_below())]
+
+
+def _set_modes(modes: list[Any]) -> None:
+    """Not by `with`, which also sets flags for the whole process."""
+    for _ in range(_modes_below()):
+        torch._C._pop_torch_dispatch_stack(None)
+    for mode in modes:
+        torch._C._push_on_torch_dispatch_stack(mode)

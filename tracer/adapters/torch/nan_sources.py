@@ -1,0 +1,158 @@
+"""Source: the op that made a NaN or an infinity, and the error that names it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ... import attach, capture
+from . import checkpoints, generated
+from .nan_values import INFINITY, NAN
+from .passes import thread
+from .places import PLACE, Place, callers
+
+_A = {NAN: "a NaN", INFINITY: "an infinity"}
+_AN_INPUT = "an input"
+
+
+class Source:
+    """It describes the op that is running now."""
+
+    def __init__(self, op: str) -> None:
+        self.label = op
+        self.counts = {NAN: 0, INFINITY: 0}
+        self.infinities: Sequence[Source] = ()  # that the NaN was made from
+        self.is_given = False  # as data or a constant, and not computed
+        self.was_found = False  # what made it was not seen, and this op is the first to read it
+        self.holder: str | None = None  # of one that was given or found: an input, or a weight's name
+        self.reader: Place | None = None
+        self.doubt: str | None = None
+        self.is_in_backward = False
+        self.code: Place | None = None  # the line of a hook or of a Function's backward
+        self.place: Place | None = self._locate()
+        self.key: object = self.label, id(self.place and self.place.origin), self._module_id()
+
+    def _locate(self) -> Place | None:
+        frame = sys._getframe()
+        here = Place(capture(), frame)
+        backward, node = thread.backward, torch._C._current_autograd_node()
+        if node is None:
+            return here
+        frames = [each for each in callers(frame) if each.f_globals.get("__package__") != __package__]
+        is_recomputing, checkpoint = checkpoints.recomputing(reversed(frames), node)
+        base = backward.base if backward else here.origin.from_frames([])
+        if is_recomputing:
+            return here.continuing(checkpoint, base)
+        self.is_in_backward = True
+        place: Place | None = node.metadata.get(PLACE)
+        if frames and type(node) is torch._C._functions.AccumulateGrad:
+            self.label += ", in the hook of a leaf"
+            return here
+        self.label = node.name()
+        if frames and not self.label.startswith("CompiledFunction"):
+            self.code = here.continuing(None, base)
+            if not frames[-1].f_code.co_qualname.startswith("BackwardCFunction."):
+                self.label = f"a hook of {self.label}"
+        return place
+
+    def _module_id(self) -> int:
+        modules = self.place.running_modules() if self.place else []
+        return id(modules[0]) if modules else 0
+
+    def note_reader(self, tensor: Any) -> None:
+        """A weight's name says more than the first op that copied the values."""
+        if self.holder not in (None, _AN_INPUT) or torch._C._current_autograd_node() is not None:
+            return
+        here = Place(capture(), sys._getframe())
+        weight = _name_of_weight(tensor, here)
+        is_new_line = (
+            self.was_found or self.place is None or here.origin.location() != self.place.origin.location()
+        )
+        if weight is not None or (self.holder is None and is_new_line):
+            self.holder, self.reader = weight or _AN_INPUT, here
+
+    def title(self) -> str:
+        path = self.place and self.place.module_path()
+        return f"{self.label} in {path}" if path else self.label
+
+
+def found_in(tensor: Any, op: str) -> Source:
+    """For a value that no op was seen to make."""
+    source = Source(op)
+    source.was_found = True
+    source.key = tensor.untyped_storage()._cdata
+    maker = (tensor if tensor._base is None else tensor._base).grad_fn
+    if maker is not None and PLACE in maker.metadata and not source.is_in_backward:
+        source.label, source.place = "a call whose kernels are not checked", maker.metadata[PLACE]
+        source.doubt = "it may have been given the value"
+    elif source.is_in_backward or (source.place and generated.is_compiled(source.place.origin)):
+        source.doubt = "a kernel that is not checked may have made the value earlier"
+    if source.doubt is None:
+        source.note_reader(tensor)
+    return source
+
+
+def _name_of_weight(tensor: Any, place: Place) -> str | None:
+    modules = [module for module in place.running_modules() if module is not None]
+    for root in reversed(modules):
+        for kind, members in (("weight", root.named_parameters()), ("buffer", root.named_buffers())):
+            for name, member in members:
+                if torch._C._is_alias_of(member, tensor):
+                    return f"the {kind} {name}"
+    if isinstance(tensor if tensor._base is None else tensor._base, torch.nn.Parameter):
+        return "a weight"
+    return None
+
+
+def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPointError:
+    related: dict[str, Place | None] = {}
+    infinities = [infinity for source in sources for infinity in source.infinities]
+    if infinities and all(source.infinities and source.is_in_backward for source in sources):
+        # An infinite gradient is the fault. Which later node turns it into a NaN is chance.
+        if all(infinity.is_in_backward and not infinity.was_found for infinity in infinities):
+            related[f"It became a NaN in {sources[0].title()}, made here:"] = sources[0].place
+            kind, sources, infinities = INFINITY, list({each.key: each for each in infinities}.values()), []
+    if len(sources) > 1:
+        error = FloatingPointError(f"{_A[kind]} reached {reached}, from one of several ops")
+        origins = [source.place and source.place.shown() for source in sources]
+        labels = [source.title() for source in sources]
+        advice = f"Each made or read {_A[kind]}, and their results were mixed."
+        attach(error, origins, label="one of several ops", labels=labels, advice=advice, certain=False)
+        return error
+
+    (source,) = sources
+    related[f"Its code made the {kind} here:"] = source.code
+    for infinity in infinities[:3]:
+        verb = "came" if len(infinities) == 1 else "may have come"
+        how = "first read by" if infinity.was_found else "made by"
+        related[f"The NaN {verb} from an infinity, {how} {infinity.title()} here:"] = infinity.place
+    if not source.was_found:
+        related[f"It was read from {source.holder} here:"] = source.reader
+    details = {
+        "module": source.place and source.place.module_path(),
+        f"the {kind} was already in": source.holder,
+        "why not certain": source.doubt,
+    }
+    error = FloatingPointError(f"{_what_happened(kind, source)}, and {_A[kind]} reached {reached}")
+    attach(
+        error,
+        source.place and source.place.shown(),
+        label=f"{source.label}, the first to read it"
+        if source.was_found and not source.doubt
+        else source.label,
+        details={name: value for name, value in details.items() if value},
+        related={heading: place.shown() for heading, place in related.items() if place is not None},
+        certain=source.doubt is None,
+    )
+    return error
+
+
+def _what_happened(kind: str, source: Source) -> str:
+    if source.doubt:
+        return "the op that made it was not seen"
+    if source.holder:
+        return f"it was already in {source.holder}"
+    return f"{source.label} made {source.counts[NAN]} NaN and {source.counts[INFINITY]} infinite values"

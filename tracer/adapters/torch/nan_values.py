@@ -1,0 +1,109 @@
+"""Reads the values of tensors for the NaN check, and knows what each op reads and writes."""
+
+from __future__ import annotations
+
+from cmath import isfinite
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+from .hooks import is_the_programs
+
+NAN, INFINITY = "NaN", "infinity"
+TESTS: dict[str, Any] = {NAN: torch.isnan, INFINITY: torch.isinf}
+
+_READABLE = {
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *(torch.complex64, torch.complex128),
+}
+_PLAIN_DISPATCH = torch._C._disabled_torch_dispatch_impl
+_sum, _strided = torch.sum, torch.strided
+
+# Their results are memory that nothing has written, or that another process will.
+_UNWRITTEN = ("empty", "new_empty", "resize", "_resize", "set_")
+_OTHER_NAMESPACES = ("c10d", "_c10d_functional", "profiler", "prim")
+# These overwrite their first argument without reading it.
+_OVERWRITE = {"copy_", "fill_", "zero_", "_foreach_copy_", "_foreach_zero_"}
+_OVERWRITE |= {"uniform_", "normal_", "bernoulli_", "random_", "exponential_", "cauchy_", "log_normal_"}
+_ELEMENTWISE = {"copy_", "_to_copy", "masked_fill", "masked_fill_", "where"}  # though they may lack the tag
+
+
+class Op:
+    """What the check needs to know of one operator, worked out once."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function  # held, since its id is the key
+        schema = function._schema
+        namespace, _, self.name = schema.name.partition("::")
+        self.run = function._op
+        self.is_data = self.name == "lift_fresh"  # what `torch.tensor` and `from_numpy` end in
+        is_view = function.is_view and not function.has_kernel_for_dispatch_key(
+            torch._C.DispatchKey.CompositeImplicitAutograd  # such as `to`, which may copy
+        )
+        self.is_blank = self.name.startswith(_UNWRITTEN) or namespace in _OTHER_NAMESPACES
+        self.computes = self.is_data or not (
+            is_view or self.is_blank or torch.Tag.inplace_view in function.tags
+        )
+        self.written = [
+            (index, argument.name)
+            for index, argument in enumerate(schema.arguments)
+            if argument.alias_info is not None and argument.alias_info.is_write
+        ]
+        self.unread = {argument.name for argument in schema.arguments if argument.is_out}
+        self.overwrites = self.name in _OVERWRITE
+        self.is_elementwise = torch.Tag.pointwise in function.tags or self.name in _ELEMENTWISE
+        self.works_on_lists = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach"))
+        self.can_run_again = (
+            namespace == "aten"
+            and not self.written
+            and torch.Tag.nondeterministic_seeded not in function.tags
+        ) and "batch_norm" not in self.name  # it updates its statistics, and does not declare that
+        self.is_loss = "loss" in self.name or "cross_entropy" in self.name
+
+    def targets(self, args: Any, kwargs: Any) -> list[Any]:
+        given = [args[index] if index < len(args) else kwargs.get(name) for index, name in self.written]
+        return list(tensors_in(given))
+
+    def operands(self, args: Any, kwargs: Any) -> list[Any]:
+        given = args[1:] if self.overwrites else args
+        return [*given, *(value for name, value in kwargs.items() if name not in self.unread)]
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from tensors_in(value)
+
+
+def values_of(tensor: Any) -> Any:
+    """A dense tensor of its floating-point values, or None if it has none that can be read."""
+    if tensor.dtype not in _READABLE or type(tensor).__torch_dispatch__ is not _PLAIN_DISPATCH:
+        return None
+    if not tensor.is_cpu and (
+        tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+    ):
+        return None
+    if tensor.layout is _strided and not tensor.is_nested:
+        return tensor
+    return tensor._values() if tensor.is_sparse else None
+
+
+def is_finite(tensor: Any) -> bool:
+    """A sum is the quickest pass over the values. Only if it is not finite may it have overflowed."""
+    values = values_of(tensor)
+    try:
+        return values is None or isfinite(_sum(values).item()) or bool(values.isfinite().all())
+    except RuntimeError as error:
+        if is_the_programs(error):
+            raise
+        return True  # it has no memory, or its device has no such kernel
+
+
+def unwrapped(tensor: Any) -> Any:
+    """The tensor that holds the values of one that `torch.func` passes around."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor

@@ -1,0 +1,55 @@
+"""The backward passes that are running on this thread."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from ... import BoundedTable, Origin, capture
+from .places import ORIGIN, PLACE, Place
+
+_MOST_DERIVED = 4096
+
+
+class Elsewhere:
+    """Nodes that ran on the engine's own threads, as those on a GPU do."""
+
+    count = 0
+    last: Place | None = None
+
+
+class Backward:
+    __slots__ = ("base", "derived", "has_finished", "node", "nodes_elsewhere", "outer", "undo")
+
+    def __init__(self, outer: Backward | None) -> None:
+        self.outer = outer
+        self.node: Any = None  # the last to start
+        self.has_finished = False
+        self.base = capture()
+        self.nodes_elsewhere = Elsewhere.count
+        self.derived: BoundedTable[tuple[Place, Place | None], tuple[Place, Origin]] | None = None
+        self.undo: list[Any] = []  # functions to call as it ends
+
+    def finish(self) -> None:
+        """What fails from now on is no node's doing."""
+        self.node = None
+        self.has_finished = True
+
+    def derive(self, here: Place) -> tuple[Place, Origin]:
+        """A node that is made during backward, by a checkpoint or `create_graph`, continues the running one."""
+        if self.derived is None:
+            self.derived = BoundedTable(_MOST_DERIVED)
+        parent = self.node.metadata.get(PLACE)
+        derived = self.derived.get((here, parent))
+        if derived is None:
+            place = here.continuing(parent, self.base)
+            derived = place, place.origin.continuing(self.node.metadata.get(ORIGIN))
+            self.derived[here, parent] = derived
+        return derived
+
+
+class _Thread(threading.local):
+    backward: Backward | None = None
+
+
+thread = _Thread()

@@ -1,0 +1,140 @@
+"""Where an op was made: its origin, and what an origin cannot hold, such as the module that ran."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+from weakref import ref
+
+import torch
+
+from ... import Origin
+from . import fx, generated
+from .spelling import Write, write_at
+
+ORIGIN = "op-tracer"  # keys in a node's metadata
+PLACE = "op-tracer place"
+
+_MOST_PLACES = 16384
+_MOST_PATHS = 3
+_CALLS_A_MODULE = torch.nn.Module._call_impl.__code__
+RUNS_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
+
+
+class Place:
+    """Modules are held weakly: one that keeps an activation would be in a cycle that C++ hides."""
+
+    __slots__ = ("lines_of_graphs", "modules", "origin", "parent", "write")
+
+    def __init__(self, origin: Origin, frame: FrameType | None = None, parent: Place | None = None) -> None:
+        self.origin = origin
+        self.parent = parent  # which the origin continues
+        self.modules: list[ref[Any]] = []  # innermost first
+        self.lines_of_graphs: dict[str, Origin] = {}  # what was traced into each running fx graph's line
+        self.write: Write | None = None
+        for caller in callers(frame):
+            if caller.f_code is _CALLS_A_MODULE:
+                self.modules.append(ref(caller.f_locals["self"]))
+            elif fx.is_generated(caller):
+                traced = fx.traced_into(caller)
+                if traced is not None:
+                    self.lines_of_graphs[caller.f_code.co_filename] = traced
+
+    def continuing(self, parent: Place | None, base: Origin) -> Place:
+        """For an op that is made during the backward pass which began at `base`."""
+        place = Place(self.origin.relative_to(base), parent=parent)
+        place.modules, place.lines_of_graphs, place.write = self.modules, self.lines_of_graphs, self.write
+        return place
+
+    def shown(self) -> Origin:
+        origin = generated.in_the_programs_terms(self.origin, self.lines_of_graphs)
+        if self.parent is None:
+            return origin
+        return origin.continuing(self.parent.shown())
+
+    def running_modules(self) -> list[Any]:
+        """Innermost first. None stands for one that is gone."""
+        outer = self.parent.running_modules() if self.parent else []
+        return [module() for module in self.modules] + outer
+
+    def module_path(self) -> str | None:
+        """As `named_modules` spells it, from the outermost running module that holds the innermost."""
+        modules = self.running_modules()
+        if not modules or modules[0] is None or generated.is_compiled(self.origin):
+            return None
+        for root in reversed(modules[1:]):
+            paths = list(_paths_to(modules[0], root, ()))
+            if paths:
+                more = " or another" * (len(paths) > _MOST_PATHS)
+                return f"{' or '.join(paths[:_MOST_PATHS])}{more} ({type(modules[0]).__name__})"
+        return None
+
+
+def callers(frame: FrameType | None) -> Iterator[FrameType]:
+    """Those that began a backward pass are no callers of what it runs."""
+    while frame is not None and frame.f_code is not RUNS_BACKWARD:
+        yield frame
+        frame = frame.f_back
+
+
+def _paths_to(target: object, holder: Any, above: tuple[int, ...]) -> Iterator[str]:
+    if holder is None or id(holder) in above:
+        return
+    for name, child in holder._modules.items():
+        if child is target:
+            yield name
+        else:
+            yield from (f"{name}.{path}" for path in _paths_to(target, child, (*above, id(holder))))
+
+
+class _Site:
+    """One stack. The layers of a model share it, and differ in the module that is `depth` frames up."""
+
+    __slots__ = ("depth", "origin", "places", "write")
+
+    def __init__(self, origin: Origin, frame: FrameType | None) -> None:
+        self.origin = origin  # held, since its id is the key
+        self.write = write_at(frame)
+        self.places: dict[int, Place] = {}  # by the id of that module
+        self.depth = 0
+        for depth, caller in enumerate(callers(frame), start=2):
+            if caller.f_code is _CALLS_A_MODULE:
+                self.depth = depth
+                break
+
+
+class _Known:
+    sites: dict[int, _Site] = {}  # noqa: RUF012
+    count = 0
+
+
+def place_for_hook(origin: Origin) -> Place:
+    """The place of the op whose hook calls this. It runs for every node, so each stack is walked once."""
+    site = _Known.sites.get(id(origin))
+    if site is None:
+        site = _Known.sites[id(origin)] = _Site(origin, sys._getframe(1).f_back)
+    if not site.depth:
+        return site.places.get(0) or _new_place(site, 0)
+    try:
+        module = sys._getframe(site.depth).f_locals["self"]
+    except (KeyError, ValueError):  # a stack fetcher gave one origin to two stacks
+        return Place(origin)
+    place = site.places.get(id(module))
+    if place is None or not place.modules or place.modules[0]() is not module:
+        return _new_place(site, id(module))
+    return place
+
+
+def _new_place(site: _Site, key: int) -> Place:
+    _Known.count += 1
+    if _Known.count > _MOST_PLACES:
+        forget()
+    place = site.places[key] = Place(site.origin, sys._getframe(2).f_back)
+    place.write = site.write
+    return place
+
+
+def forget() -> None:
+    _Known.sites, _Known.count = {}, 0

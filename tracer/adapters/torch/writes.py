@@ -1,0 +1,191 @@
+"""Which write changed a tensor that a node had saved. Each answer rests on the tensor's version or history."""
+
+from __future__ import annotations
+
+import re
+from types import FrameType
+from typing import Any, NamedTuple
+from weakref import ref
+
+import torch
+
+from ... import WeakTable, capture
+from .hooks import is_the_programs
+from .places import PLACE, Place
+from .spelling import Write
+
+_WRITE = "op-tracer write"  # the key in the metadata of a node whose saved result was changed
+_COMPLAINT = re.compile(
+    r"modified by an inplace operation: \[\S+ (\[.*?\])\].* is at version (\d+); expected version (\d+)"
+)
+_SAVED = "_raw_saved_"
+_OWN_RESULTS = ("result", "result0", "result1", "result2", "output", "tensors")
+_ASSIGNS = ("CopySlices", "CopyBackwards", "IndexPutBackward", "FillBackward")
+# A write also makes these, to fit its other operands.
+_PREPARES = ("View", "Reshape", "Expand", "ToCopy", "queeze", "Select", "SliceBackward", "Strided", "Alias")
+
+
+class Change(NamedTuple):
+    place: Place
+    is_certain: bool = True
+
+
+class _Step(NamedTuple):
+    optimiser: ref[Any]
+    place: Place
+    before: dict[int, int]  # versions, by the id of each parameter
+    after: dict[int, int]
+
+
+_last_steps: dict[int, _Step] = {}  # by the id of the optimiser
+_checked_writes: WeakTable[tuple[Place, int]] = WeakTable()  # by storage, with the version that it gave
+
+
+def note_write(node: Any, place: Place, write: Write, frame: FrameType) -> None:
+    """A saved result keeps no history, so a write into one is noted as it happens."""
+    edges = node.next_functions
+    earlier = edges[0][0] if edges else None
+    if earlier is None or _WRITE in earlier.metadata or not _has_a_spoiled_result(earlier):
+        return
+    name = node.name()
+    if any(part in name for part in _PREPARES):
+        return
+    if write.is_assignment and not any(part in name for part in _ASSIGNS):
+        return
+    is_certain = True
+    if write.is_operator and name.startswith(("Add", "Mul")) and edges[-1][0] is None:
+        # With a number on the left, the tensor on the right was only read.
+        if write.variable is None:
+            is_certain = False
+        elif not _holds_a_tensor(frame, write.variable):
+            return
+    earlier.metadata[_WRITE] = Change(place, is_certain)
+
+
+def _holds_a_tensor(frame: FrameType, variable: str) -> bool:
+    return issubclass(type(frame.f_locals.get(variable, frame.f_globals.get(variable))), torch.Tensor)
+
+
+def _has_a_spoiled_result(node: Any) -> bool:
+    for name in _OWN_RESULTS:
+        if hasattr(type(node), _SAVED + name) and _is_spoiled(node, name):
+            return True
+    return False
+
+
+def _saved_under(node: Any, name: str) -> list[Any]:
+    """Those behind the program's hooks have no version, and reading one would run a hook."""
+    try:
+        saved = getattr(node, _SAVED + name)
+    except RuntimeError as error:  # they were freed
+        if is_the_programs(error):
+            raise
+        return []
+    every = [each for each in (saved if isinstance(saved, tuple) else [saved]) if each is not None]
+    if any(each.unpack_hook is not None for each in every):
+        return []
+    return [each.data for each in every if each.data is not None]
+
+
+def _is_spoiled(node: Any, name: str) -> bool:
+    if not any(tensor._version for tensor in _saved_under(node, name)):
+        return False
+    try:
+        getattr(node, "saved_tensors" if name == "tensors" else f"_saved_{name}")
+    except RuntimeError as error:
+        if is_the_programs(error):
+            raise
+        return bool(_COMPLAINT.search(str(error)))
+    return False
+
+
+def step_started(frame: FrameType, _: None) -> None:
+    optimiser = frame.f_locals["args"][0]
+    for key, step in list(_last_steps.items()):
+        if step.optimiser() is None:
+            _last_steps.pop(key, None)
+    _last_steps[id(optimiser)] = _Step(ref(optimiser), Place(capture()), _versions_in(optimiser), {})
+
+
+def step_ended(frame: FrameType, _: object) -> None:
+    optimiser = frame.f_locals["args"][0]
+    step = _last_steps.get(id(optimiser))
+    if step is not None:
+        step.after.update(_versions_in(optimiser))
+
+
+def _parameters_of(optimiser: object) -> list[Any]:
+    groups = vars(optimiser).get("param_groups", ()) if optimiser is not None else ()
+    return [parameter for group in groups for parameter in group["params"]]
+
+
+def _versions_in(optimiser: object) -> dict[int, int]:
+    with torch._C.DisableTorchFunction():
+        return {id(each): each._version for each in _parameters_of(optimiser) if not each.is_inference()}
+
+
+def _by_an_optimiser(tensor: Any, expected: int) -> Change | None:
+    parameter = _base_of(tensor)
+    for step in list(_last_steps.values()):
+        before, after = step.before.get(id(parameter), -1), step.after.get(id(parameter), -1)
+        if expected <= before < after and any(each is parameter for each in _parameters_of(step.optimiser())):
+            return Change(step.place)
+    return None
+
+
+def forget() -> None:
+    _last_steps.clear()
+
+
+def note_checked_write(tensor: Any, place: Place) -> None:
+    """The NaN check sees every write, just before the version goes up."""
+    _checked_writes[tensor.untyped_storage()] = place, tensor._version + 1
+
+
+def change_behind(node: Any, message: str) -> Change | None:
+    complaint = _COMPLAINT.search(message)
+    if complaint is None:
+        return None
+    shape, version, expected = complaint[1], int(complaint[2]), int(complaint[3])
+    with torch._C.DisableTorchFunction():
+        spoiled = {
+            id(tensor): tensor
+            for attribute in dir(type(node))
+            if attribute.startswith(_SAVED) and _is_spoiled(node, attribute.removeprefix(_SAVED))
+            for tensor in _saved_under(node, attribute.removeprefix(_SAVED))
+            if tensor._version == version and not tensor.is_nested and str(list(tensor.shape)) == shape
+        }
+        for tensor in spoiled.values():
+            change = _in_history(tensor, node)
+            if change is not None:
+                return change
+        if _WRITE in node.metadata:
+            noted: Change = node.metadata[_WRITE]
+            return noted
+        if len(spoiled) == 1:
+            (tensor,) = spoiled.values()
+            return _by_an_optimiser(tensor, expected) or _seen_by_the_check(tensor)
+    return None
+
+
+def _in_history(tensor: Any, saver: Any) -> Change | None:
+    """The tensor was there to be saved, so a later node in its own history changed it in place."""
+    node, found = _base_of(tensor).grad_fn, None
+    while node is not None and PLACE in node.metadata and node._sequence_nr() > saver._sequence_nr():
+        place = node.metadata[PLACE]
+        if place.write is None:
+            break  # a tensor that another thread made has a number from that thread's count
+        found = Change(place)
+        node = node.next_functions[0][0]
+    return found
+
+
+def _base_of(tensor: Any) -> Any:
+    return tensor if tensor._base is None else tensor._base
+
+
+def _seen_by_the_check(tensor: Any) -> Change | None:
+    if tensor.layout is not torch.strided or not torch._C._has_storage(tensor):
+        return None
+    place, version = _checked_writes.get(tensor.untyped_storage()) or (None, None)
+    return Change(place) if place is not None and version == tensor._version else None
