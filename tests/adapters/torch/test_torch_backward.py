@@ -229,7 +229,7 @@ def test_compilation_is_not_disturbed(traced):
     assert torch.equal(x.grad, (x.sin() + x.cos()).detach())
     loss = compiled(x)
     loss.backward()
-    assert tracer.explain(caught(loss.backward)) is None
+    assert blamed_line(caught(loss.backward)) == "loss = compiled(x)"
 
 
 def test_torch_func(traced):
@@ -359,7 +359,7 @@ def interrupt():
     signal.signal(signal.SIGUSR1, before)
 
 
-@pytest.mark.parametrize("hook", ["_node_created", "_node_starts", "_count"])
+@pytest.mark.parametrize("hook", ["_node_created", "_node_starts", "is_finite"])
 def test_a_signal_handlers_exception_leaves_each_hook_and_blames_no_node(interrupt, hook):
     with tracer.trace(check_nan_inf=True):
         inner = leaf().sin()
@@ -384,7 +384,7 @@ def test_a_private_name_that_is_gone_turns_the_adapter_off(monkeypatch):
         assert tracer.explain(caught(spoiled(leaf()).sum().backward)) is None
 
 
-def test_an_old_version_is_refused_before_anything_in_it_is_touched(tmp_path):
+def test_importing_an_old_version_is_silent_and_touches_nothing_in_it(tmp_path):
     write_source(tmp_path / "torch.py", '__version__ = "1.13.1"')
     ran = run_python("-m", "tracer", "run", write_source(tmp_path / "app.py", "import torch"))
-    assert "it needs torch 2.14 or later, not 1.13.1" in ran.stderr
+    assert (ran.returncode, ran.stderr) == (0, "")

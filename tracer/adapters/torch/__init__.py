@@ -48,7 +48,7 @@ def _without_backward() -> Adapter:
 
 
 def _whole() -> Adapter:
-    from . import autograd, checkpoints, nan_check, writes
+    from . import autograd, checkpoints, nan_check, optimisers
 
     probes = [
         Probe(
@@ -58,6 +58,7 @@ def _whole() -> Adapter:
             on_raise=autograd.backward_failed,
             reads="t_outputs, args, kwargs",
         ),
+        Probe("torch:Tensor.register_hook", on_start=autograd.tensor_hooked, reads="self"),
         # PyTorch's hooks are for one thread.
         Probe(
             "threading:Thread._bootstrap_inner",
@@ -66,9 +67,9 @@ def _whole() -> Adapter:
         ),
         Probe(
             "torch.optim.optimizer:Optimizer.profile_hook_step.<locals>.wrapper",
-            on_start=writes.step_started,
-            on_return=writes.step_ended,
-            reads="args",
+            on_start=optimisers.step_started,
+            on_return=optimisers.step_ended,
+            reads="args, self",
         ),
         Probe(
             f"{checkpoints.MODULE}:_CheckpointFrame.__init__",
@@ -93,7 +94,7 @@ def _whole() -> Adapter:
         *(f"torch:_C.{name}" for name in ("_get_dispatch_stack_at", "_has_storage", "_is_alias_of")),
         *(f"torch:_C._functorch.{name}" for name in ("is_functorch_wrapped_tensor", "get_unwrapped")),
         *(f"torch:Tensor.{name}" for name in ("_backward_hooks", "_post_accumulate_grad_hooks")),
-        *(f"torch:Tensor.{name}" for name in ("_base", "_values", "_version")),
+        *(f"torch:Tensor.{name}" for name in ("_base", "_is_zerotensor", "_values", "_version")),
         "torch:UntypedStorage._cdata",
         "torch._ops:OpOverload._op",
         "torch._ops:OpOverload._schema",
@@ -117,7 +118,7 @@ def _whole() -> Adapter:
         relies_on=names + _FX_NAMES,
         start=autograd.start,
         stop=autograd.stop,
-        switch_check=nan_check.switch,
+        switch_check=autograd.switch_check,
     )
 
 

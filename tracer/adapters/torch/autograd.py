@@ -16,11 +16,11 @@ from typing import Any
 import torch
 
 from ... import attach, capture
-from . import checkpoints, nan_check, places, writes
-from .certainty import doubts_about, has_no_line_to_blame, message_of
+from . import checkpoints, nan_check, optimisers, places, views, writes
+from .certainty import Failure
 from .hooks import contain, hide_from_dynamo, raise_fault
 from .passes import Backward, Elsewhere, thread
-from .places import ORIGIN, PLACE, place_for_hook
+from .places import ORIGIN, PLACE, place_for_hook, place_of
 
 
 class _Hooked(threading.local):
@@ -30,16 +30,18 @@ class _Hooked(threading.local):
 _hooked = _Hooked()
 _is_active = False
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
-_leaf_type: type | None = None
+_leaf_type = torch._C._functions.AccumulateGrad
+_running_node = torch._C._current_autograd_node
+_unmarked = views.TYPES
+_is_checking = False
 
 
 def start() -> None:
-    global _is_active, _marker, _leaf_type
+    global _is_active, _marker
     hide_from_dynamo(_node_created, _node_starts, Backward.finish)
     with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
         _marker = torch.empty(0, device="cpu")
     _marker._backward_hooks = OrderedDict({0: _node_starts})
-    _leaf_type = torch._C._functions.AccumulateGrad
     _is_active = True
     hook_thread()
 
@@ -49,10 +51,10 @@ def stop() -> None:
     global _is_active
     _is_active = False
     thread.backward = None
-    nan_check.switch(False)
+    switch_check(False)
     unhook_thread()
-    places.forget()
-    writes.forget()
+    places.forget_threads()
+    optimisers.forget()
 
 
 def hook_thread(*_: object) -> None:
@@ -69,15 +71,26 @@ def unhook_thread(*_: object) -> None:
     nan_check.leave_thread()
 
 
+def switch_check(is_on: bool) -> None:
+    """The check names the module of every node, and costs more than any mark."""
+    global _unmarked, _is_checking
+    _unmarked = frozenset() if is_on else views.TYPES
+    _is_checking = is_on
+    nan_check.switch(is_on)
+
+
 def _node_created(node: Any) -> None:
-    if type(node) is _leaf_type or not _is_active:
+    kind = type(node)
+    if kind is _leaf_type or not _is_active:
         return
     try:
-        origin = capture()
+        origin, backward = capture(), thread.backward
+        if kind in _unmarked and backward is None:
+            node.metadata[ORIGIN] = origin
+            return
         place = place_for_hook(origin)
-        backward = thread.backward
-        if backward is not None and backward.node is not None:
-            place, origin = backward.derive(place)
+        if backward is not None and _running_node() is not None:
+            place, origin = backward.derive(place, _running_node())
         node._register_hook_dict(_marker)
         metadata = node.metadata
         metadata[ORIGIN] = origin
@@ -88,8 +101,17 @@ def _node_created(node: Any) -> None:
         contain(error)
 
 
+def tensor_hooked(frame: FrameType, _: None) -> None:
+    """With a hook of the program, a view can fail like any node."""
+    with torch._C.DisableTorchFunction():
+        node = getattr(frame.f_locals["self"], "grad_fn", None)
+    if node is not None and views.is_unmarked(node):
+        node._register_hook_dict(_marker)
+        node.metadata[PLACE] = place_of(node)
+
+
 def _node_starts(gradient: object) -> None:
-    backward, node = thread.backward, torch._C._current_autograd_node()
+    backward, node = thread.backward, _running_node()
     if node is None:
         return  # compiled autograd calls hooks outside the engine
     if backward is None:
@@ -99,12 +121,15 @@ def _node_starts(gradient: object) -> None:
     if backward.node is None:
         torch.autograd.Variable._execution_engine.queue_callback(backward.finish)
     backward.node = node
+    if _is_checking and type(node) in nan_check.SENSITIVE_NODES:
+        nan_check.step_aside_for(node, backward)
 
 
 def backward_started(frame: FrameType, _: None) -> None:
     raise_fault()
-    thread.backward = Backward(thread.backward)
-    nan_check.watch_backward(thread.backward, frame)
+    backward = thread.backward = Backward(thread.backward)
+    if _is_checking:
+        nan_check.watch_backward(backward, frame)
 
 
 def backward_ended(frame: FrameType, _: object) -> None:
@@ -127,25 +152,37 @@ def backward_failed(frame: FrameType, error: BaseException) -> None:
             suspects.append(node.metadata.get(PLACE))
         attach(error, [place and place.shown() for place in suspects], label="a backward node", certain=False)
         return
-    if node is None or has_no_line_to_blame(node, error):
+    if node is None:
+        return
+    variables = frame.f_locals
+    failure = Failure(error, node, variables["t_outputs"], runs_every_node=not any(variables["args"][3:4]))
+    if failure.has_no_line_to_blame():
         return
     frames = [each for each, _ in walk_tb(error.__traceback__)]
     is_recomputing, checkpoint = checkpoints.recomputing(frames, node)
     if not is_recomputing:
-        _blame(node, error, frame.f_locals["t_outputs"])
+        _blame(error, failure)
     elif checkpoint is not None:
         attach(error, checkpoints.failed_line(error, checkpoint), label="the recomputation of a checkpoint")
 
 
-def _blame(node: Any, error: BaseException, outputs: Any) -> None:
-    place = node.metadata[PLACE]
-    doubts = doubts_about(node, error, outputs)
-    details = {"module": place.module_path(), "why not certain": doubts[0] if doubts else None}
+def _blame(error: BaseException, failure: Failure) -> None:
+    node, doubts, suspects = failure.node, failure.doubts(), failure.suspects()
+    details = {"why not certain": doubts[0] if doubts else None}
     related = {}
-    change = writes.change_behind(node, message_of(error))
+    if len(suspects) == 1:
+        details["module"] = node.metadata[PLACE].module_path()
+    change = writes.change_behind(node, failure.message)
     if change is not None:
         verb = "was then" if change.is_certain else "may then have been"
         related[f"The tensor {verb} changed in place here:"] = change.place.shown()
         details["changed in module"] = change.place.module_path()
-    details = {name: value for name, value in details.items() if value}
-    attach(error, place.shown(), label=node.name(), details=details, related=related, certain=not doubts)
+    attach(
+        error,
+        [place and place.shown() for place in map(place_of, suspects)],
+        label=node.name(),
+        labels=[suspect.name() for suspect in suspects],
+        details={name: value for name, value in details.items() if value},
+        related=related,
+        certain=not doubts,
+    )

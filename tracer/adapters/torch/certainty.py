@@ -8,48 +8,65 @@ from typing import Any
 
 import torch
 
+from . import views
 from .nan_check import came_from_a_kernel
-from .places import PLACE
+from .places import ORIGIN, PLACE
 
-_SAVED_TENSOR_ERRORS = ("modified by an inplace operation", "through the graph a second time")
+_NO_VIEWS_ERRORS = (
+    "modified by an inplace operation",
+    "through the graph a second time",
+    "the derivative for",
+)
 _REDUCER_ERRORS = ("Expected to mark a variable ready", "Your training graph has changed")
 
 
-def has_no_line_to_blame(node: Any, error: BaseException) -> bool:
-    if PLACE not in node.metadata:
-        return True
-    called = _called_by_the_engine(error)
-    if called is None:
-        return message_of(error).startswith(_REDUCER_ERRORS)  # DDP's own hook on a leaf
-    if called.f_globals.get("__package__") == __package__:
-        return True  # the NaN check, or a signal handler in one of the adapter's hooks
-    # A leaf has no forward op.
-    return _was_given_a_bucket(called) or called.f_code in _code_of_leaf_hooks(node)
+class Failure:
+    """An error that left a backward pass, whose last marked node was `node`."""
 
+    def __init__(
+        self, error: BaseException, node: Any, outputs: Iterable[Any], runs_every_node: bool
+    ) -> None:
+        self.node = node
+        self.message = " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's
+        self._is_a_devices = "CUDA" in self.message or type(error).__name__ == "AcceleratorError"
+        self._called = _called_by_the_engine(error)
+        self._names_the_node = any(text in self.message for text in (*_NO_VIEWS_ERRORS, node.name()))
+        self._graph = list(_graph_of(outputs))
+        self._views = views.run_since(node, self._graph, runs_every_node)
+        self._leaves = [leaf for each in (node, *self._views) for leaf in _leaves_of(each)]
+        self._leaf_hooks = [_code_of(hook) for leaf in self._leaves for hook in _hooks_of_leaf(leaf)]
 
-def message_of(error: BaseException) -> str:
-    return " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's code
+    def has_no_line_to_blame(self) -> bool:
+        called = self._called
+        if PLACE not in self.node.metadata:
+            return True
+        if called is None:
+            return self.message.startswith(_REDUCER_ERRORS)  # DDP's own hook on a leaf
+        if called.f_globals.get("__package__") == __package__:
+            return True  # the NaN check, or a signal handler in one of the adapter's hooks
+        return _was_given_a_bucket(called) or called.f_code in self._leaf_hooks  # a leaf has no forward op
 
+    def suspects(self) -> list[Any]:
+        if self._called is not None:
+            could_be = {None, self._called.f_code}
+            hooked = [view for view in self._views if could_be & set(map(_code_of, _hooks_of_node(view)))]
+            return [self.node, *hooked]
+        return [self.node] if self._names_the_node else [self.node, *self._views]
 
-def doubts_about(node: Any, error: BaseException, outputs: Iterable[Any]) -> list[str]:
-    message = message_of(error)
-    was_raised_in_python = _called_by_the_engine(error) is not None
-    names_the_node = any(text in message for text in (*_SAVED_TENSOR_ERRORS, node.name()))
-    hooks = _code_of_leaf_hooks(node)
-
-    doubts = []
-    if "CUDA" in message or type(error).__name__ == "AcceleratorError":
-        doubts.append("a device may report an error after the op that caused it")
-    if was_raised_in_python and None in hooks:
-        doubts.append("a hook of one of its leaves may have raised")
-    if not was_raised_in_python and not names_the_node:
-        if hooks:
-            doubts.append("a hook of one of its leaves may have returned something unfit")
-        if any(leaf.variable.grad is not None for leaf in _leaves_of(node)):
-            doubts.append("adding its result to the .grad of a leaf may have failed")
-    if any(PLACE not in other.metadata and not _is_leaf(other) for other in _graph_of(outputs)):
-        doubts.append("a part of this graph was built without tracing")
-    return doubts
+    def doubts(self) -> list[str]:
+        doubts = []
+        if self._is_a_devices:
+            doubts.append("a device may report an error after the op that caused it")
+        if self._called is not None and None in self._leaf_hooks:
+            doubts.append("a hook of one of its leaves may have raised")
+        if self._called is None and not self._names_the_node:
+            if self._leaf_hooks:
+                doubts.append("a hook of one of its leaves may have returned something unfit")
+            if any(leaf.variable.grad is not None for leaf in self._leaves):
+                doubts.append("adding its result to the .grad of a leaf may have failed")
+        if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in self._graph):
+            doubts.append("a part of this graph was built without tracing")
+        return doubts
 
 
 def _was_given_a_bucket(frame: FrameType) -> bool:
@@ -75,16 +92,20 @@ def _leaves_of(node: Any) -> list[Any]:
     return [following for following, _ in node.next_functions if _is_leaf(following)]
 
 
-def _code_of_leaf_hooks(node: Any) -> list[CodeType | None]:
+def _code_of(hook: object) -> CodeType | None:
     """None stands for a hook that is no plain function."""
-    return [getattr(hook, "__code__", None) for leaf in _leaves_of(node) for hook in _hooks_of(leaf)]
+    return getattr(hook, "__code__", None)
 
 
-def _hooks_of(leaf: Any) -> list[object]:
-    """Those of the tensor, and those of its node, whose tables only a handle leads to."""
-    tensor = leaf.variable
-    hooks = [*(tensor._backward_hooks or {}).values(), *(tensor._post_accumulate_grad_hooks or {}).values()]
-    for register in (leaf.register_prehook, leaf.register_hook):
+def _hooks_of_leaf(leaf: Any) -> list[object]:
+    tables = leaf.variable._backward_hooks, leaf.variable._post_accumulate_grad_hooks
+    return [hook for table in tables if table for hook in table.values()] + _hooks_of_node(leaf)
+
+
+def _hooks_of_node(node: Any) -> list[object]:
+    """Only a handle leads to their tables."""
+    hooks = []
+    for register in (node.register_prehook, node.register_hook):
         with register(lambda *_: None) as handle:
             table = handle.hooks_dict_ref()
         hooks += table.values()

@@ -44,6 +44,12 @@ _running_node = torch._C._current_autograd_node
 _unseen = torch._C.DisableTorchFunction
 _leaf_type = torch._C._functions.AccumulateGrad
 
+# Under any mode these use another formula, which rounds differently.
+SENSITIVE_NODES = frozenset(
+    getattr(torch._C._functions, name)
+    for name in ("ProdBackward0", "ProdBackward1", "CumprodBackward0", "MaskedFillBackward1")
+)
+
 
 class _Check(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
@@ -67,20 +73,27 @@ class _Check(TorchDispatchMode):  # type: ignore[misc]
         if types or _modes_below() or not (_is_on and options().check_nan_inf):
             return _run_kernel(function, args, kwargs)
         with _unseen():
-            before, stop = {}, None
-            if op.written and op.computes:
-                try:
+            before: dict[int, Any] = {}
+            stop = None
+            try:
+                accumulates = type(_running_node()) is _leaf_type and _is_the_engine(sys._getframe().f_back)
+                if accumulates and not op.is_blank:
+                    stop = _check_gradient(op.operands(args, kwargs))  # before it spoils `.grad`
+                if op.written and op.computes:
                     before = _prepare_write(op.targets(args, kwargs), place_for_hook(capture()))
+            except Exception as error:
+                accumulates = False
+                contain(error)
+            if stop is not None:
+                raise stop
+            result = _run_kernel(op.run, args, kwargs)
+            if op.computes:
+                try:
+                    stop = _check(op, args, kwargs, before, result)
+                    if accumulates and op.written:
+                        stop = _check_gradient([result])
                 except Exception as error:
                     contain(error)
-            result = _run_kernel(op.run, args, kwargs)
-            try:
-                if op.computes:
-                    stop = _check(op, args, kwargs, before, result)
-                if type(_running_node()) is _leaf_type and not op.is_blank:
-                    stop = _check_accumulation(op, result, sys._getframe().f_back)
-            except Exception as error:
-                contain(error)
         if stop is not None:
             raise stop
         return result
@@ -151,16 +164,21 @@ def _check_item(tensor: Any) -> Stop:
     return None
 
 
-def _check_accumulation(op: Op, result: Any, caller: FrameType | None) -> Stop:
-    """A hook of the leaf may yet mend the gradient, so only the engine's own ops count."""
-    if caller is not None and caller.f_code is not RUNS_BACKWARD:
-        return None
+def _is_the_engine(caller: FrameType | None) -> bool:
+    """And no hook of the leaf, which may yet mend the gradient. A device's thread has no frames."""
+    return caller is None or caller.f_code is RUNS_BACKWARD
+
+
+def _check_gradient(operands: list[Any]) -> Stop:
     leaf = _running_node().variable
     if values_of(leaf) is leaf and leaf.untyped_storage() not in _trained:
         _trained[leaf.untyped_storage()] = True
-    if _scaling.is_on or not isinstance(result, torch.Tensor):
+    if _scaling.is_on:
         return None
-    return _stop_at(result, "a gradient")
+    for gradient in tensors_in(operands):
+        if not is_finite(gradient):
+            return _stop_at(gradient, "a gradient")
+    return None
 
 
 def _stop_at(tensor: Any, what: str) -> Stop:
@@ -179,7 +197,7 @@ def _outside_every_mode() -> Iterator[None]:
 
 def watch_backward(backward: Backward, frame: FrameType) -> None:
     """A probe cannot raise, so hooks check the loss, and the gradients that `autograd.grad` returns."""
-    if not _is_on or backward.outer is not None:
+    if backward.outer is not None:
         return
     _scaling.is_on, _scaling.is_next = _scaling.is_next, False
     if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
@@ -216,6 +234,27 @@ class _Watch:
             contain(error)
         if stop is not None:
             raise stop
+
+
+def step_aside_for(node: Any, backward: Backward) -> None:
+    """It leaves the mode once the program's hooks have run, and checks the node as one op."""
+
+    def leave(given: Any) -> None:
+        leave_thread()  # if the node raises, the engine puts the modes back
+
+    def come_back(made: Any, given: Any) -> None:
+        try:
+            with _outside_every_mode():
+                nan_spread.follow_node(
+                    list(map(unwrapped, tensors_in(given))), map(unwrapped, tensors_in(made))
+                )
+        except Exception as error:
+            contain(error)
+        join_thread()
+
+    if _mode in _modes():
+        hide_from_dynamo(leave, come_back)
+        backward.undo += [node.register_prehook(leave).remove, node.register_hook(come_back).remove]
 
 
 def loss_scaled(frame: FrameType, _: object) -> None:

@@ -12,7 +12,7 @@ from ... import attach, capture
 from . import checkpoints, generated
 from .nan_values import INFINITY, NAN
 from .passes import thread
-from .places import PLACE, Place, callers
+from .places import PLACE, Place, callers, place_of
 
 _A = {NAN: "a NaN", INFINITY: "an infinity"}
 _AN_INPUT = "an input"
@@ -47,7 +47,7 @@ class Source:
         if is_recomputing:
             return here.continuing(checkpoint, base)
         self.is_in_backward = True
-        place: Place | None = node.metadata.get(PLACE)
+        place = place_of(node)
         if frames and type(node) is torch._C._functions.AccumulateGrad:
             self.label += ", in the hook of a leaf"
             return here

@@ -61,6 +61,20 @@ def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
     return found
 
 
+def follow_node(given: list[Any], made: Iterable[Any]) -> None:
+    """For the running backward node, whose kernels were not seen."""
+    inputs = [_Input(each, values_of(each)) for each in given if not is_finite(each)]
+    for values in [values_of(each) for each in made if not is_finite(each)]:
+        masks = {kind: test(values) for kind, test in TESTS.items()}
+        maker = _new_source("a node", masks)
+        maker.infinities = _sources_of_all(_holding(INFINITY, inputs, None), INFINITY, maker.label)
+        _known[values.untyped_storage()] = {
+            kind: _sources_of_all(_holding(kind, inputs, None), kind, maker.label) or [maker]
+            for kind, mask in masks.items()
+            if mask.any()
+        }
+
+
 def _sources_in(call: Call, result: Any) -> Sources:
     op, values = call.op, values_of(result)
     operands = [] if op.is_data else _operands_for(call, result)
@@ -93,7 +107,7 @@ def _sources_in(call: Call, result: Any) -> Sources:
         else:
             makes = _makes_its_own(call, kind, mask, carriers)
         if makes:
-            maker = maker or _new_source(op, masks)
+            maker = maker or _new_source("a tensor made from data" if op.is_data else op.name, masks)
             maker.infinities = maker.infinities or infinities
             maker.is_given = maker.is_given or op.is_data or _has_a_constant(operands, kind)
             passed = _merged([*passed, maker])
@@ -101,8 +115,8 @@ def _sources_in(call: Call, result: Any) -> Sources:
     return sources
 
 
-def _new_source(op: Op, masks: dict[str, Any]) -> Source:
-    source = Source("a tensor made from data" if op.is_data else op.name)
+def _new_source(op: str, masks: dict[str, Any]) -> Source:
+    source = Source(op)
     source.counts = {kind: int(mask.sum()) for kind, mask in masks.items()}
     return source
 

@@ -87,7 +87,7 @@ def values_of(tensor: Any) -> Any:
     ):
         return None
     if tensor.layout is _strided and not tensor.is_nested:
-        return tensor
+        return None if tensor._is_zerotensor() else tensor  # which has no memory: reading it would crash
     return tensor._values() if tensor.is_sparse else None
 
 

@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from ... import BoundedTable, Origin, capture
-from .places import ORIGIN, PLACE, Place
+from .places import ORIGIN, Place, place_of
 
 _MOST_DERIVED = 4096
 
@@ -35,15 +35,15 @@ class Backward:
         self.node = None
         self.has_finished = True
 
-    def derive(self, here: Place) -> tuple[Place, Origin]:
-        """A node that is made during backward, by a checkpoint or `create_graph`, continues the running one."""
+    def derive(self, here: Place, running: Any) -> tuple[Place, Origin]:
+        """A node that a checkpoint or `create_graph` makes during backward continues the running one."""
         if self.derived is None:
             self.derived = BoundedTable(_MOST_DERIVED)
-        parent = self.node.metadata.get(PLACE)
+        parent = place_of(running)
         derived = self.derived.get((here, parent))
         if derived is None:
             place = here.continuing(parent, self.base)
-            derived = place, place.origin.continuing(self.node.metadata.get(ORIGIN))
+            derived = place, place.origin.continuing(running.metadata.get(ORIGIN))
             self.derived[here, parent] = derived
         return derived
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -106,19 +107,37 @@ class _Site:
 
 
 class _Known:
-    sites: dict[int, _Site] = {}  # noqa: RUF012
     count = 0
+    threads: set[int] = set()  # noqa: RUF012
+
+
+_sites: dict[int, _Site] = {}
+_getframe = sys._getframe
+
+
+def place_of(node: Any) -> Place | None:
+    metadata = node.metadata
+    if PLACE not in metadata and ORIGIN in metadata:
+        return Place(metadata[ORIGIN])
+    place: Place | None = metadata.get(PLACE)
+    return place
+
+
+def were_made_on_one_thread() -> bool:
+    return len(_Known.threads) < 2
 
 
 def place_for_hook(origin: Origin) -> Place:
     """The place of the op whose hook calls this. It runs for every node, so each stack is walked once."""
-    site = _Known.sites.get(id(origin))
+    site = _sites.get(id(origin))
     if site is None:
-        site = _Known.sites[id(origin)] = _Site(origin, sys._getframe(1).f_back)
+        site = _sites[id(origin)] = _Site(origin, _getframe(1).f_back)
+        if were_made_on_one_thread():
+            _Known.threads.add(threading.get_ident())
     if not site.depth:
         return site.places.get(0) or _new_place(site, 0)
     try:
-        module = sys._getframe(site.depth).f_locals["self"]
+        module = _getframe(site.depth).f_locals["self"]
     except (KeyError, ValueError):  # a stack fetcher gave one origin to two stacks
         return Place(origin)
     place = site.places.get(id(module))
@@ -130,11 +149,16 @@ def place_for_hook(origin: Origin) -> Place:
 def _new_place(site: _Site, key: int) -> Place:
     _Known.count += 1
     if _Known.count > _MOST_PLACES:
-        forget()
+        _sites.clear()
+        _Known.count = 0
     place = site.places[key] = Place(site.origin, sys._getframe(2).f_back)
     place.write = site.write
     return place
 
 
-def forget() -> None:
-    _Known.sites, _Known.count = {}, 0
+def forget_threads() -> None:
+    """The next trace may have one thread. Otherwise the places stay, and spare it the walks."""
+    if not were_made_on_one_thread():
+        _sites.clear()
+        _Known.threads.clear()
+        _Known.count = 0

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from types import FrameType
 from typing import Any, NamedTuple
-from weakref import ref
 
 import torch
 
-from ... import WeakTable, capture
+from ... import WeakTable
+from . import optimisers
 from .hooks import is_the_programs
 from .places import PLACE, Place
 from .spelling import Write
@@ -30,14 +30,6 @@ class Change(NamedTuple):
     is_certain: bool = True
 
 
-class _Step(NamedTuple):
-    optimiser: ref[Any]
-    place: Place
-    before: dict[int, int]  # versions, by the id of each parameter
-    after: dict[int, int]
-
-
-_last_steps: dict[int, _Step] = {}  # by the id of the optimiser
 _checked_writes: WeakTable[tuple[Place, int]] = WeakTable()  # by storage, with the version that it gave
 
 
@@ -99,42 +91,9 @@ def _is_spoiled(node: Any, name: str) -> bool:
     return False
 
 
-def step_started(frame: FrameType, _: None) -> None:
-    optimiser = frame.f_locals["args"][0]
-    for key, step in list(_last_steps.items()):
-        if step.optimiser() is None:
-            _last_steps.pop(key, None)
-    _last_steps[id(optimiser)] = _Step(ref(optimiser), Place(capture()), _versions_in(optimiser), {})
-
-
-def step_ended(frame: FrameType, _: object) -> None:
-    optimiser = frame.f_locals["args"][0]
-    step = _last_steps.get(id(optimiser))
-    if step is not None:
-        step.after.update(_versions_in(optimiser))
-
-
-def _parameters_of(optimiser: object) -> list[Any]:
-    groups = vars(optimiser).get("param_groups", ()) if optimiser is not None else ()
-    return [parameter for group in groups for parameter in group["params"]]
-
-
-def _versions_in(optimiser: object) -> dict[int, int]:
-    with torch._C.DisableTorchFunction():
-        return {id(each): each._version for each in _parameters_of(optimiser) if not each.is_inference()}
-
-
 def _by_an_optimiser(tensor: Any, expected: int) -> Change | None:
-    parameter = _base_of(tensor)
-    for step in list(_last_steps.values()):
-        before, after = step.before.get(id(parameter), -1), step.after.get(id(parameter), -1)
-        if expected <= before < after and any(each is parameter for each in _parameters_of(step.optimiser())):
-            return Change(step.place)
-    return None
-
-
-def forget() -> None:
-    _last_steps.clear()
+    origin = optimisers.step_that_changed(_base_of(tensor), expected)
+    return None if origin is None else Change(Place(origin))
 
 
 def note_checked_write(tensor: Any, place: Place) -> None:
