@@ -108,22 +108,35 @@ def _name_of_weight(tensor: Any, place: Place) -> str | None:
 
 
 def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPointError:
-    related: dict[str, Place | None] = {}
-    infinities = [infinity for source in sources for infinity in source.infinities]
-    if infinities and all(source.infinities and source.is_in_backward for source in sources):
-        # An infinite gradient is the fault. Which later node turns it into a NaN is chance.
-        if all(infinity.is_in_backward and not infinity.was_found for infinity in infinities):
-            related[f"It became a NaN in {sources[0].title()}, made here:"] = sources[0].place
-            kind, sources, infinities = INFINITY, list({each.key: each for each in infinities}.values()), []
-    if len(sources) > 1:
-        error = FloatingPointError(f"{_A[kind]} reached {reached}, from one of several ops")
-        origins = [source.place and source.place.shown() for source in sources]
-        labels = [source.title() for source in sources]
-        advice = f"Each made or read {_A[kind]}, and their results were mixed."
-        attach(error, origins, label="one of several ops", labels=labels, advice=advice, certain=False)
-        return error
+    causes = list({cause.key: cause for source in sources for cause in _causes_of(source)}.values())
+    if len(causes) == 1:
+        return _naming(causes[0], sources[0], kind, reached)
+    error = FloatingPointError(f"{_A[kind]} reached {reached}, from one of several ops")
+    attach(
+        error,
+        [cause.place and cause.place.shown() for cause in causes],
+        label="one of several ops",
+        labels=[cause.title() for cause in causes],
+        advice="Each made or read values that are not finite, and their results were mixed.",
+        certain=False,
+    )
+    return error
 
-    (source,) = sources
+
+def _causes_of(source: Source) -> Sequence[Source]:
+    """An infinite gradient is itself the fault. Which later node turns it into a NaN is chance."""
+    if source.infinities and all(each.is_in_backward and not each.was_found for each in source.infinities):
+        return source.infinities
+    return [source]
+
+
+def _naming(source: Source, last: Source, kind_reached: str, reached: str) -> FloatingPointError:
+    """`last` made the value that reached it: either `source` itself, or a NaN from its infinity."""
+    kind, infinities = kind_reached, source.infinities
+    related: dict[str, Place | None] = {}
+    if source is not last and source.key != last.key:
+        kind = INFINITY
+        related[f"It became a NaN in {last.title()}, made here:"] = last.place
     related[f"Its code made the {kind} here:"] = source.code
     for infinity in infinities[:3]:
         verb = "came" if len(infinities) == 1 else "may have come"
@@ -136,7 +149,7 @@ def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPoi
         f"the {kind} was already in": source.holder,
         "why not certain": source.doubt,
     }
-    error = FloatingPointError(f"{_what_happened(kind, source)}, and {_A[kind]} reached {reached}")
+    error = FloatingPointError(f"{_what_happened(kind, source)}, and {_A[kind_reached]} reached {reached}")
     attach(
         error,
         source.place and source.place.shown(),

@@ -6,6 +6,8 @@ import cmath
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import torch
+
 from ... import WeakTable
 from .hooks import is_the_programs
 from .nan_sources import Source, found_in
@@ -105,7 +107,7 @@ def _sources_in(call: Call, result: Any) -> Sources:
         elif new is not None:
             makes = bool(new.any())
         else:
-            makes = _makes_its_own(call, kind, mask, carriers)
+            makes = _makes_its_own(call, kind, mask, carriers, guess=bool(infinities))
         if makes:
             maker = maker or _new_source("a tensor made from data" if op.is_data else op.name, masks)
             maker.infinities = maker.infinities or infinities
@@ -170,13 +172,14 @@ def _sources_of_all(inputs: list[_Input], kind: str, reader: str) -> list[Source
     return _merged(sources)
 
 
-def _makes_its_own(call: Call, kind: str, mask: Any, carriers: list[_Input]) -> bool:
+def _makes_its_own(call: Call, kind: str, mask: Any, carriers: list[_Input], guess: bool) -> bool:
     """Would it without those it was given? They may be harmless ones, which a guard drops later."""
-    count = int(mask.sum())
-    if count == mask.numel() or count == sum(int(TESTS[kind](each.values).sum()) for each in carriers):
+    if mask.numel() == 1 or all(TESTS[kind](each.values).all() for each in carriers):
         return False
-    if not call.op.can_run_again:
-        return False
+    if not guess and mask.sum() == sum(int(TESTS[kind](each.values).sum()) for each in carriers):
+        return False  # it only moved them
+    if not call.op.can_run_again or (call.op.is_random and not mask.is_cpu):
+        return guess
 
     def cleaned(value: Any) -> Any:
         if isinstance(value, list):
@@ -186,7 +189,8 @@ def _makes_its_own(call: Call, kind: str, mask: Any, carriers: list[_Input]) -> 
         return value
 
     try:
-        again = call.op.run(*map(cleaned, call.args), **{k: cleaned(v) for k, v in call.kwargs.items()})
+        with torch.random.fork_rng(devices=[], enabled=call.op.is_random):
+            again = call.op.run(*map(cleaned, call.args), **{k: cleaned(v) for k, v in call.kwargs.items()})
     except RuntimeError as error:
         if is_the_programs(error):
             raise

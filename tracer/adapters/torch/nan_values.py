@@ -54,11 +54,13 @@ class Op:
         self.overwrites = self.name in _OVERWRITE
         self.is_elementwise = torch.Tag.pointwise in function.tags or self.name in _ELEMENTWISE
         self.works_on_lists = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach"))
-        self.can_run_again = (
-            namespace == "aten"
-            and not self.written
-            and torch.Tag.nondeterministic_seeded not in function.tags
-        ) and "batch_norm" not in self.name  # it updates its statistics, and does not declare that
+        self.is_random = torch.Tag.nondeterministic_seeded in function.tags
+        has_effects = (
+            self.written
+            or any(argument.name == "running_mean" for argument in schema.arguments)  # an undeclared write
+            or any(argument.name == "generator" for argument in schema.arguments)
+        )
+        self.can_run_again = namespace == "aten" and not has_effects
         self.is_loss = "loss" in self.name or "cross_entropy" in self.name
 
     def targets(self, args: Any, kwargs: Any) -> list[Any]:

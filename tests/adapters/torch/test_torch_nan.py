@@ -1,0 +1,306 @@
+"""`check_nan_inf` names the op that made a NaN, and leaves a healthy run as it is."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import tracer
+from tests.support import blamed_line, caught, lines_of, run_python, write_source
+
+torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+nn, F = torch.nn, torch.nn.functional
+INF = float("inf")
+
+
+@pytest.fixture
+def checked():
+    with tracer.trace(check_nan_inf=True):
+        yield
+
+
+def leaf(*values):
+    return torch.tensor(values or (-1.0, 0.0, 2.0), requires_grad=True)
+
+
+def stop_of(function, *args):
+    error = caught(function, *args)
+    assert type(error) is FloatingPointError, error
+    return error
+
+
+def related(error):
+    places = tracer.explain(error).to_dict().get("related", {})
+    return {heading: frames[-1]["source"].strip() for heading, frames in places.items()}
+
+
+def test_a_nan_loss_with_finite_gradients(checked):
+    logs = leaf(-1.0, 2.0).log()
+    error = stop_of((logs * 2).sum().backward)
+    assert str(error) == "log made 1 NaN and 0 infinite values, and a NaN reached the loss"
+    assert blamed_line(error) == "logs = leaf(-1.0, 2.0).log()"
+
+
+def test_an_infinite_loss(checked):
+    large = leaf(200.0).exp()
+    error = stop_of(large.sum().backward)
+    assert "an infinity reached the loss" in str(error) and blamed_line(error).startswith("large =")
+
+
+def test_a_loss_function_stops_evaluation_when_its_value_is_read(checked):
+    roots = torch.tensor([-1.0]).sqrt()
+    assert np.isnan(roots.item())
+    assert blamed_line(stop_of(F.mse_loss(roots, torch.ones(1)).item)).startswith("roots =")
+
+
+def test_a_nan_from_an_infinity_shows_both(checked):
+    scores = leaf().masked_fill(torch.tensor(True), -INF)
+    weights = scores.softmax(0)
+    error = stop_of(weights.sum().backward)
+    assert blamed_line(error).startswith("weights =")
+    ((heading, line),) = related(error).items()
+    assert "came from an infinity" in heading and line.startswith("scores =")
+
+
+def test_an_infinite_gradient_is_named_before_the_nan_that_follows(checked):
+    squares = leaf(0.0).square()
+    length = squares.sqrt()
+    error = stop_of(length.sum().backward)
+    assert blamed_line(error).startswith("length =")
+    assert [line[:9] for line in related(error).values()] == ["squares ="]
+
+
+def test_a_guard_that_fails_in_backward(checked):
+    x = leaf(-1.0, 1.0)
+    roots = x.sqrt()
+    error = stop_of(torch.where(x > 0, roots, 0).sum().backward)
+    assert "reached a gradient" in str(error) and blamed_line(error).startswith("roots =")
+    assert x.grad is None
+
+
+def test_a_tensor_hook(checked):
+    hooked = leaf().tanh()
+    hooked.register_hook(lambda gradient: gradient / gradient.norm())
+    error = stop_of((hooked * 0).sum().backward)
+    assert tracer.explain(error).label == "a hook of TanhBackward0"
+    assert blamed_line(error).startswith("hooked =")
+    assert "register_hook" in related(error)["Its code made the NaN here:"]
+
+
+def test_a_leafs_hook_may_make_or_mend_a_nan(checked):
+    x = leaf(0.0)
+    x.register_hook(lambda gradient: gradient.clone().nan_to_num(posinf=0))
+    x.sqrt().sum().backward()
+    x.register_hook(lambda gradient: gradient / 0)
+    assert "gradient / 0" in blamed_line(stop_of(x.sqrt().sum().backward))
+
+
+def test_a_custom_backward(checked):
+    class Halve(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x / 2)
+        backward = staticmethod(lambda ctx, gradient: (-gradient).sqrt())
+
+    half = Halve.apply(leaf())
+    error = stop_of(half.sum().backward)
+    assert tracer.explain(error).label == "HalveBackward" and blamed_line(error).startswith("half =")
+    assert ".sqrt()" in related(error)["Its code made the NaN here:"]
+
+
+@pytest.mark.parametrize("how", [{}, {"foreach": True}, {"fused": True}])
+def test_an_optimisers_step(checked, how):
+    weight = nn.Parameter(torch.ones(2))
+    optimiser = torch.optim.Adam([weight], eps=0, **how)
+    (weight * 0).sum().backward()
+    error = stop_of(lambda: optimiser.step())
+    assert "reached a parameter" in str(error) and "optimiser.step()" in blamed_line(error)
+
+
+def test_a_step_written_by_hand(checked):
+    weight = leaf()
+    (weight * 0).sum().backward()
+    direction = weight.grad / weight.grad.norm()
+    assert blamed_line(stop_of(weight.data.sub_, direction)).startswith("direction =")
+
+
+def test_a_nan_in_the_data(checked):
+    batch = torch.from_numpy(np.array([np.nan, 1], dtype="float32"))
+    loss = nn.Linear(2, 1)(batch).sum()
+    error = stop_of(loss.backward)
+    assert "already in an input" in str(error) and blamed_line(error).startswith("batch =")
+    assert related(error)["It was read from an input here:"].startswith("loss =")
+
+
+def test_a_nan_that_was_in_a_weight_before():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    model[1].weight.data[0, 0] = torch.nan
+    with tracer.trace(check_nan_inf=True):
+        error = stop_of(model(torch.ones(2)).sum().backward)
+    assert "already in the weight 1.weight" in str(error)
+    assert "the first to read it" in tracer.explain(error).label
+
+
+def test_a_write_does_not_take_the_blame_for_what_was_there():
+    data = torch.tensor([torch.nan, 1.0])
+    with tracer.trace(check_nan_inf=True):
+        assert "already in an input" in str(stop_of((leaf(1.0) * data.mul_(2)).sum().backward))
+
+
+def test_a_buffer_that_is_written_again(checked):
+    buffer = torch.zeros(2)
+    buffer[0] = torch.tensor(-1.0).log()
+    buffer[0] = 0
+    buffer[1] = torch.tensor(-1.0).sqrt()
+    assert "sqrt" in blamed_line(stop_of((leaf(1.0) * buffer).sum().backward))
+
+
+def test_two_sources_are_candidates(checked):
+    first = leaf(-1.0, 1.0).log()
+    second = leaf(1.0, -1.0).sqrt()
+    report = tracer.explain(stop_of((first + second).sum().backward))
+    assert [lines_of(origin)[-1].split()[0] for origin in report.origins] == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [torch.func.grad, torch.func.jacrev, torch.func.hessian, lambda f: torch.vmap(torch.func.grad(f))],
+)
+@pytest.mark.parametrize("value", [-1.0, 0.0])
+def test_torch_func(checked, transform, value):
+    def loss(x):
+        roots = x.sqrt()
+        return roots.sum()
+
+    assert transform(loss)(torch.ones(2)).isfinite().all()
+    error = stop_of(transform(loss), torch.tensor([value, 1.0]))
+    assert {lines_of(origin)[-1] for origin in tracer.explain(error).origins} == {"roots = x.sqrt()"}
+
+
+def test_a_thread(checked):
+    errors = []
+    thread = threading.Thread(target=lambda: errors.append(stop_of(leaf().log().sum().backward)))
+    thread.start()
+    thread.join()
+    assert tracer.explain(errors[0]).label == "log"
+
+
+def test_the_check_follows_nested_traces(traced):
+    with tracer.trace(check_nan_inf=True):
+        stop_of(leaf().log().sum().backward)
+    assert torch._C._len_torch_dispatch_stack() == 0
+    leaf().log().sum().backward()
+
+
+def test_a_scaler_may_overflow(checked):
+    weight = nn.Parameter(torch.ones(2))
+    optimiser, scaler = torch.optim.SGD([weight], lr=1), torch.amp.GradScaler("cpu", init_scale=2.0**20)
+    scaler.scale(weight.half().float().sum()).backward()
+    assert weight.grad.isinf().all()
+    scaler.step(optimiser)
+    stop_of(leaf(0.0).sqrt().sum().backward)
+
+
+def test_an_error_of_a_kernel_keeps_its_note(checked):
+    distance = torch.special.zeta(leaf(2.0), torch.ones(1))
+    assert blamed_line(caught(distance.sum().backward)).startswith("distance =")
+    x = leaf()
+    x.grad = torch.zeros(1).expand(3)
+    assert not tracer.explain(caught(x.sin().sum().backward)).certain
+
+
+def test_a_node_that_runs_outside_the_mode_is_checked(checked):
+    product = leaf(1e30, 1e-30, 1e30).prod()
+    assert blamed_line(stop_of(product.backward)).startswith("product =")
+
+
+def test_importing_torch_is_no_check(tmp_path):
+    ran = run_python(
+        "-m", "tracer", "run", "--check-nan-inf", write_source(tmp_path / "app.py", "import torch")
+    )
+    assert "--check-nan-inf" in ran.stderr
+
+
+def lstm():
+    model = nn.LSTM(8, 8, num_layers=2, dropout=0.1)
+    return model, lambda: model(torch.randn(5, 3, 8))[0].square().mean()
+
+
+def encoder():
+    model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    mask = nn.Transformer.generate_square_subsequent_mask(5)
+    return model, lambda: model(torch.randn(3, 5, 8), mask).square().mean()
+
+
+def odd_formulas():
+    model = nn.Linear(9, 9)
+
+    def loss():
+        h = model(torch.randn(40, 9))
+        filled = h.masked_fill(h > 0, h.mean())
+        return (
+            h.prod(1).sum() + h.cumprod(1).sum() + (filled * h).sum() + h.sgn().sum() + h.relu().sqrt().sum()
+        )
+
+    return model, loss
+
+
+def sparse_embedding():
+    model = nn.Embedding(9, 4, sparse=True)
+    return model, lambda: model(torch.randint(9, (6,))).square().sum()
+
+
+def language_model(name, attention):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        name, **sizes, intermediate_size=32, bos_token_id=0, eos_token_id=0
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+
+    def loss():
+        tokens = torch.randint(50, (2, 7))
+        return model(tokens, attention_mask=torch.tensor([[1] * 7, [0] * 3 + [1] * 4]), labels=tokens).loss
+
+    return model, loss
+
+
+def trained(build, *args):
+    torch.manual_seed(0)
+    model, loss = build(*args)
+    kind = torch.optim.SGD if build is sparse_embedding else torch.optim.AdamW
+    optimiser = kind(model.parameters(), lr=0.01)
+    for _ in range(3):
+        optimiser.zero_grad()
+        loss().backward()
+        optimiser.step()
+    model.eval()
+    with torch.inference_mode():
+        return [
+            loss(),
+            torch.get_rng_state(),
+            *model.parameters(),
+            *(p.grad.to_dense() for p in model.parameters()),
+        ]
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [(lstm,), (encoder,), (odd_formulas,), (sparse_embedding,)]
+    + [(language_model, name, attention) for name in ("gpt2", "llama") for attention in ("eager", "sdpa")],
+)
+def test_a_healthy_run_is_bit_equal_and_raises_nothing(recipe):
+    plain = trained(*recipe)
+    with tracer.trace(check_nan_inf=True):
+        checked = trained(*recipe)
+    assert len(plain) == len(checked) and all(map(torch.equal, plain, checked))
+
+
+def test_the_path_of_a_module_in_llama(checked):
+    model, loss = language_model("llama", "eager")
+    model.model.layers[1].mlp.up_proj.weight.data[0, 0] = torch.nan
+    assert "the weight model.layers.1.mlp.up_proj.weight" in str(stop_of(loss().backward))
+    model, loss = language_model("llama", "eager")
+    pending = loss()
+    with torch.no_grad():
+        model.model.layers[1].mlp.up_proj.weight.mul_(2)
+    assert tracer.explain(caught(pending.backward)).details["module"] == "model.layers.1.mlp.up_proj (Linear)"
