@@ -176,6 +176,47 @@ def test_torch_func(checked, transform, value):
     assert {lines_of(origin)[-1] for origin in tracer.explain(error).origins} == {"roots = x.sqrt()"}
 
 
+def test_a_function_whose_kernels_are_its_own(checked):
+    def root(tensor):
+        with np.errstate(all="ignore"):
+            result = torch.empty_like(tensor)
+            np.sqrt(tensor.detach().numpy(), out=result.numpy())
+        return result
+
+    class Root(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: root(x))
+        backward = staticmethod(lambda ctx, gradient: root(-gradient))
+
+    roots = Root.apply(leaf(1.0) * 1)
+    assert blamed_line(stop_of((roots + 1).sum().backward)).startswith("roots =")
+    unseen = Root.apply(leaf(-1.0))
+    report = tracer.explain(stop_of((unseen + 1).sum().backward))
+    assert not report.certain and lines_of(report.origins[0])[-1].startswith("unseen =")
+
+
+def test_a_loss_for_each_sample(checked):
+    logs = leaf(-1.0, 1.0).log()
+    assert blamed_line(stop_of((logs + 1).backward, torch.ones(2))).startswith("logs =")
+    leaf(1.0, 1.0).masked_fill(torch.tensor([True, False]), -INF).backward(torch.ones(2))
+
+
+def test_a_loss_that_refuses_a_nan_gets_the_note(checked):
+    logs = leaf(-1.0, 1.0).log()
+    error = caught(F.binary_cross_entropy, logs.sigmoid(), torch.ones(2))
+    assert type(error) is RuntimeError and blamed_line(error).startswith("logs =")
+
+
+def test_a_nan_in_weights_that_were_loaded():
+    state = {"weight": torch.full((1, 1), torch.nan), "bias": torch.zeros(1)}
+    with tracer.trace(check_nan_inf=True):
+        model = nn.Linear(1, 1)
+        model.load_state_dict(state)
+        error = stop_of(model(torch.ones(1)).sum().backward)
+    assert (
+        "already in the weight weight" in str(error) and blamed_line(error) == "model.load_state_dict(state)"
+    )
+
+
 def test_a_thread(checked):
     errors = []
     thread = threading.Thread(target=lambda: errors.append(stop_of(leaf().log().sum().backward)))
@@ -197,6 +238,7 @@ def test_a_scaler_may_overflow(checked):
     scaler.scale(weight.half().float().sum()).backward()
     assert weight.grad.isinf().all()
     scaler.step(optimiser)
+    del scaler
     stop_of(leaf(0.0).sqrt().sum().backward)
 
 

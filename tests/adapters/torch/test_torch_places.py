@@ -10,7 +10,9 @@ import tracer
 from tests.support import blamed_line, caught, fail, lines_of, note_of, run_python, write_source
 
 torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:The .grad attribute")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:The .grad attribute"
+)
 nn = torch.nn
 
 
@@ -45,6 +47,24 @@ def test_adding_to_a_number_is_no_write(traced):
     total += gate
     totals[0] += gate
     assert write_of(total) is None
+
+
+@pytest.mark.parametrize("saves_result", [False, True])
+def test_a_write_into_a_functions_result_counts_only_if_that_was_saved(traced, saves_result):
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            result = x * 2
+            ctx.save_for_backward(result if saves_result else x)
+            return result
+
+        backward = staticmethod(lambda ctx, gradient: gradient * ctx.saved_tensors[0])
+
+    given = Double.apply(leaf()) * 1
+    result = Double.apply(given)
+    given.detach().zero_()
+    result += 1
+    assert write_of(result) == ("result += 1" if saves_result else None)
 
 
 def test_the_check_sees_a_write_that_makes_no_node():

@@ -132,7 +132,8 @@ CALLS = ["block(h, x)", *(f"checkpoint(block, h, x, use_reentrant={each})" for e
 BACKWARD = "loss = model(x); loss.backward(); gradients = [each.grad for each in weights.values()]"
 GRAD = "loss = model(x); gradients = torch.autograd.grad(loss, [*weights.values()], allow_unused=True)"
 FUNC = (
-    "gradients, loss = torch.func.grad_and_value(lambda w: torch.func.functional_call(model, w, x))(weights); "
+    "run = lambda given: torch.func.functional_call(model, given, x); "
+    "gradients, loss = torch.func.grad_and_value(run)(weights); "
     "gradients = gradients.values()"
 )
 

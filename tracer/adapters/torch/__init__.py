@@ -76,6 +76,12 @@ def _whole() -> Adapter:
             on_return=checkpoints.checkpoint_made,
             reads="self",
         ),
+        Probe(
+            "torch._functorch.aot_autograd:aot_module_simplified.<locals>.forward",
+            on_return=nan_check.region_ran,
+            reads="params_buffers_flat, runtime_args",
+            optional=True,
+        ),
         Probe("torch.amp.grad_scaler:GradScaler.scale", on_return=nan_check.loss_scaled, reads="self"),
     ]
     names = [

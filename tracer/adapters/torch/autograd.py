@@ -20,7 +20,7 @@ from . import checkpoints, nan_check, optimisers, places, views, writes
 from .certainty import Failure
 from .hooks import contain, hide_from_dynamo, raise_fault
 from .passes import Backward, Elsewhere, thread
-from .places import ORIGIN, PLACE, place_for_hook, place_of
+from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
 
 
 class _Hooked(threading.local):
@@ -51,6 +51,7 @@ def stop() -> None:
     global _is_active
     _is_active = False
     thread.backward = None
+    Elsewhere.unmarked_passes = 0
     switch_check(False)
     unhook_thread()
     places.forget_threads()
@@ -121,15 +122,34 @@ def _node_starts(gradient: object) -> None:
     if backward.node is None:
         torch.autograd.Variable._execution_engine.queue_callback(backward.finish)
     backward.node = node
-    if _is_checking and type(node) in nan_check.SENSITIVE_NODES:
-        nan_check.step_aside_for(node, backward)
+    if _is_checking:
+        nan_check.node_starts(node, backward)
 
 
 def backward_started(frame: FrameType, _: None) -> None:
     raise_fault()
     backward = thread.backward = Backward(thread.backward)
-    if _is_checking:
+    if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
+        _step_aside(backward)
+    elif _is_checking:
         nan_check.watch_backward(backward, frame)
+
+
+def _step_aside(backward: Backward) -> None:
+    """Compiled autograd would put the marks in its graph, and refuses to run under a dispatch mode."""
+    hooks = _marker._backward_hooks
+    hooks.clear()
+    Elsewhere.unmarked_passes += 1
+
+    def come_back() -> None:
+        Elsewhere.unmarked_passes -= 1
+        Elsewhere.passes_ended += 1
+        if not Elsewhere.unmarked_passes:
+            hooks[0] = _node_starts
+
+    backward.undo.append(come_back)
+    if nan_check.leave_thread():
+        backward.undo.append(nan_check.join_thread)
 
 
 def backward_ended(frame: FrameType, _: object) -> None:
@@ -145,12 +165,14 @@ def backward_failed(frame: FrameType, error: BaseException) -> None:
     backward_ended(frame, None)
     if backward is None or backward.has_finished:
         return
+    if Elsewhere.unmarked_passes or backward.passes_ended != Elsewhere.passes_ended:
+        return  # its marks were off for a time
     node = backward.node
     if backward.nodes_elsewhere != Elsewhere.count:
         suspects = [Elsewhere.last]
         if node is not None:
             suspects.append(node.metadata.get(PLACE))
-        attach(error, [place and place.shown() for place in suspects], label="a backward node", certain=False)
+        attach(error, [shown(place) for place in suspects], label="a backward node", certain=False)
         return
     if node is None:
         return
@@ -162,7 +184,7 @@ def backward_failed(frame: FrameType, error: BaseException) -> None:
     is_recomputing, checkpoint = checkpoints.recomputing(frames, node)
     if not is_recomputing:
         _blame(error, failure)
-    elif checkpoint is not None:
+    elif checkpoint is not None and not any(each.f_code is places.RUNS_BACKWARD for each in frames[1:]):
         attach(error, checkpoints.failed_line(error, checkpoint), label="the recomputation of a checkpoint")
 
 
@@ -179,7 +201,7 @@ def _blame(error: BaseException, failure: Failure) -> None:
         details["changed in module"] = change.place.module_path()
     attach(
         error,
-        [place and place.shown() for place in map(place_of, suspects)],
+        [shown(place) for place in map(place_of, suspects)],
         label=node.name(),
         labels=[suspect.name() for suspect in suspects],
         details={name: value for name, value in details.items() if value},

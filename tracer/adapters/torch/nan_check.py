@@ -6,35 +6,28 @@ Stopping at the first would stop healthy models: masks hold infinities, and `tor
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType, TracebackType
 from typing import Any
 
 import torch
+from torch.autograd.function import BackwardCFunction
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ... import WeakTable, capture, options
 from . import nan_spread, writes
 from .hooks import contain, hide_from_dynamo
-from .nan_sources import error_for
+from .nan_sources import error_for, explain
 from .nan_values import INFINITY, NAN, Op, is_finite, tensors_in, unwrapped, values_of
-from .passes import Backward, thread
+from .passes import Backward
 from .places import RUNS_BACKWARD, Place, place_for_hook
 
 type Stop = FloatingPointError | None
 
 
-class _Scaling(threading.local):
-    """A GradScaler makes gradients overflow on purpose, and skips those steps."""
-
-    is_next = False
-    is_on = False
-
-
 _is_on = False
-_scaling = _Scaling()
+_scalers: WeakTable[bool] = WeakTable()  # each makes gradients overflow on purpose, and skips those steps
 _ops: dict[int, Op] = {}
 _trained: WeakTable[bool] = WeakTable()  # the storages that got a gradient; `.data` leads to them too
 _losses: WeakTable[bool] = WeakTable()  # the results of loss functions that are not finite
@@ -45,13 +38,13 @@ _unseen = torch._C.DisableTorchFunction
 _leaf_type = torch._C._functions.AccumulateGrad
 
 # Under any mode these use another formula, which rounds differently.
-SENSITIVE_NODES = frozenset(
+_SENSITIVE_NODES = frozenset(
     getattr(torch._C._functions, name)
     for name in ("ProdBackward0", "ProdBackward1", "CumprodBackward0", "MaskedFillBackward1")
 )
 
 
-class _Check(TorchDispatchMode):  # type: ignore[misc]
+class _Check(TorchDispatchMode):
     supports_higher_order_operators = True
 
     @classmethod
@@ -86,7 +79,12 @@ class _Check(TorchDispatchMode):  # type: ignore[misc]
                 contain(error)
             if stop is not None:
                 raise stop
-            result = _run_kernel(op.run, args, kwargs)
+            try:
+                result = _run_kernel(op.run, args, kwargs)
+            except RuntimeError as error:
+                if op.name == "binary_cross_entropy":
+                    _explain_refusal(error, args[0])
+                raise
             if op.computes:
                 try:
                     stop = _check(op, args, kwargs, before, result)
@@ -164,6 +162,15 @@ def _check_item(tensor: Any) -> Stop:
     return None
 
 
+def _explain_refusal(error: RuntimeError, probabilities: Any) -> None:
+    """This loss raises for a NaN, before the check can."""
+    try:
+        if "input should be between" in str(error) and probabilities.isnan().any():
+            explain(error, NAN, nan_spread.sources_of(probabilities, NAN, "the loss"))
+    except Exception as fault:
+        contain(fault)
+
+
 def _is_the_engine(caller: FrameType | None) -> bool:
     """And no hook of the leaf, which may yet mend the gradient. A device's thread has no frames."""
     return caller is None or caller.f_code is RUNS_BACKWARD
@@ -173,7 +180,7 @@ def _check_gradient(operands: list[Any]) -> Stop:
     leaf = _running_node().variable
     if values_of(leaf) is leaf and leaf.untyped_storage() not in _trained:
         _trained[leaf.untyped_storage()] = True
-    if _scaling.is_on:
+    if len(_scalers):
         return None
     for gradient in tensors_in(operands):
         if not is_finite(gradient):
@@ -181,11 +188,13 @@ def _check_gradient(operands: list[Any]) -> Stop:
     return None
 
 
-def _stop_at(tensor: Any, what: str) -> Stop:
+def _stop_at(tensor: Any, what: str, only_nan: bool = False) -> Stop:
     if is_finite(tensor):
         return None
     values = values_of(tensor)
     kind = nan_spread.worst_in(values)
+    if only_nan and kind != NAN:
+        return None
     return error_for(kind, nan_spread.sources_of(values, kind, what), what)
 
 
@@ -199,19 +208,15 @@ def watch_backward(backward: Backward, frame: FrameType) -> None:
     """A probe cannot raise, so hooks check the loss, and the gradients that `autograd.grad` returns."""
     if backward.outer is not None:
         return
-    _scaling.is_on, _scaling.is_next = _scaling.is_next, False
-    if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
-        if leave_thread():  # it refuses to run under a mode, and would compile the hooks
-            backward.undo.append(join_thread)
-        return
     if _modes_below() != 1 and any(mode.is_infra_mode() for mode in _modes()):
         return
     variables = frame.f_locals
+    accumulates = variables["kwargs"].get("accumulate_grad")
     with _unseen():
         for output in tensors_in(variables["t_outputs"]):
-            if output.requires_grad and output.numel() == 1:
+            if output.requires_grad and (accumulates or output.numel() == 1):
                 backward.undo.append(output.register_hook(_Watch("the loss", output)).remove)
-        if variables["kwargs"].get("accumulate_grad") is False and not _scaling.is_on:
+        if not accumulates and not len(_scalers):
             for wanted in tensors_in(variables["args"][3:4]):
                 if wanted.requires_grad:
                     backward.undo.append(wanted.register_hook(_Watch("a gradient")).remove)
@@ -229,41 +234,60 @@ class _Watch:
         try:
             if tensor is not None and options().check_nan_inf:
                 with _outside_every_mode():
-                    stop = _stop_at(unwrapped(tensor), self.what)
+                    # An output of many values may be logits, whose infinities are masks.
+                    only_nan = self.tensor is not None and tensor.numel() > 1
+                    stop = _stop_at(unwrapped(tensor), self.what, only_nan)
         except Exception as error:
             contain(error)
         if stop is not None:
             raise stop
 
 
-def step_aside_for(node: Any, backward: Backward) -> None:
-    """It leaves the mode once the program's hooks have run, and checks the node as one op."""
+def node_starts(node: Any, backward: Backward) -> None:
+    """Some nodes are checked as one op: the sensitive ones, and Functions, whose kernels may be their own."""
+    is_sensitive = type(node) in _SENSITIVE_NODES
+    if not (is_sensitive or isinstance(node, BackwardCFunction)) or _mode not in _modes():
+        return
 
     def leave(given: Any) -> None:
-        leave_thread()  # if the node raises, the engine puts the modes back
+        leave_thread()  # after the program's hooks; if the node raises, the engine puts the modes back
 
-    def come_back(made: Any, given: Any) -> None:
+    def after(made: Any, given: Any) -> None:
         try:
-            with _outside_every_mode():
-                nan_spread.follow_node(
-                    list(map(unwrapped, tensors_in(given))), map(unwrapped, tensors_in(made))
-                )
+            _follow_call("a node", given, made)
         except Exception as error:
             contain(error)
         join_thread()
 
-    if _mode in _modes():
-        hide_from_dynamo(leave, come_back)
-        backward.undo += [node.register_prehook(leave).remove, node.register_hook(come_back).remove]
+    hide_from_dynamo(leave, after)
+    backward.undo.append(node.register_hook(after).remove)
+    if is_sensitive:
+        backward.undo.append(node.register_prehook(leave).remove)
+
+
+def region_ran(frame: FrameType, result: object) -> None:
+    """Inductor's kernels pass no mode."""
+    if _is_on and _modes() == [_mode]:
+        variables = frame.f_locals
+        _follow_call(
+            "a compiled region", [variables["params_buffers_flat"], variables["runtime_args"]], [result]
+        )
+
+
+def _follow_call(label: str, given: Any, made: Any) -> None:
+    with _outside_every_mode():
+        nan_spread.follow_call(label, map(unwrapped, tensors_in(given)), map(unwrapped, tensors_in(made)))
 
 
 def loss_scaled(frame: FrameType, _: object) -> None:
-    _scaling.is_next = _is_on and frame.f_locals["self"].is_enabled()
+    scaler = frame.f_locals["self"]
+    if _is_on and scaler.is_enabled():
+        _scalers[scaler] = True
 
 
 def switch(is_on: bool) -> None:
-    global _is_on
-    _is_on = is_on
+    global _is_on, _scalers
+    _is_on, _scalers = is_on, WeakTable()
     if is_on:
         hide_from_dynamo(_Check.__torch_dispatch__, _Watch.__call__)
         join_thread()

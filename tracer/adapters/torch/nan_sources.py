@@ -12,7 +12,7 @@ from ... import attach, capture
 from . import checkpoints, generated
 from .nan_values import INFINITY, NAN
 from .passes import thread
-from .places import PLACE, Place, callers, place_of
+from .places import PLACE, Place, callers, place_of, shown
 
 _A = {NAN: "a NaN", INFINITY: "an infinity"}
 _AN_INPUT = "an input"
@@ -108,19 +108,29 @@ def _name_of_weight(tensor: Any, place: Place) -> str | None:
 
 
 def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPointError:
-    causes = list({cause.key: cause for source in sources for cause in _causes_of(source)}.values())
+    causes = _causes_of_all(sources)
+    what = _what_happened(causes[0]) if len(causes) == 1 else "several ops made such values"
+    error = FloatingPointError(f"{what}, and {_A[kind]} reached {reached}")
+    explain(error, kind, sources)
+    return error
+
+
+def explain(error: BaseException, kind: str, sources: Sequence[Source]) -> None:
+    causes = _causes_of_all(sources)
     if len(causes) == 1:
-        return _naming(causes[0], sources[0], kind, reached)
-    error = FloatingPointError(f"{_A[kind]} reached {reached}, from one of several ops")
+        return _name(error, causes[0], sources[0], kind)
     attach(
         error,
-        [cause.place and cause.place.shown() for cause in causes],
+        [shown(cause.place) for cause in causes],
         label="one of several ops",
         labels=[cause.title() for cause in causes],
         advice="Each made or read values that are not finite, and their results were mixed.",
         certain=False,
     )
-    return error
+
+
+def _causes_of_all(sources: Sequence[Source]) -> list[Source]:
+    return list({cause.key: cause for source in sources for cause in _causes_of(source)}.values())
 
 
 def _causes_of(source: Source) -> Sequence[Source]:
@@ -130,9 +140,9 @@ def _causes_of(source: Source) -> Sequence[Source]:
     return [source]
 
 
-def _naming(source: Source, last: Source, kind_reached: str, reached: str) -> FloatingPointError:
+def _name(error: BaseException, source: Source, last: Source, kind: str) -> None:
     """`last` made the value that reached it: either `source` itself, or a NaN from its infinity."""
-    kind, infinities = kind_reached, source.infinities
+    infinities = source.infinities
     related: dict[str, Place | None] = {}
     if source is not last and source.key != last.key:
         kind = INFINITY
@@ -142,17 +152,16 @@ def _naming(source: Source, last: Source, kind_reached: str, reached: str) -> Fl
         verb = "came" if len(infinities) == 1 else "may have come"
         how = "first read by" if infinity.was_found else "made by"
         related[f"The NaN {verb} from an infinity, {how} {infinity.title()} here:"] = infinity.place
-    if not source.was_found:
+    if source.reader and source.place and source.reader.origin.location() != source.place.origin.location():
         related[f"It was read from {source.holder} here:"] = source.reader
     details = {
         "module": source.place and source.place.module_path(),
         f"the {kind} was already in": source.holder,
         "why not certain": source.doubt,
     }
-    error = FloatingPointError(f"{_what_happened(kind, source)}, and {_A[kind_reached]} reached {reached}")
     attach(
         error,
-        source.place and source.place.shown(),
+        shown(source.place),
         label=f"{source.label}, the first to read it"
         if source.was_found and not source.doubt
         else source.label,
@@ -160,10 +169,9 @@ def _naming(source: Source, last: Source, kind_reached: str, reached: str) -> Fl
         related={heading: place.shown() for heading, place in related.items() if place is not None},
         certain=source.doubt is None,
     )
-    return error
 
 
-def _what_happened(kind: str, source: Source) -> str:
+def _what_happened(source: Source) -> str:
     if source.doubt:
         return "the op that made it was not seen"
     if source.holder:

@@ -63,18 +63,22 @@ def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
     return found
 
 
-def follow_node(given: list[Any], made: Iterable[Any]) -> None:
-    """For the running backward node, whose kernels were not seen."""
-    inputs = [_Input(each, values_of(each)) for each in given if not is_finite(each)]
-    for values in [values_of(each) for each in made if not is_finite(each)]:
+def follow_call(label: str, given: Iterable[Any], made: Iterable[Any]) -> None:
+    """For a Function or a backward node, some of whose kernels may not have been seen."""
+    results = [values_of(each) for each in made if not is_finite(each)]
+    inputs = [_Input(each, values_of(each)) for each in given if results and not is_finite(each)]
+    for values in results:
+        sources = dict(_known.get(values.untyped_storage()) or {})
         masks = {kind: test(values) for kind, test in TESTS.items()}
-        maker = _new_source("a node", masks)
-        maker.infinities = _sources_of_all(_holding(INFINITY, inputs, None), INFINITY, maker.label)
-        _known[values.untyped_storage()] = {
-            kind: _sources_of_all(_holding(kind, inputs, None), kind, maker.label) or [maker]
-            for kind, mask in masks.items()
-            if mask.any()
-        }
+        maker = _new_source(label, masks)
+        for kind, mask in masks.items():
+            seen = sources.get(kind, [])
+            if not mask.any() or (seen and not any(source.was_found for source in seen)):
+                continue
+            sources[kind] = _sources_of_all(_holding(kind, inputs, None), kind, label) or [maker]
+            if kind == NAN:
+                maker.infinities = _sources_of_all(_holding(INFINITY, inputs, None), INFINITY, label)
+        _known[values.untyped_storage()] = sources
 
 
 def _sources_in(call: Call, result: Any) -> Sources:
@@ -166,7 +170,7 @@ def _sources_of_all(inputs: list[_Input], kind: str, reader: str) -> list[Source
     for each in inputs:
         values = values_of(each.tensor)
         for source in sources_of(values, kind, reader):
-            if source.is_given:
+            if source.is_given or (source.was_found and not source.doubt):
                 source.note_reader(values)
             sources.append(source)
     return _merged(sources)

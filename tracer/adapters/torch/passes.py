@@ -12,14 +12,25 @@ _MOST_DERIVED = 4096
 
 
 class Elsewhere:
-    """Nodes that ran on the engine's own threads, as those on a GPU do."""
+    """Nodes that ran outside their pass: on the engine's own threads, as those on a GPU do, or compiled."""
 
     count = 0
     last: Place | None = None
+    unmarked_passes = 0  # of compiled autograd, which turns the marks off for all threads
+    passes_ended = 0  # of those
 
 
 class Backward:
-    __slots__ = ("base", "derived", "has_finished", "node", "nodes_elsewhere", "outer", "undo")
+    __slots__ = (
+        "base",
+        "derived",
+        "has_finished",
+        "node",
+        "nodes_elsewhere",
+        "outer",
+        "passes_ended",
+        "undo",
+    )
 
     def __init__(self, outer: Backward | None) -> None:
         self.outer = outer
@@ -27,6 +38,7 @@ class Backward:
         self.has_finished = False
         self.base = capture()
         self.nodes_elsewhere = Elsewhere.count
+        self.passes_ended = Elsewhere.passes_ended
         self.derived: BoundedTable[tuple[Place, Place | None], tuple[Place, Origin]] | None = None
         self.undo: list[Any] = []  # functions to call as it ends
 

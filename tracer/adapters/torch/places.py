@@ -73,6 +73,10 @@ class Place:
         return None
 
 
+def shown(place: Place | None) -> Origin | None:
+    return None if place is None else place.shown()
+
+
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
     """Those that began a backward pass are no callers of what it runs."""
     while frame is not None and frame.f_code is not RUNS_BACKWARD:

@@ -1,4 +1,4 @@
-"""Which write changed a tensor that a node had saved. Each answer rests on the tensor's version or history."""
+"""Which write changed a tensor that a node had saved. Each answer rests on its version or history."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ import torch
 from ... import WeakTable
 from . import optimisers
 from .hooks import is_the_programs
-from .places import PLACE, Place
+from .places import PLACE, Place, were_made_on_one_thread
 from .spelling import Write
 
 _WRITE = "op-tracer write"  # the key in the metadata of a node whose saved result was changed
 _COMPLAINT = re.compile(
     r"modified by an inplace operation: \[\S+ (\[.*?\])\].* is at version (\d+); expected version (\d+)"
 )
+_RESULT = re.compile(r"which is output (\d+) of (\w+)")
 _SAVED = "_raw_saved_"
 _OWN_RESULTS = ("result", "result0", "result1", "result2", "output", "tensors")
 _ASSIGNS = ("CopySlices", "CopyBackwards", "IndexPutBackward", "FillBackward")
@@ -37,7 +38,7 @@ def note_write(node: Any, place: Place, write: Write, frame: FrameType) -> None:
     """A saved result keeps no history, so a write into one is noted as it happens."""
     edges = node.next_functions
     earlier = edges[0][0] if edges else None
-    if earlier is None or _WRITE in earlier.metadata or not _has_a_spoiled_result(earlier):
+    if earlier is None or _WRITE in earlier.metadata or not _is_result_spoiled(earlier, edges[0][1]):
         return
     name = node.name()
     if any(part in name for part in _PREPARES):
@@ -58,10 +59,14 @@ def _holds_a_tensor(frame: FrameType, variable: str) -> bool:
     return issubclass(type(frame.f_locals.get(variable, frame.f_globals.get(variable))), torch.Tensor)
 
 
-def _has_a_spoiled_result(node: Any) -> bool:
+def _is_result_spoiled(node: Any, index: int) -> bool:
+    """That very result: a Function saves its inputs and its results side by side."""
     for name in _OWN_RESULTS:
-        if hasattr(type(node), _SAVED + name) and _is_spoiled(node, name):
-            return True
+        complaint = _complaint_about(node, name) if hasattr(type(node), _SAVED + name) else ""
+        result = _RESULT.search(complaint)
+        if result and int(result[1]) == index and result[2] in node.name():
+            # An input may come from a node of the same name, but is saved with its history.
+            return any(each._version and each.grad_fn is None for each in _saved_under(node, name))
     return False
 
 
@@ -79,16 +84,17 @@ def _saved_under(node: Any, name: str) -> list[Any]:
     return [each.data for each in every if each.data is not None]
 
 
-def _is_spoiled(node: Any, name: str) -> bool:
+def _complaint_about(node: Any, name: str) -> str:
+    """What PyTorch says if what is saved under this name has been changed."""
     if not any(tensor._version for tensor in _saved_under(node, name)):
-        return False
+        return ""
     try:
         getattr(node, "saved_tensors" if name == "tensors" else f"_saved_{name}")
     except RuntimeError as error:
         if is_the_programs(error):
             raise
-        return bool(_COMPLAINT.search(str(error)))
-    return False
+        return str(error) if _COMPLAINT.search(str(error)) else ""
+    return ""
 
 
 def _by_an_optimiser(tensor: Any, expected: int) -> Change | None:
@@ -110,7 +116,7 @@ def change_behind(node: Any, message: str) -> Change | None:
         spoiled = {
             id(tensor): tensor
             for attribute in dir(type(node))
-            if attribute.startswith(_SAVED) and _is_spoiled(node, attribute.removeprefix(_SAVED))
+            if attribute.startswith(_SAVED) and _complaint_about(node, attribute.removeprefix(_SAVED))
             for tensor in _saved_under(node, attribute.removeprefix(_SAVED))
             if tensor._version == version and not tensor.is_nested and str(list(tensor.shape)) == shape
         }
@@ -133,8 +139,8 @@ def _in_history(tensor: Any, saver: Any) -> Change | None:
     while node is not None and PLACE in node.metadata and node._sequence_nr() > saver._sequence_nr():
         place = node.metadata[PLACE]
         if place.write is None:
-            break  # a tensor that another thread made has a number from that thread's count
-        found = Change(place)
+            break
+        found = Change(place, is_certain=were_made_on_one_thread())  # each thread numbers its own nodes
         node = node.next_functions[0][0]
     return found
 
