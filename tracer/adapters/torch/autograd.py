@@ -1,4 +1,4 @@
-"""Gives each autograd node its origin, and knows which node a backward pass is running.
+"""Gives each autograd node its place, and knows which node a backward pass is running.
 
 The engine does not say which node failed, so each node marks itself as it starts. The mark is a tensor
 hook: those run before the program's own, and cost half as much as `register_prehook`.
@@ -6,67 +6,42 @@ hook: those run before the program's own, and cost half as much as `register_pre
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import OrderedDict
+from traceback import walk_tb
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from ... import BoundedTable, Origin, attach, capture, options
-from .certainty import ORIGIN, doubts_about, has_no_line_to_blame
-from .interruptions import is_the_programs
-from .non_finite import check_gradients
-
-_MOST_DERIVED = 4096
-
-
-class _Derived(NamedTuple):
-    origin: Origin
-    sources: tuple[Origin, Origin]  # held, since their ids are the key
+from ... import attach, capture
+from . import checkpoints, nan_check, optimisers, places, views, writes
+from .certainty import Failure
+from .hooks import contain, hide_from_dynamo, raise_fault
+from .passes import Backward, Elsewhere, thread
+from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
 
 
-class _Backward:
-    __slots__ = ("base", "derived", "has_finished", "node", "nodes_elsewhere", "outer")
-
-    def __init__(self, outer: _Backward | None) -> None:
-        self.outer = outer
-        self.node: Any = None  # the last to start
-        self.has_finished = False
-        self.base = capture()
-        self.nodes_elsewhere = _Elsewhere.count
-        self.derived: BoundedTable[tuple[int, int], _Derived] = BoundedTable(_MOST_DERIVED)
-
-    def finish(self) -> None:
-        """What fails from now on is no node's doing."""
-        self.node = None
-        self.has_finished = True
+class _Hooked(threading.local):
+    is_on = False
 
 
-class _Thread(threading.local):
-    backward: _Backward | None = None
-    is_hooked = False
-
-
-class _Elsewhere:
-    """Nodes that ran on the engine's own threads, as those on a GPU do."""
-
-    count = 0
-    last: Origin | None = None
-
-
-_thread = _Thread()
+_hooked = _Hooked()
 _is_active = False
-_fault: Exception | None = None  # of a hook, until a probe can raise it
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
-_leaf_type: type | None = None
+_leaf_type = torch._C._functions.AccumulateGrad
+_running_node = torch._C._current_autograd_node
+_unmarked = views.TYPES
+_is_checking = False
 
 
 def start() -> None:
-    global _is_active, _marker, _leaf_type
-    _marker = torch.empty(0, device="cpu")
+    global _is_active, _marker
+    hide_from_dynamo(_node_created, _node_starts, Backward.finish)
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        _marker = torch.empty(0, device="cpu")
     _marker._backward_hooks = OrderedDict({0: _node_starts})
-    _leaf_type = torch._C._functions.AccumulateGrad
     _is_active = True
     hook_thread()
 
@@ -75,96 +50,161 @@ def stop() -> None:
     """The hooks of other threads cannot be reached from here. They stay, idle, until those threads end."""
     global _is_active
     _is_active = False
-    _thread.backward = None
+    thread.backward = None
+    Elsewhere.unmarked_passes = 0
+    switch_check(False)
     unhook_thread()
+    places.forget_threads()
+    optimisers.forget()
 
 
 def hook_thread(*_: object) -> None:
-    if not _thread.is_hooked:
+    if not _hooked.is_on:
         torch.autograd.graph.node_creation_hook(_node_created).__enter__()
-        _thread.is_hooked = True
+        _hooked.is_on = True
+    nan_check.join_thread()
 
 
 def unhook_thread(*_: object) -> None:
-    if _thread.is_hooked:
+    if _hooked.is_on:
         torch.autograd.graph.node_creation_hook(_node_created).__exit__()
-        _thread.is_hooked = False
+        _hooked.is_on = False
+    nan_check.leave_thread()
+
+
+def switch_check(is_on: bool) -> None:
+    """The check names the module of every node, and costs more than any mark."""
+    global _unmarked, _is_checking
+    _unmarked = frozenset() if is_on else views.TYPES
+    _is_checking = is_on
+    nan_check.switch(is_on)
 
 
 def _node_created(node: Any) -> None:
-    global _fault
-    if not _is_active or type(node) is _leaf_type:
+    kind = type(node)
+    if kind is _leaf_type or not _is_active:
         return
     try:
-        backward = _thread.backward
-        if backward is None or backward.node is None:
-            origin = capture()
-        else:
-            origin = _derived_origin(backward)
+        origin, backward = capture(), thread.backward
+        if kind in _unmarked and backward is None:
+            node.metadata[ORIGIN] = origin
+            return
+        place = place_for_hook(origin)
+        if backward is not None and _running_node() is not None:
+            place, origin = backward.derive(place, _running_node())
         node._register_hook_dict(_marker)
-        node.metadata[ORIGIN] = origin
-        if options().check_nan_inf:
-            check_gradients(node, origin)
-    except Exception as error:  # PyTorch would raise it from the program's op
-        if is_the_programs(error):
-            raise
-        if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
-            _fault = error.with_traceback(None)
+        metadata = node.metadata
+        metadata[ORIGIN] = origin
+        metadata[PLACE] = place
+        if place.write is not None:
+            writes.note_write(node, place, place.write, sys._getframe(1))
+    except Exception as error:
+        contain(error)
 
 
-def _derived_origin(backward: _Backward) -> Origin:
-    """A node that is made during backward, by a checkpoint or `create_graph`, continues the running one."""
-    here, parent = capture(), backward.node.metadata.get(ORIGIN)
-    key = id(here), id(parent)
-    derived = backward.derived.get(key)
-    if derived is None:
-        derived = _Derived(here.relative_to(backward.base).continuing(parent), sources=(here, parent))
-        backward.derived[key] = derived
-    return derived.origin
+def tensor_hooked(frame: FrameType, _: None) -> None:
+    """With a hook of the program, a view can fail like any node."""
+    with torch._C.DisableTorchFunction():
+        node = getattr(frame.f_locals["self"], "grad_fn", None)
+    if node is not None and views.is_unmarked(node):
+        node._register_hook_dict(_marker)
+        node.metadata[PLACE] = place_of(node)
 
 
 def _node_starts(gradient: object) -> None:
-    backward, node = _thread.backward, torch._C._current_autograd_node()
+    backward, node = thread.backward, _running_node()
     if node is None:
         return  # compiled autograd calls hooks outside the engine
     if backward is None:
-        _Elsewhere.count += 1
-        _Elsewhere.last = node.metadata.get(ORIGIN)
+        Elsewhere.count += 1
+        Elsewhere.last = node.metadata.get(PLACE)
         return
     if backward.node is None:
         torch.autograd.Variable._execution_engine.queue_callback(backward.finish)
     backward.node = node
+    if _is_checking:
+        nan_check.node_starts(node, backward)
 
 
 def backward_started(frame: FrameType, _: None) -> None:
-    global _fault
-    if _fault is not None:
-        fault, _fault = _fault, None
-        raise fault  # from a probe, where the tracer contains it and turns the adapter off
-    _thread.backward = _Backward(_thread.backward)
+    raise_fault()
+    backward = thread.backward = Backward(thread.backward)
+    if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
+        _step_aside(backward)
+    elif _is_checking:
+        nan_check.watch_backward(backward, frame)
+
+
+def _step_aside(backward: Backward) -> None:
+    """Compiled autograd would put the marks in its graph, and refuses to run under a dispatch mode."""
+    hooks = _marker._backward_hooks
+    hooks.clear()
+    Elsewhere.unmarked_passes += 1
+
+    def come_back() -> None:
+        Elsewhere.unmarked_passes -= 1
+        Elsewhere.passes_ended += 1
+        if not Elsewhere.unmarked_passes:
+            hooks[0] = _node_starts
+
+    backward.undo.append(come_back)
+    if nan_check.leave_thread():
+        backward.undo.append(nan_check.join_thread)
 
 
 def backward_ended(frame: FrameType, _: object) -> None:
-    if _thread.backward is not None:
-        _thread.backward = _thread.backward.outer
+    backward = thread.backward
+    if backward is not None:
+        thread.backward = backward.outer
+        for undo in backward.undo:
+            undo()
 
 
 def backward_failed(frame: FrameType, error: BaseException) -> None:
-    backward = _thread.backward
+    backward = thread.backward
     backward_ended(frame, None)
     if backward is None or backward.has_finished:
         return
+    if Elsewhere.unmarked_passes or backward.passes_ended != Elsewhere.passes_ended:
+        return  # its marks were off for a time
     node = backward.node
-    if backward.nodes_elsewhere != _Elsewhere.count:
-        origins = [_Elsewhere.last]
+    if backward.nodes_elsewhere != Elsewhere.count:
+        suspects = [Elsewhere.last]
         if node is not None:
-            origins.append(node.metadata.get(ORIGIN))
-        attach(error, origins, label="a backward node", certain=False)
+            suspects.append(node.metadata.get(PLACE))
+        attach(error, [shown(place) for place in suspects], label="a backward node", certain=False)
         return
-    if node is None or has_no_line_to_blame(node, error):
+    if node is None:
         return
-    doubts = doubts_about(node, error, frame.f_locals["t_outputs"])
-    details = {}
-    if doubts:
-        details["why not certain"] = doubts[0]
-    attach(error, node.metadata[ORIGIN], label=node.name(), details=details, certain=not doubts)
+    variables = frame.f_locals
+    failure = Failure(error, node, variables["t_outputs"], runs_every_node=not any(variables["args"][3:4]))
+    if failure.has_no_line_to_blame():
+        return
+    frames = [each for each, _ in walk_tb(error.__traceback__)]
+    is_recomputing, checkpoint = checkpoints.recomputing(frames, node)
+    if not is_recomputing:
+        _blame(error, failure)
+    elif checkpoint is not None and not any(each.f_code is places.RUNS_BACKWARD for each in frames[1:]):
+        attach(error, checkpoints.failed_line(error, checkpoint), label="the recomputation of a checkpoint")
+
+
+def _blame(error: BaseException, failure: Failure) -> None:
+    node, doubts, suspects = failure.node, failure.doubts(), failure.suspects()
+    details = {"why not certain": doubts[0] if doubts else None}
+    related = {}
+    if len(suspects) == 1:
+        details["module"] = node.metadata[PLACE].module_path()
+    change = writes.change_behind(node, failure.message)
+    if change is not None:
+        verb = "was then" if change.is_certain else "may then have been"
+        related[f"The tensor {verb} changed in place here:"] = change.place.shown()
+        details["changed in module"] = change.place.module_path()
+    attach(
+        error,
+        [shown(place) for place in map(place_of, suspects)],
+        label=node.name(),
+        labels=[suspect.name() for suspect in suspects],
+        details={name: value for name, value in details.items() if value},
+        related=related,
+        certain=not doubts,
+    )
