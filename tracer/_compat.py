@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Container, Generator
     from dis import Bytecode
     from traceback import FrameSummary
-    from types import CodeType, ModuleType
+    from types import CodeType, FrameType, ModuleType
     from typing import Any
 
 # The public homes of these and of the names above load more modules, which would hide the program's files.
@@ -37,6 +37,12 @@ MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy
 MAIN_HAS_CACHED = sys.version_info < (3, 15)
 # Before gh-152132, a script lost `__file__` only after `sys.excepthook` had run, and kept it on SystemExit.
 MAIN_IS_TIDIED_LATE = sys.version_info < (3, 13, 15) or (3, 14) <= sys.version_info < (3, 14, 7)
+
+# From 3.14 `warnings` takes the first three from `_py_warnings`.
+FORMATS_A_WARNING = "_formatwarnmsg"  # its argument is `msg`
+WRITES_A_WARNING = "_showwarnmsg_impl"
+WARNS_OF_A_COROUTINE = "_warn_unawaited_coroutine"
+LOGS_A_WARNING = "_showwarning"  # of `logging`
 
 IMPORT_CODE: CodeType = _bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
 decode_source: Callable[[bytes], str] = _bootstrap_external.decode_source
@@ -125,6 +131,12 @@ def warning_filters() -> list[Any]:
     warnings = namespace_of(sys.modules.get("warnings") or __import__("_warnings"))
     filters: list[Any] = warnings["_get_filters"]() if "_get_filters" in warnings else warnings["filters"]
     return filters
+
+
+def text_written_by(writer: FrameType) -> tuple[object, Any, str]:
+    """As WRITES_A_WARNING returns: its message, and the file and text unless it only recorded that."""
+    variables = writer.f_locals
+    return variables["msg"], variables.get("file"), variables.get("text", "")
 
 
 def to_json(data: object) -> str:

@@ -21,30 +21,38 @@ if TYPE_CHECKING:
 
 def note_on(exception: BaseException) -> str | None:
     """Names the op that is running, if it is the one that caught this exception."""
+    finding = op_at_hand(exception) if exception.__traceback__ is not None else None
+    return None if finding is None else finding.note()
+
+
+def op_at_hand(exception: BaseException | None = None) -> Finding | None:
+    """The op of the program that is running. With an exception, only if that op caught it."""
     here, view = core.capture(), in_force().view
-    if exception.__traceback__ is None or (here._parent is None and not core.running_by_frame):
+    if here._parent is None and not core.running_by_frame:
         return None
     own = here._own_entries()
     frames = _up_to(next((entry.code for entry in own if isinstance(entry, core.Call)), None))
-    if exception.__traceback__.tb_frame not in frames:
+    traceback = None if exception is None else exception.__traceback__
+    if traceback is not None and traceback.tb_frame not in frames:
         return None
     origin, running = here._parent, running_in(frames[-1])
     remark = own[0]
     if isinstance(running, Job):
         # The handler may serve the take too, and so be outside the job that the error came from.
-        if running.raised(exception):
+        if exception is not None and running.raised(exception):
             origin = running.origin
-        elif remark == running._remark:
-            return None
-        else:
+        elif remark != running._remark:
             running = None
+        elif exception is not None:
+            return None
     may_serve_many = here._pooled and not isinstance(running, Job)
     if origin is None or not _is_the_programs(origin, may_serve_many):
         return None
-    label = running.label if running and running.label else _label(remark)
+    deed = "" if exception is None else " that logged this"
+    label = running.label if running and running.label else _label(remark, deed)
     finding = Finding(view, label)
     finding.name_origins([origin], None, certain=True)
-    return finding.note()
+    return finding
 
 
 def _is_the_programs(origin: Origin, may_serve_many: bool) -> bool:
@@ -64,8 +72,8 @@ def _up_to(code: CodeType | None) -> list[FrameType]:
     return frames
 
 
-def _label(first: object) -> str:
+def _label(first: object, deed: str) -> str:
     """From a remark such as "in a pool job submitted here"."""
     if isinstance(first, str) and first.startswith("in a "):
-        return f"the {first.removeprefix('in a ').rsplit(' ', 2)[0]} that logged this"
-    return "the one that logged this"
+        return f"the {first.removeprefix('in a ').rsplit(' ', 2)[0]}{deed}"
+    return f"the one{deed or ' that was running'}"

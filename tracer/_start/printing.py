@@ -1,12 +1,12 @@
-"""The probes on whatever prints a traceback. They add the notes that are not on their exceptions."""
+"""The probes on whatever prints a traceback or a warning. They add the notes that are not on exceptions."""
 
 from __future__ import annotations
 
 import sys
 
 from .. import _faults
-from .._compat import UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
-from .._engines import logged
+from .._compat import FORMATS_A_WARNING, LOGS_A_WARNING, UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
+from .._engines import logged, warned
 from .._engines.adapter import Adapter, Probe
 from .._reports import printed
 from ..adapters import LOGGERS, PRINTERS
@@ -74,7 +74,17 @@ def _adapter(is_strict: bool) -> Adapter:
     if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
         hook = "threading:_make_invoke_excepthook.<locals>.invoke_excepthook"
         probes.append(Probe(hook, on_return=_thread_error_printed))
-    return Adapter("printing notes", probes)
+    probes += [
+        Probe(f"warnings:{FORMATS_A_WARNING}", on_return=warned.formatted, reads="msg", optional=True),
+        Probe(
+            f"logging:{LOGS_A_WARNING}",
+            on_start=warned.captured,
+            on_return=warned.capture_ended,
+            reads="message, filename, lineno, file",
+            optional=True,
+        ),
+    ]
+    return Adapter("printing notes", probes, stop=warned.stop)
 
 
 STRICT, LENIENT = _adapter(is_strict=True), _adapter(is_strict=False)

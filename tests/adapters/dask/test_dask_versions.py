@@ -89,7 +89,7 @@ def names_used_in(source):
 
 
 def test_every_name_that_the_handlers_use_is_declared():
-    declared = [*adapter.RELIED_ON]
+    declared = [*adapter.RELIED_ON, *adapter.private.OPTIONAL]
     for probe in adapter.ADAPTER.probes:
         declared += [probe.target, *probe._reads]
     known = {*re.findall(r"\w+", " ".join(declared)), "_tracer_task", "_getframe"}

@@ -1,12 +1,26 @@
 """Dask and xarray. docs/dask.md says what is certain and what is not.
 
-While a program builds, `layers` and `expressions` note where. When a task fails, `worker` reads its
+While a program builds, `layers` and `expressions` note where. When a task fails, `evidence` reads its
 keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
-`planning` and `pickling` explain what fails before any task runs.
+`planning` and `pickling` explain what fails before any task runs. `warned` names the op of a warning in
+the same way, and `checking` turns NumPy's into failures.
 """
 
 from ... import Adapter, Probe, Resumes
-from . import cluster, expressions, graphs, layers, lineages, local, pickling, planning, tasks
+from . import (
+    checking,
+    cluster,
+    expressions,
+    graphs,
+    inbox,
+    layers,
+    lineages,
+    local,
+    pickling,
+    planning,
+    tasks,
+    warned,
+)
 from .private import RELIED_ON
 
 _FRAMES = "dask.dataframe.dask_expr._collection"
@@ -59,7 +73,12 @@ _RUNNING = [
         on_raise=local.run_failed,
         reads="submit, dsk, dumps, failed, key",
     ),
-    Probe("dask.local:batch_execute_tasks", on_start=tasks.batch_started, on_return=tasks.batch_ended),
+    Probe(
+        "dask.local:batch_execute_tasks",
+        on_start=tasks.batch_started,
+        on_return=tasks.batch_ended,
+        on_raise=checking.batch_ended,
+    ),
     Probe("dask._task_spec:Task.__call__", on_start=tasks.task_started, reads="self"),
     Probe("dask.bag.core:map_chunk", on_return=tasks.mapping_started, reads="f"),
     Probe("dask.bag.core:_MapChunk.__next__", handoff=Resumes("self", _IN_A_TASK)),
@@ -71,19 +90,38 @@ _RUNNING = [
         on_raise=pickling.blame_unpicklable,
         reads="self, expr",
     ),
+    Probe(f"{_CLIENT}._send_to_scheduler", on_start=checking.message_sent, reads="msg"),
     Probe(f"{_CLIENT}._release_key", on_return=cluster.key_released, reads="self, key"),
     Probe(
         f"{_CLIENT}._handle_task_erred", on_return=cluster.task_failed, reads="self, key, state, exception"
     ),
 ]
+_WARNING = [
+    Probe("warnings:_formatwarnmsg", on_start=warned.shown_here, reads="msg", optional=True),
+    Probe(
+        "logging:_showwarning",
+        on_start=warned.shown_here,
+        reads="message, category, filename, lineno",
+        optional=True,
+    ),
+    Probe(f"{inbox.__name__}:from_pool", on_start=warned.pool_warned, reads="run, warned"),
+    Probe(f"{inbox.__name__}:from_cluster", on_start=warned.cluster_warned, reads="client, event"),
+]
+
+
+def _stop() -> None:
+    tasks.forget_runs()
+    checking.stop()
+    warned.forget()
+
 
 ADAPTER = Adapter(
     "dask",
-    [*_BUILDING, *_MOVING_TASKS, *_PLANNING, *_RUNNING],
+    [*_BUILDING, *_MOVING_TASKS, *_PLANNING, *_RUNNING, *_WARNING],
     packages=["dask", "distributed", "xarray", "toolz"],
     oldest="2025.5",
     own_work=["dask", "distributed"],
     relies_on=RELIED_ON,
-    stop=tasks.forget_runs,
+    stop=_stop,
     find_origin=graphs.origin_of_collection,
 )

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ... import Origin, attach
+from ... import Origin, Report, attach
+from .bags import narrowed
+from .evidence import Evidence
 from .ops import Index, Op, name_in, recent, without_indices
 from .stack import calls_in_dask
-from .worker import PYTHON_FUNCTION, Evidence
 
+_MOST_SHOWN = 5  # candidates in a note
+_MOST_LINES = 60  # that fit in one of its lines
 _TOKEN = re.compile(r"[0-9a-f]{32}")
 _TRY_EACH_STEP = "compute each step to find the first that fails."
 _ADVICE_ON_JOINS = f"It failed as Dask joined the pieces of the result; {_TRY_EACH_STEP}"
@@ -20,22 +24,28 @@ _ADVICE_ON_BAGS = f"The steps of a bag run together, as its items are read; {_TR
 _TAKEN_ON_TRUST = re.compile(r"map|apply|transform|blockwise|reduction|astype|read|from_|__new__|__init__")
 
 
-def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) -> None:
+def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) -> Report | None:
     named = [key for key in evidence["keys"] if key is not None and "__dask_blockwise__" not in str(key)]
     if not named:
-        return
+        return None
     ops = ops_of(named[-1], indexes)
     if not ops:
-        return
+        return None
     if any(op.is_join for op in ops):
         return _blame_join(error, evidence, ops)
     # A task without a key may be another op's, pasted into this one by fusion.
     vague = evidence["may_be_fused"] or evidence["keys"][-1] is None
-    suspects = _narrowed(list(_with_upstream(ops, vague)), evidence)
+    in_task = list(_with_upstream(ops, vague))
+    suspects = narrowed(in_task, in_task if vague else ops, evidence, error)
     label = label_of(suspects[0])
     if len(suspects) > len(ops):
         label = f"{label_of(ops[0])} or a step that ran with it"
-    report(error, suspects, label, _piece(named, [*ops, *suspects], evidence), column=evidence["column"])
+    details = _piece(named, [*ops, *suspects], evidence)
+    return report(error, suspects, label, details, column=evidence["column"], is_shown=_is_shown(evidence))
+
+
+def _is_shown(evidence: Evidence) -> bool:
+    return evidence["warning"] is not None
 
 
 def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
@@ -44,18 +54,20 @@ def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
     report(error, _every_op(indexes), "a Dask task", {}, certain=False, advice=advice)
 
 
-def _blame_join(error: BaseException, evidence: Evidence, joins: list[Op]) -> None:
+def _blame_join(error: BaseException, evidence: Evidence, joins: list[Op]) -> Report | None:
     """No line builds the task that joins the pieces of a result. It also drains a bag that is still lazy."""
-    steps = _narrowed([op for op in _with_upstream(joins, vague=False) if op.is_lazy], evidence)
-    if steps and evidence["mapped"] in steps[0].functions:
-        return report(error, steps, label_of(steps[0]), naming(evidence["file"]))
+    steps = [op for op in _with_upstream(joins, vague=False) if op.is_lazy]
+    steps = narrowed(steps, steps, evidence, error)
+    details, is_shown = naming(evidence["file"]), _is_shown(evidence)
+    if steps and evidence["is_mapping"] and steps[0].functions.issuperset((evidence["maps"] or [])[-1:]):
+        return report(error, steps, label_of(steps[0]), details, is_shown=is_shown)
     others = sorted(
         (op for op in _with_upstream(joins, vague=True) if not op.is_lazy), key=_is_checked_by_dask
     )
     label, advice = "joining the pieces of a result", _ADVICE_ON_JOINS
     if steps:
         label, advice = "a step of a bag", _ADVICE_ON_BAGS
-    report(error, steps + others, label, naming(evidence["file"]), certain=False, advice=advice)
+    return report(error, steps + others, label, details, certain=False, advice=advice, is_shown=is_shown)
 
 
 def report(
@@ -67,7 +79,9 @@ def report(
     column: str | None = None,
     certain: bool = True,
     advice: str | None = None,
-) -> None:
+    is_shown: bool = False,
+) -> Report | None:
+    """`is_shown` says that `error` is a warning which is being shown, and was not raised."""
     if isinstance(error, TypeError | NotImplementedError):  # how a reader refuses a comparison
         suspects = [*(Op("filter", op.filters) for op in suspects if op.filters), *suspects]
     origins: list[Origin | None] = []
@@ -77,8 +91,44 @@ def report(
         for origin in op.candidates(column):
             origins.append(origin)
             labels.append(by_line.setdefault(origin and origin.location(), label_of(op)))
-    if origins:
-        attach(error, origins, label=label, labels=labels, details=details, certain=certain, advice=advice)
+    if not origins:
+        return None
+    if _overflows(origins):
+        details = {**details, "all candidates": _lines_of(origins)}
+    return attach(
+        error,
+        origins,
+        label=label,
+        labels=labels,
+        details=details,
+        certain=certain,
+        advice=advice,
+        printed=is_shown,
+    )
+
+
+def _overflows(origins: list[Origin | None]) -> bool:
+    distinct = set()
+    for origin in filter(None, {id(origin): origin for origin in origins}.values()):
+        distinct.add(origin.format())
+        if len(distinct) > _MOST_SHOWN:
+            return True
+    return False
+
+
+def _lines_of(origins: list[Origin | None]) -> str:
+    """A note shows only the likeliest tracebacks, so this keeps the culprit among those that it names."""
+    by_file: dict[str, set[int]] = {}
+    for filename, line in filter(None, (origin.location() for origin in filter(None, origins))):
+        by_file.setdefault(os.path.basename(filename), set()).add(line)
+    is_long = sum(map(len, by_file.values())) > _MOST_LINES
+    parts = []
+    for name, lines in by_file.items():
+        if is_long:
+            parts.append(f"{name}:{min(lines)}-{max(lines)}")
+        else:
+            parts.append(f"{name}:{','.join(map(str, sorted(lines)))}")
+    return " ".join(parts)
 
 
 def label_of(op: Op) -> str:
@@ -125,27 +175,6 @@ def _with_upstream(ops: list[Op], vague: bool) -> Iterator[Op]:
             if (vague or before.is_lazy) and before not in seen:
                 seen.add(before)
                 pending.append(before)
-
-
-def _narrowed(ops: list[Op], evidence: Evidence) -> list[Op]:
-    """The steps of a bag that map the function which failed; or else all of them, the likeliest first."""
-    mapping = [op for op in ops if evidence["mapped"] in op.functions]
-    if mapping:
-        return mapping
-
-    depths = {function: depth for depth, function in enumerate(evidence["functions"], 1)}
-
-    def likelihood(op: Op) -> int:
-        if "map_chunk" in op.functions:
-            return -2  # it would have been named as mapping
-        running = [depths[function] for function in op.functions if function in depths]
-        if running:
-            return max(running)
-        if any(function.startswith(PYTHON_FUNCTION) for function in op.functions):
-            return -1  # the traceback would show its function
-        return 0
-
-    return sorted(ops, key=likelihood, reverse=True)
 
 
 def _is_checked_by_dask(op: Op) -> bool:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import pickle
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from types import FrameType
 from typing import Any
 
 from ... import WeakTable, capture
+from . import inbox
 from .blame import blame, blame_any
+from .evidence import no_evidence
 from .graphs import graph_run_by, results_of
 from .ops import Index, Op
 from .shipping import remote_call
 from .stack import is_instance
-from .worker import MARKER, no_evidence, raise_if_from_signal
+from .worker import MARKER, NAME, raise_if_from_signal
 
-_PLUGIN_NAME = "op-tracer-2"
 _PLUGIN_WAIT = 2.0  # seconds; a worker that is slower than this gets the plugin a little later
 _DEEPEST = 10_000  # a longer chain of unfinished jobs is cut, so that memory stays bounded
 _MOST_JOBS = 8  # that ask for one key
@@ -61,11 +64,12 @@ def probe_workers(frame: FrameType, _: None) -> None:
 
     async def register() -> None:
         try:
-            await client.register_plugin(Plugin(), name=_PLUGIN_NAME)
+            await client.register_plugin(Plugin(), name=NAME)
         except Exception as error:  # reports then list candidates
             raise_if_from_signal(error)
 
     _probed[client] = True
+    client.subscribe_topic(NAME, partial(inbox.from_cluster, weakref.ref(client)))
     registered = sys.modules["asyncio"].run_coroutine_threadsafe(register(), client.loop.asyncio_loop)
     if not client.asynchronous:
         sys.modules["concurrent.futures"].wait([registered], _PLUGIN_WAIT)
@@ -117,16 +121,26 @@ def _keys_needed_by(inputs: list[Any]) -> Iterator[Any]:
             yield item.key
 
 
+def _with_needs(given: Iterable[_Job]) -> list[_Job]:
+    jobs = list(dict.fromkeys(given))
+    seen = set(jobs)
+    for job in jobs:
+        jobs += [need for need in job.needs if need not in seen]
+        seen.update(job.needs)
+    return jobs
+
+
+def unfinished(client: Any) -> list[Index]:
+    jobs = _with_needs(job for asking in list(_jobs_of(client).values()) for job in asking)
+    return [job.index for job in jobs if not job.is_done(client)]
+
+
 def task_failed(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     state, pickled = variables["state"], variables["exception"]
     if state is None:
         return
-    jobs = list(_jobs_of(variables["self"]).get(variables["key"], ()))
-    seen = set(jobs)
-    for job in jobs:
-        jobs += [need for need in job.needs if need not in seen]
-        seen.update(job.needs)
+    jobs = _with_needs(_jobs_of(variables["self"]).get(variables["key"], ()))
     if not jobs:
         return
     error, indexes = state.exception, [job.index for job in jobs]

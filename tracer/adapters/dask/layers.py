@@ -13,9 +13,9 @@ from typing import Any
 
 from ... import Origin, WeakTable, capture, origin_of, set_origin
 from . import copies
+from .evidence import digest_of, name_of_function
 from .ops import Index, Op, recent, remember
 from .stack import calls_in_dask, is_about_to_run, is_instance, module_of
-from .worker import name_of_function
 
 _JOIN = "finalize-hlgfinalizecompute-"
 _REWRITERS = {"cull", "optimize", "optimize_blockwise", "fuse_roots", "hlg"}
@@ -62,9 +62,13 @@ def index_of(graph: Any) -> Index:
 
 def _op_of(name: str, layer: Any) -> Op:
     op = Op(name, (origin_of(layer),))
-    if layer in _lazy:
-        op.is_lazy = True
-        op.functions = frozenset(_functions_in(first_task(layer) or vars(layer).get("task")))
+    op.is_lazy = layer in _lazy
+    if op.is_lazy or "-aggregate-" in name:  # as a bag's reductions are named
+        task = first_task(layer) or vars(layer).get("task")
+        last = next(reversed(tasks_of(layer).values()), None)  # a layer may work in stages
+        op.functions = frozenset([*_functions_in(task), *_functions_in(last)])
+        if name.startswith("pluck-") and type(task) is tuple and "pluck" in op.functions:
+            op.plucks = digest_of(task[1][1])
     return op
 
 

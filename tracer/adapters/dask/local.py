@@ -5,18 +5,19 @@ from __future__ import annotations
 from functools import partial
 from types import FrameType
 
-from . import tasks
+from . import checking, inbox, tasks
 from .blame import blame
+from .evidence import Evidence, no_evidence, read_evidence
 from .graphs import graph_run_by, results_of
 from .pickling import blame_unpicklable
 from .shipping import remote_call
 from .stack import is_instance, module_of
-from .worker import ATTRIBUTE, Evidence, no_evidence, read_evidence
+from .worker import ATTRIBUTE
 
 
 def run_started(frame: FrameType, _: None) -> None:
     if _uses_processes(frame):
-        _probe_own_pool(frame.f_back)
+        _probe_own_pool(frame)
     else:
         tasks.run_started(frame)
 
@@ -34,11 +35,15 @@ def _uses_processes(run: FrameType) -> bool:
     return run.f_locals["dumps"] is not run.f_globals["identity"]
 
 
-def _probe_own_pool(caller: FrameType | None) -> None:
+def _probe_own_pool(run: FrameType) -> None:
     """Only a pool that Dask has just made for this one graph: a program's own pool is left alone."""
+    caller = run.f_back
     if caller and module_of(caller) == "dask.multiprocessing" and caller.f_locals["cleanup"]:
         pool = caller.f_locals["pool"]
-        function, args = remote_call("probe_pool_process", pool._initializer)
+        tasks.pool_run_started(run)
+        receiver = f"{inbox.__name__}:{inbox.from_pool.__name__}"
+        arguments = pool._initializer, receiver, id(run), checking.is_wanted()
+        function, args = remote_call("probe_pool_process", *arguments)
         pool._initializer = partial(function, *args)
 
 

@@ -27,6 +27,7 @@ class Op:
     # Steps of bags
     is_lazy: bool = False  # it runs only when a later step drains it
     functions: frozenset[str] = frozenset()  # that it was given
+    plucks: str | None = None  # a digest of the key that it takes from each item
 
     # DataFrame expressions
     is_frame: bool = False

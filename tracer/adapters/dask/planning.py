@@ -7,10 +7,10 @@ from typing import Any
 
 from ... import capture, explain
 from .blame import label_of, naming, report
+from .evidence import find_file, frames_of
 from .expressions import EXPANSIONS, RULES, op_of, parent_in
 from .lineages import lineages_around
 from .stack import is_instance, module_of
-from .worker import find_file, frames_of
 
 
 def planning_failed(frame: FrameType, error: BaseException) -> None:

@@ -97,6 +97,11 @@ _SCHEDULERS = (
     "distributed.client:_MapExpr.kwargs",
     "distributed.core:error_message(e)",
     "distributed.scheduler:KilledWorker.task",
+    "distributed.worker:_run_task(execution_state, key)",
+    "distributed.worker_state_machine:TaskState.annotations",
 )
+
+# CPython's, for workers, where no other part of the tracer is. Without them a warning only lacks its note.
+OPTIONAL = ("warnings:_get_filters", "warnings:_warn_unawaited_coroutine")
 
 RELIED_ON = (*_EXPRESSIONS, *_LAYERS, *_TASKS, *_SCHEDULERS)

@@ -1,14 +1,17 @@
-"""Carries `worker.py` to other processes, in pickles that name nothing of the tracer."""
+"""Carries `worker.py` and what it imports to other processes, in pickles that import no tracer."""
 
 from __future__ import annotations
 
 import inspect
+import re
 from typing import Any
 
-from . import worker
+from . import evidence, nan_check, worker
 
 _RUN_AND_CALL = "exec(compile(source, '<op-tracer>', 'exec'), scope) or scope[name](*args)"
-_SOURCE = inspect.getsource(worker)
+_FILES = "".join(map(inspect.getsource, (evidence, nan_check, worker)))
+# They become one module, so they need not import each other.
+_SOURCE = "from __future__ import annotations\n" + re.sub(r"(?m)^from (\.|__future__).*$", "", _FILES)
 
 
 def remote_call(name: str, *args: Any) -> tuple[Any, tuple[Any, ...]]:

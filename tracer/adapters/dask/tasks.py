@@ -12,12 +12,12 @@ from functools import cached_property
 from types import FrameType
 
 from ... import Origin, origin_of, set_origin
-from . import layers
+from . import checking, layers
+from .evidence import name_of_function
 from .graphs import Graph, graph_run_by, results_of
 from .lineages import Lineage
 from .ops import Index, Origins, name_in, recent, without_indices
 from .stack import module_of
-from .worker import name_of_function
 
 _FRAMES_TO_THE_POOL = 4
 
@@ -31,16 +31,17 @@ class _Run:
         self.outer_batch = _thread.batch  # a task may compute a graph of its own
 
     @cached_property
-    def _index(self) -> Index:
+    def index(self) -> Index:
         return self._graph.index(self._results)
 
     @cached_property
     def by_function(self) -> dict[str, Origins]:
         """Of the steps of bags."""
         origins: dict[str, Origins] = {}
-        for op in self._index.values():
-            for function in op.functions:
-                origins[function] = origins.get(function, ()) + op.origins
+        for op in self.index.values():
+            if op.is_lazy:
+                for function in op.functions:
+                    origins[function] = origins.get(function, ()) + op.origins
         return origins
 
     def origins_of(self, name: str) -> Origins:
@@ -51,7 +52,7 @@ class _Run:
             layer = graph.layers.get(name)
             if layer is not None and layers.is_op(graph, name) and not layers.is_lazy(layer):
                 return (origin_of(layer),)
-        op = self._index.get(name) or recent.get(name)
+        op = self.index.get(name) or recent.get(name)
         if op is None or op.is_lazy or op.is_join:
             return ()
         return op.candidates()
@@ -70,6 +71,7 @@ class _Thread(threading.local):
 
 _thread = _Thread()
 _runs: dict[int, _Run] = {}  # by the id of the scheduler's frame
+_pool_runs: dict[int, _Run] = {}  # the same, for those whose tasks run in other processes
 _answers: dict[str, Origin | None] = {}  # by the name of a task, for as long as the same graphs run
 
 
@@ -78,7 +80,23 @@ def run_started(frame: FrameType) -> None:
     _forget_answers()
 
 
+def pool_run_started(frame: FrameType) -> None:
+    _pool_runs[id(frame)] = _Run(graph_run_by(frame), results_of(frame))
+
+
+def is_running() -> bool:
+    return bool(_runs)
+
+
+def indexes(pool_run: int | None = None) -> list[Index]:
+    """Of that run on processes, or else of all whose tasks run in this process."""
+    if pool_run is None:
+        return [run.index for run in list(_runs.values())]
+    return [run.index for run in filter(None, [_pool_runs.get(pool_run)])]
+
+
 def run_ended(frame: FrameType, _: object) -> None:
+    _pool_runs.pop(id(frame), None)
     run = _runs.pop(id(frame), None)
     if run is not None:
         _thread.batch = run.outer_batch
@@ -87,6 +105,7 @@ def run_ended(frame: FrameType, _: object) -> None:
 
 def forget_runs() -> None:
     _runs.clear()
+    _pool_runs.clear()
     _forget_answers()
 
 
@@ -96,6 +115,7 @@ def _forget_answers() -> None:
 
 
 def batch_started(frame: FrameType, _: None) -> None:
+    checking.batch_started(frame)
     _thread.batch = None
     caller = frame.f_back
     for _step in range(_FRAMES_TO_THE_POOL):
@@ -111,6 +131,7 @@ def batch_started(frame: FrameType, _: None) -> None:
 
 
 def batch_ended(frame: FrameType, _: object) -> None:
+    checking.batch_ended(frame, None)
     batch, _thread.batch = _thread.batch, None
     if batch is not None:
         set_origin(batch.carrier, batch.usual)

@@ -1,0 +1,135 @@
+"""A warning that is shown from inside an op. Its own line is in a library, so the op's origin follows it."""
+
+from __future__ import annotations
+
+import sys
+
+from .. import _faults
+from .._capture.hook import Hook
+from .._capture.tables import BoundedTable, WeakTable
+from .._compat import LOGS_A_WARNING, WARNS_OF_A_COROUTINE, WRITES_A_WARNING, text_written_by
+from .._reports import note
+from .._reports.claims import claim_on
+from .._reports.finding import MOST_KEPT, Finding
+from .._reports.owners import PROGRAM
+from .._reports.settings import in_force
+from . import logged, monitor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from .._capture.origin import Origin
+
+_SUBJECT = "The operation that warned"
+_FRAMES_TO_THE_RECORD = 4
+
+_due: WeakTable[str] = WeakTable()  # by the message that is about to be written
+_shown: BoundedTable[tuple[Origin, ...], bool] = BoundedTable(MOST_KEPT)
+
+
+def formatted(frame: FrameType, text: object) -> None:
+    """The writer has no probe from the start: `catch_warnings(record=True)` takes it out of its module."""
+    writer, message = frame.f_back, frame.f_locals["msg"]
+    if writer is None or writer.f_code.co_name != WRITES_A_WARNING:
+        return
+    finding = _finding_on(message.message, message.filename, message.lineno)
+    if finding is not None and text:
+        # Made now, so that another thread's warning can hardly come between the two.
+        _due[message] = _text_of(finding)
+        monitor.arm(__name__, None, writer.f_code, _WRITTEN)
+
+
+def _written(frame: FrameType, _: object) -> None:
+    message, file, text = text_written_by(frame)
+    due = _due.get(message)
+    if due is not None:
+        try:
+            file.write("\n" * (not text.endswith("\n")) + due + "\n")
+        except Exception as error:
+            _faults.raise_if_interruption(error)
+
+
+_WRITTEN = Hook(on_return=_written)
+
+
+def captured(frame: FrameType, _: None) -> None:
+    """By `logging.captureWarnings`. The probe on its records lasts only this call, so others cost nothing."""
+    variables = frame.f_locals
+    if variables["file"] is None:
+        monitor.arm((__name__, id(frame)), None, frame.f_globals["Logger"].handle.__code__, _RECORDED)
+
+
+def capture_ended(frame: FrameType, _: object) -> None:
+    monitor.disarm((__name__, id(frame)))
+    _named_by_an_adapter(frame.f_locals["message"])  # if no record was made
+
+
+def _recorded(frame: FrameType, _: None) -> None:
+    """Formatters print `stack_info` below the message, which stays as it is."""
+    record, caller = frame.f_locals["record"], frame.f_back
+    if record.name != "py.warnings" or record.stack_info:
+        return
+    for _step in range(_FRAMES_TO_THE_RECORD):
+        if caller is None:
+            return
+        if caller.f_code.co_name == LOGS_A_WARNING:
+            given = caller.f_locals
+            finding = _finding_on(given["message"], given["filename"], given["lineno"])
+            if finding is not None:
+                record.stack_info = _text_of(finding)
+            return
+        caller = caller.f_back
+
+
+_RECORDED = Hook(on_start=_recorded)
+
+
+def stop() -> None:
+    global _shown
+    monitor.disarm(__name__)
+    _shown = BoundedTable(MOST_KEPT)
+
+
+def _finding_on(warning: object, filename: str, line: int) -> Finding | None:
+    settings, named = in_force(), _named_by_an_adapter(warning)
+    if not (settings.is_tracing and settings.options.notes):
+        return None
+    if named is not None:
+        return named if named.origins else None
+    if isinstance(warning, ResourceWarning | _faults.TracerWarning) or _is_in_a_finaliser():
+        return None
+    finding = logged.op_at_hand()
+    if finding is None or settings.view.owners.of_file(str(filename)) == PROGRAM:
+        return None
+    if settings.view.location(finding.origins[0]) == (filename, line):
+        return None  # the engine has made the warning point at its op
+    return finding
+
+
+def _named_by_an_adapter(warning: object) -> Finding | None:
+    """With `attach(printed=True)`. It is taken off, since the same object may be another op's next."""
+    claim = claim_on(warning) if isinstance(warning, Warning) else None
+    if claim is None or claim.finding is None or not claim.finding.is_aside:
+        return None
+    finding, claim.finding, claim.number = claim.finding, None, 0
+    return finding
+
+
+def _is_in_a_finaliser() -> bool:
+    """The collector runs those in the middle of any op."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name not in ("__del__", WARNS_OF_A_COROUTINE):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _text_of(finding: Finding) -> str:
+    """An op's traceback is shown once. Its later warnings get one line."""
+    if not _shown.get(finding.origins):
+        _shown[finding.origins] = True
+        return note.format_note(finding).replace(f"\n{note.SUBJECT}", f"\n{_SUBJECT}").lstrip("\n")
+    location = finding.view.location(finding.origins[0])
+    if not finding.certain or location is None:
+        return f"{_SUBJECT} is {finding.label}, as before."
+    return f"{_SUBJECT} is {finding.label}, built at {location[0]}:{location[1]}, as before."

@@ -1,0 +1,126 @@
+"""Which step of a bag failed. Fused steps are iterators in one task, and most of them leave no frame."""
+
+from __future__ import annotations
+
+from .evidence import PYTHON_FUNCTION, Evidence
+from .ops import Op
+
+# Steps are known by the functions in their tasks.
+_MAP, _FLATTEN = "map_chunk", "concat"
+_FILTERS = {"filter", "remove"}
+_ITEM_BY_ITEM = {*_FILTERS, _MAP, "starmap_chunk"}  # their function sees one item, and reads no other step
+# These call no function of the program, and look no key up.
+_PLAIN = {
+    *("reify", "list", "range", "zip", "random_sample", "safe_take", "bool", "dictitems"),
+    *("empty_safe_apply", "empty_safe_aggregate", "count", "sum", "min", "max", "any", "all"),
+    *("frequencies", "merge_frequencies", "var_chunk", "var_aggregate"),
+    *("Bag.mean.<locals>.mean_chunk", "Bag.mean.<locals>.mean_aggregate"),
+}
+_SOURCES = ("from_sequence-", "range-")  # by name; reading them cannot fail
+# Words of the errors that a step raises without a frame. They only order the candidates.
+_TYPICAL = {
+    "pluck": ("subscriptable", "indices", "index out of range"),
+    _FLATTEN: ("not iterable",),
+    "starmap_chunk": ("not iterable", "argument"),
+    "filter": ("truth value", "boolean value", "argument"),
+    "remove": ("truth value", "boolean value", "argument"),
+}
+
+
+def narrowed(ops: list[Op], readers: list[Op], evidence: Evidence, error: BaseException) -> list[Op]:
+    """Those of a task's ops that the evidence leaves, likeliest first. One of `readers` drained the rest."""
+    maps = evidence["maps"]
+    if maps is None or not any(op.functions for op in ops):
+        return ops
+    if evidence["is_mapping"]:
+        mapping = [op for op in ops if maps[-1] in op.functions]
+        placed = _behind(maps[:-1], ops, readers)
+        if mapping:
+            return [op for op in mapping if op in placed and _MAP in op.functions] or mapping
+    elif not any("check_all_iterators" in function for function in evidence["functions"]):
+        ops = _outside_maps(ops, readers, maps, evidence, error) or ops
+    words = " ".join(each for each in error.args[:1] if type(each) is str)
+    return sorted(ops, key=lambda op: _likelihood(op, evidence, words), reverse=True)
+
+
+def _behind(maps: list[str], ops: list[Op], readers: list[Op]) -> set[Op]:
+    """The steps that a reader reaches through exactly these maps. Each map on the way has a frame."""
+    allowed = set(ops)
+    pending = [(reader, 0) for reader in readers]
+    seen = set(pending)
+    for op, passed in pending:
+        if _MAP in op.functions:
+            if passed == len(maps) or maps[passed] not in op.functions:
+                continue
+            passed += 1
+        fresh = {(before, passed) for before in op.upstream if before in allowed} - seen
+        seen |= fresh
+        pending += fresh
+    return {op for op, passed in seen if passed == len(maps)}
+
+
+def _outside_maps(
+    ops: list[Op], readers: list[Op], maps: list[str], evidence: Evidence, error: BaseException
+) -> list[Op]:
+    """No map was calling its function. But one may have made an iterator, which another step then read."""
+    placed = _behind(maps, ops, readers)
+    if not placed:
+        return []  # the task has steps that are not known here
+    reads_items = not isinstance(error, TypeError) and any(_FLATTEN in op.functions for op in placed)
+    left = []
+    for op in ops:
+        is_idle = (_MAP in op.functions and not reads_items) or op.name.startswith(_SOURCES)
+        is_in_reach = op in placed and (op in readers or not is_idle)
+        if is_in_reach or any(function in op.functions for function in _of_the_program(evidence)):
+            left.append(op)
+    return _by_function(left, evidence) or _by_missing_key(left, evidence) or left
+
+
+def _by_function(ops: list[Op], evidence: Evidence) -> list[Op]:
+    """The outermost function in the traceback that a step calls for each item, and whoever else may."""
+    for function in _of_the_program(evidence):
+        owners = [op for op in ops if function in op.functions and op.functions & _ITEM_BY_ITEM]
+        if owners:
+            return [op for op in ops if op in owners or not _would_show_its_calls(op)]
+    return []
+
+
+def _would_show_its_calls(op: Op) -> bool:
+    unusual = op.functions - _PLAIN - _ITEM_BY_ITEM - {"pluck", _FLATTEN}
+    if op.functions & _ITEM_BY_ITEM:
+        return all(function.startswith(PYTHON_FUNCTION) for function in unusual)
+    return bool(op.functions) and not unusual
+
+
+def _by_missing_key(ops: list[Op], evidence: Evidence) -> list[Op]:
+    missing = evidence["missing"]
+    if missing is None or _of_the_program(evidence) or not any(op.plucks == missing for op in ops):
+        return []
+    return [op for op in ops if op.plucks == missing or _may_look_keys_up(op)]
+
+
+def _may_look_keys_up(op: Op) -> bool:
+    """Without a frame."""
+    if op.plucks is not None:
+        return False  # only its own
+    if op.functions & _FILTERS:
+        return not _would_show_its_calls(op)
+    return not op.functions or not op.functions <= _PLAIN
+
+
+def _of_the_program(evidence: Evidence) -> list[str]:
+    return [function for function in evidence["functions"] if function.startswith(PYTHON_FUNCTION)]
+
+
+def _likelihood(op: Op, evidence: Evidence, words: str) -> tuple[bool, int]:
+    functions = evidence["functions"]
+    is_typical = any(word in words for function in op.functions for word in _TYPICAL.get(function, ()))
+    is_typical |= op.plucks is not None and op.plucks == evidence["missing"]
+    depths = [depth for depth, function in enumerate(functions, 1) if function in op.functions]
+    if depths:
+        return True, max(depths)
+    if _MAP in op.functions:
+        return False, -2  # it would have been named as mapping
+    if any(function.startswith(PYTHON_FUNCTION) for function in op.functions):
+        return is_typical, -1  # the traceback would show its function
+    return is_typical, 0

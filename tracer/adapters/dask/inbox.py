@@ -1,0 +1,11 @@
+"""Where workers' word of a warning arrives. Probes do the work, so nothing happens after the trace."""
+
+from __future__ import annotations
+
+
+def from_pool(run: int, warned: object, outcome: object) -> object:
+    return outcome
+
+
+def from_cluster(client: object, event: object) -> None:
+    pass

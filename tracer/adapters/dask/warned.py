@@ -1,0 +1,60 @@
+"""Which op a warning came from. In this process the core prints the note; for a worker's, this file does."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from ... import BoundedTable, Origin, options
+from . import cluster, tasks
+from .blame import blame
+from .evidence import Evidence, read_warning, shown_in
+from .ops import Index
+
+_MOST_TOLD = 512
+
+_told: BoundedTable[tuple[Origin, ...], bool] = BoundedTable(_MOST_TOLD)
+
+
+def shown_here(frame: FrameType, _: None) -> None:
+    warning = shown_in(frame)["message"]
+    if tasks.is_running() and isinstance(warning, Warning):
+        evidence = read_warning(frame, nested=True)
+        if evidence["keys"]:
+            blame(warning, evidence, tasks.indexes())
+
+
+def pool_warned(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    for evidence in variables["warned"]:
+        _tell(evidence, tasks.indexes(variables["run"]))
+
+
+def cluster_warned(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    client: Any = variables["client"]()
+    indexes = cluster.unfinished(client)
+    if indexes:  # or the task is another client's
+        _time, pickled = variables["event"]
+        _tell(pickle.loads(pickled), indexes)
+
+
+def forget() -> None:
+    global _told
+    _told = BoundedTable(_MOST_TOLD)
+
+
+def _tell(evidence: Evidence, indexes: list[Index]) -> None:
+    """Once for each op, since every worker shows the warning anew."""
+    if not indexes or not options().notes or sys.stderr is None:
+        return
+    report = blame(Warning(), evidence, indexes)
+    if report is None or not report.origins or _told.get(report.origins):
+        return
+    _told[report.origins] = True
+    note = str(report).replace("\nThe failing operation", "\nThe operation that warned")
+    with suppress(BrokenPipeError, ValueError):  # it is closed
+        sys.stderr.write(f"A Dask worker showed a {evidence['warning']}{note}\n")
