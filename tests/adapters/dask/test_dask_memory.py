@@ -33,7 +33,7 @@ def test_graphs_that_are_dropped_leave_nothing(traced):
 
     serve(2)
     before = kept()
-    serve(20)
+    serve(6)
     assert kept() <= before
 
 

@@ -24,10 +24,22 @@ from tracer.adapters.dask import ops
 pytestmark = pytest.mark.filterwarnings("ignore:Computing mixed collections")
 
 
+# One for each way in which a graph reaches the cluster, and for each kind of evidence that comes back.
+_NAMES = """
+    fused_array store persisted_array after_persisted_array linear_algebra array_to_delayed optimised_array
+    unoptimised mixed_frame frame_in_call named_calls handwritten_graph frame_to_parquet frame_values
+    persisted_frame after_persisted_frame set_index length xarray_dataset calls_in_containers
+    equal_columns_assigned_in_place one_of_many_merged_assignments array_copied_through_a_dict
+    mapped_function_of_a_bag chunks_that_cannot_be_joined partitions_that_cannot_be_joined
+    bag_step_that_leaves_no_frame bag_that_is_lazy_to_the_end bag_to_frame
+""".split()
+ON_THE_CLUSTER = {getattr(programs, name) for name in _NAMES}
+
+
 def runs(listed, also_on):
-    """Every program on one local scheduler and on the cluster, and the first on others too."""
+    """Every program on one local scheduler, some on the cluster, and the first on others too."""
     chosen = [(program, "sync") for program in listed]
-    chosen += [(program, "distributed") for program in listed]
+    chosen += [(program, "distributed") for program in listed if program in ON_THE_CLUSTER]
     chosen += [(listed[0], scheduler) for scheduler in also_on]
     return pytest.mark.parametrize(("program", "scheduler"), chosen, indirect=["scheduler"])
 

@@ -17,6 +17,7 @@ _PLAIN = {
     *("Bag.mean.<locals>.mean_chunk", "Bag.mean.<locals>.mean_aggregate"),
 }
 _SOURCES = ("from_sequence-", "range-")  # by name; reading them cannot fail
+_ONLY_PASS_ON = (*_SOURCES, "zip-", "concat-", "random-sample-", "repartition-")
 # Words of the errors that a step raises without a frame. They only order the candidates.
 _TYPICAL = {
     "pluck": ("subscriptable", "indices", "index out of range"),
@@ -77,11 +78,14 @@ def _outside_maps(
 
 
 def _by_function(ops: list[Op], evidence: Evidence) -> list[Op]:
-    """The outermost function in the traceback that a step calls for each item, and whoever else may."""
+    """The step whose function was running and not waiting for an item, and any other that may call it."""
     for function in _of_the_program(evidence):
         owners = [op for op in ops if function in op.functions and op.functions & _ITEM_BY_ITEM]
         if owners:
             return [op for op in ops if op in owners or not _would_show_its_calls(op)]
+    raiser = evidence["raiser"]
+    if any(raiser in op.functions for op in ops):
+        return [op for op in ops if raiser in op.functions or not _would_show_its_calls(op)]
     return []
 
 
@@ -113,14 +117,17 @@ def _of_the_program(evidence: Evidence) -> list[str]:
 
 
 def _likelihood(op: Op, evidence: Evidence, words: str) -> tuple[bool, int]:
-    functions = evidence["functions"]
-    is_typical = any(word in words for function in op.functions for word in _TYPICAL.get(function, ()))
-    is_typical |= op.plucks is not None and op.plucks == evidence["missing"]
-    depths = [depth for depth, function in enumerate(functions, 1) if function in op.functions]
+    shown = [(depth, name) for depth, name in enumerate(evidence["functions"], 1) if name not in _PLAIN]
+    depths = [depth for depth, function in shown if function in op.functions]
+    if op.plucks is not None and op.plucks == evidence["missing"]:
+        return True, len(evidence["functions"]) + 1
     if depths:
         return True, max(depths)
-    if _MAP in op.functions:
-        return False, -2  # it would have been named as mapping
+    if _MAP in op.functions or op.name.startswith(_ONLY_PASS_ON):
+        return False, -3  # a map would have been named as mapping
+    is_typical = any(word in words for function in op.functions for word in _TYPICAL.get(function, ()))
     if any(function.startswith(PYTHON_FUNCTION) for function in op.functions):
-        return is_typical, -1  # the traceback would show its function
-    return is_typical, 0
+        return is_typical, -2  # the traceback would show its function
+    if _would_show_its_calls(op):
+        return is_typical, -1
+    return is_typical, 0  # it calls a function that leaves no frame

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import dis
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -15,6 +16,7 @@ from zlib import crc32
 PYTHON_FUNCTION = "def "  # starts the name of a function that is not Dask's, and that a traceback would show
 _MOST_ARGUMENTS = 200
 _RUN_A_TASK = (("dask.local", "execute_task"), ("distributed.worker", "_run_task"))
+_READ_NO_ITERATOR = ("RAISE_VARARGS", "BINARY_SUBSCR", "[]", "/", "//", "%")  # instructions and operators
 _FINALISERS = ("__del__", "_warn_unawaited_coroutine")
 # The objects that stand for a file, and the attributes that lead to its path.
 _PATHS = {
@@ -33,6 +35,7 @@ class Evidence(TypedDict):
     functions: list[str]  # in the traceback below it, outermost first
     maps: list[str] | None  # the functions of a bag's maps on the way, outermost first; None without frames
     is_mapping: bool  # the last of those had its item, so its function was called
+    raiser: str | None  # the function that raised by itself, and so not in reading an iterator
     missing: str | None  # a digest of the key that a KeyError names
     column: str | None  # that was being assigned
     file: str | None  # the base name of the file at hand
@@ -46,6 +49,7 @@ def no_evidence() -> Evidence:
         functions=[],
         maps=None,
         is_mapping=False,
+        raiser=None,
         missing=None,
         column=None,
         file=None,
@@ -57,7 +61,19 @@ def read_evidence(error: BaseException) -> Evidence:
     evidence = _read_frames(frames_of(error))
     if type(error) is KeyError and len(error.args) == 1:
         evidence["missing"] = digest_of(error.args[0])
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    if entry is not None and evidence["keys"] and _reads_no_iterator(entry.tb_frame.f_code, entry.tb_lasti):
+        evidence["raiser"] = _name_of_code(entry.tb_frame.f_code)
     return evidence
+
+
+def _reads_no_iterator(code: CodeType, offset: int) -> bool:
+    for instruction in dis.get_instructions(code):
+        if instruction.offset == offset:
+            return instruction.opname in _READ_NO_ITERATOR or instruction.argrepr in _READ_NO_ITERATOR
+    return False
 
 
 def _read_frames(frames: Iterable[FrameType]) -> Evidence:
@@ -156,7 +172,18 @@ def digest_of(key: object) -> str | None:
 
 
 def _name_of_code(code: CodeType) -> str:
-    return f"{PYTHON_FUNCTION}{code.co_filename}:{code.co_firstlineno}"
+    """Not by its file: cloudpickle drops that from the functions of a script."""
+    digest = crc32(code.co_code + code.co_linetable + ascii(code.co_names).encode())
+    return f"{PYTHON_FUNCTION}{code.co_qualname}:{code.co_firstlineno}:{digest}"
+
+
+def names_inside(function: Any) -> Iterator[str]:
+    """Of the generator expressions and functions that are written in it, and may run after it returns."""
+    if type(function) is FunctionType and name_of_function(function).startswith(PYTHON_FUNCTION):
+        codes = [function.__code__]
+        for code in codes:
+            codes += [each for each in code.co_consts if type(each) is CodeType]
+        yield from map(_name_of_code, codes[1:])
 
 
 def find_file(frames: list[FrameType]) -> str | None:

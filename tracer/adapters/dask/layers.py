@@ -13,7 +13,7 @@ from typing import Any
 
 from ... import Origin, WeakTable, capture, origin_of, set_origin
 from . import copies
-from .evidence import digest_of, name_of_function
+from .evidence import digest_of, name_of_function, names_inside
 from .ops import Index, Op, recent, remember
 from .stack import calls_in_dask, is_about_to_run, is_instance, module_of
 
@@ -57,7 +57,17 @@ def index_of(graph: Any) -> Index:
         if name in own:
             inputs = (whole.get(need) or recent.get(need) for need in needs)
             own[name].upstream = list(filter(None, inputs))
+            for need in needs:
+                if need not in whole and need in graph.layers:
+                    own[name].upstream += _bags_read_by(own[name], _repacked.get(graph.layers[need]) or {})
     return whole
+
+
+def _bags_read_by(reader: Op, repacked: Index) -> list[Op]:
+    """The partitions of a bag that was turned into delayed calls may still be iterators."""
+    inner = {before for op in repacked.values() for before in op.upstream}
+    ends = [op for op in repacked.values() if op.is_lazy and op not in inner]
+    return [op for op in ends if reader.is_lazy or op.functions.isdisjoint(("reify", "list"))]
 
 
 def _op_of(name: str, layer: Any) -> Op:
@@ -137,6 +147,7 @@ def _functions_in(task: Any, depth: int = 4) -> Iterator[str]:
         parts = (task.func, *task.args)
     elif callable(task) and not is_instance(task, "GraphNode"):
         yield name_of_function(task)
+        yield from names_inside(task)
     if depth:
         for part in parts[:8]:
             yield from _functions_in(part, depth - 1)

@@ -32,7 +32,7 @@ OPERATORS = {
 NOT_OPS = set(
     """
     compute persist load load_async load_dataarray load_dataset load_datatree visualize explain analyze pprint
-    info plot show_versions show_backends get_options assert_eq close set_close dump_to_store to_svg to_html
+    info plot show_versions show_backends get_options assert_eq close set_close to_svg to_html
     to_string register_chunk_type register_dataarray_accessor register_dataset_accessor
     register_datatree_accessor array_expr_enabled get_collection_type dask expr
     """.split()

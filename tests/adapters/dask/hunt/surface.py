@@ -125,4 +125,6 @@ def is_lazy(value):
 
 
 def _is_data(value):
+    if value is None:
+        return False  # the call may have built an op in place
     return not callable(value) and type(value).__module__.startswith(("builtins", "numpy", "pandas"))
