@@ -1,6 +1,7 @@
 """Lets a test's warnings be shown, which pytest would only record."""
 
 import gc
+import sys
 import warnings
 from contextlib import contextmanager
 from types import FunctionType
@@ -15,4 +16,6 @@ def showing_warnings(action="always"):
     with warnings.catch_warnings():
         warnings.simplefilter(action)
         setattr(warnings, _NAME, _WRITER)
+        if getattr(sys.flags, "context_aware_warnings", False):
+            warnings._get_context().log = None
         yield

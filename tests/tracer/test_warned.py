@@ -173,6 +173,22 @@ def test_a_stream_that_refuses_the_note_raises_nothing(traced):
     assert "Warning: odd" in written[0]
 
 
+def test_a_note_says_which_warning_it_is_for_if_another_came_between(traced):
+    written = []
+
+    class Slow:
+        def write(self, text):
+            written.append(text)
+            if len(written) == 1:
+                in_a_thread(partial(warnings.warn_explicit, "other", UserWarning, __file__, 1))
+
+    with showing_warnings(), redirect_stderr(Slow()):
+        in_a_pool(in_a_library)
+    first, other, note = written
+    assert "other" in other
+    assert note.startswith(f"About {first.splitlines()[0]}\n{HEADING}")
+
+
 def test_an_adapters_word_serves_one_showing(traced, capsys):
     warning = UserWarning("shared")
     tracer.attach(warning, tracer.capture(), label="the step", printed=True)

@@ -25,6 +25,8 @@ _SUBJECT = "The operation that warned"
 _FRAMES_TO_THE_RECORD = 4
 
 _due: WeakTable[str] = WeakTable()  # by the message that is about to be written
+_writing: set[int] = set()  # the ids of the messages that threads are writing now
+_crowded: set[int] = set()  # those whose note may come after another's text, and so must say which it is for
 _shown: BoundedTable[tuple[Origin, ...], bool] = BoundedTable(MOST_KEPT)
 
 
@@ -35,19 +37,26 @@ def formatted(frame: FrameType, text: object) -> None:
         return
     finding = _finding_on(message.message, message.filename, message.lineno)
     if finding is not None and text:
-        # Made now, so that another thread's warning can hardly come between the two.
         _due[message] = _text_of(finding)
+    if _WRITTEN not in monitor.hooks_on(writer.f_code):
         monitor.arm(__name__, None, writer.f_code, _WRITTEN)
+    _writing.add(id(message))
+    if len(_writing) > 1:
+        _crowded.update(_writing.copy())
 
 
 def _written(frame: FrameType, _: object) -> None:
     message, file, text = text_written_by(frame)
     due = _due.get(message)
-    if due is not None:
-        try:
+    try:
+        if due is not None:
+            if id(message) in _crowded:
+                due = f"About {text.strip().splitlines()[0]}\n{due}"
             file.write("\n" * (not text.endswith("\n")) + due + "\n")
-        except Exception as error:
-            _faults.raise_if_interruption(error)
+    except Exception as error:
+        _faults.raise_if_interruption(error)
+    _writing.discard(id(message))
+    _crowded.discard(id(message))
 
 
 _WRITTEN = Hook(on_return=_written)
@@ -88,6 +97,8 @@ _RECORDED = Hook(on_start=_recorded)
 def stop() -> None:
     global _shown
     monitor.disarm(__name__)
+    _writing.clear()
+    _crowded.clear()
     _shown = BoundedTable(MOST_KEPT)
 
 

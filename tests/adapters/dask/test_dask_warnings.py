@@ -83,6 +83,14 @@ def test_a_warning_that_is_logged(scheduler, traced, caplog):
     assert blamed_in(caplog.text) == ["bad = da.sqrt(x - 1)  # fails"]
 
 
+def test_a_workers_warning_is_quoted_only_if_it_is_numpys(client, traced, capsys):
+    client.submit(lambda: np.arccosh(0)).result()
+    client.submit(lambda: warnings.warn("a secret", stacklevel=1)).result()
+    first, second = re.findall("A Dask worker showed .*", capsys.readouterr().err)
+    assert first.endswith(": invalid value encountered in arccosh")
+    assert "secret" not in second
+
+
 def test_a_warning_on_a_cluster_reaches_only_its_own_client(cluster, client, traced, capsys):
     def complain(text):
         warnings.warn(text, stacklevel=1)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dis
 import os
+import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodDescriptorType, MethodType
@@ -17,6 +18,8 @@ PYTHON_FUNCTION = "def "  # starts the name of a function that is not Dask's, an
 _MOST_ARGUMENTS = 200
 _RUN_A_TASK = (("dask.local", "execute_task"), ("distributed.worker", "_run_task"))
 _READ_NO_ITERATOR = ("RAISE_VARARGS", "BINARY_SUBSCR", "[]", "/", "//", "%")  # instructions and operators
+# Any other message may hold the program's data.
+_OF_NUMPY = re.compile(r"(invalid value|divide by zero|overflow|underflow) encountered in (scalar )?\w+")
 _FINALISERS = ("__del__", "_warn_unawaited_coroutine")
 # The objects that stand for a file, and the attributes that lead to its path.
 _PATHS = {
@@ -139,6 +142,9 @@ def read_warning(shower: FrameType, *, nested: bool) -> Evidence:
         return no_evidence()
     evidence = _read_frames(reversed(frames[:in_a_task]))
     evidence["warning"] = f"{shown['category'].__name__} at {shown['filename']}:{shown['lineno']}"
+    words = [each for each in getattr(shown["message"], "args", ())[:1] if type(each) is str]
+    if words and _OF_NUMPY.fullmatch(words[0]):
+        evidence["warning"] = f"{evidence['warning']}: {words[0]}"
     return evidence
 
 
