@@ -13,9 +13,9 @@ from typing import Any
 
 from ... import Origin, WeakTable, capture, origin_of, set_origin
 from . import copies
+from .evidence import digest_of, name_of_function, names_inside
 from .ops import Index, Op, recent, remember
 from .stack import calls_in_dask, is_about_to_run, is_instance, module_of
-from .worker import name_of_function
 
 _JOIN = "finalize-hlgfinalizecompute-"
 _REWRITERS = {"cull", "optimize", "optimize_blockwise", "fuse_roots", "hlg"}
@@ -57,14 +57,28 @@ def index_of(graph: Any) -> Index:
         if name in own:
             inputs = (whole.get(need) or recent.get(need) for need in needs)
             own[name].upstream = list(filter(None, inputs))
+            for need in needs:
+                if need not in whole and need in graph.layers:
+                    own[name].upstream += _bags_read_by(own[name], _repacked.get(graph.layers[need]) or {})
     return whole
+
+
+def _bags_read_by(reader: Op, repacked: Index) -> list[Op]:
+    """The partitions of a bag that was turned into delayed calls may still be iterators."""
+    inner = {before for op in repacked.values() for before in op.upstream}
+    ends = [op for op in repacked.values() if op.is_lazy and op not in inner]
+    return [op for op in ends if reader.is_lazy or op.functions.isdisjoint(("reify", "list"))]
 
 
 def _op_of(name: str, layer: Any) -> Op:
     op = Op(name, (origin_of(layer),))
-    if layer in _lazy:
-        op.is_lazy = True
-        op.functions = frozenset(_functions_in(first_task(layer) or vars(layer).get("task")))
+    op.is_lazy = layer in _lazy
+    if op.is_lazy or "-aggregate-" in name:  # as a bag's reductions are named
+        task = first_task(layer) or vars(layer).get("task")
+        last = next(reversed(tasks_of(layer).values()), None)  # a layer may work in stages
+        op.functions = frozenset([*_functions_in(task), *_functions_in(last)])
+        if name.startswith("pluck-") and type(task) is tuple and "pluck" in op.functions:
+            op.plucks = digest_of(task[1][1])
     return op
 
 
@@ -133,6 +147,7 @@ def _functions_in(task: Any, depth: int = 4) -> Iterator[str]:
         parts = (task.func, *task.args)
     elif callable(task) and not is_instance(task, "GraphNode"):
         yield name_of_function(task)
+        yield from names_inside(task)
     if depth:
         for part in parts[:8]:
             yield from _functions_in(part, depth - 1)
