@@ -23,6 +23,7 @@ _MODULES = (
     "workloads",
     "services",
     "orm",
+    "figures",
     "pytorch",
     "deferred_numpy",
     "fused",
