@@ -13,6 +13,7 @@ import tracer
 from tracer import _faults
 
 ROOT = Path(__file__).parent.parent
+SECONDS_TO_A_HANG = 600
 
 
 @tracer.builds
@@ -75,7 +76,9 @@ def run_python(*words, cwd=None, **environment):
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     variables = os.environ | {"PYTHONPATH": path, "PYTHON_COLORS": "0"} | environment
     command = [sys.executable, *map(str, words)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, env=variables)
+    return subprocess.run(
+        command, capture_output=True, encoding="utf-8", cwd=cwd, env=variables, timeout=SECONDS_TO_A_HANG
+    )
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import _thread
 import sys
 from _collections import deque as _deque  # type: ignore[import-not-found]
-from _thread import RLock as RLock
 from _thread import get_ident as get_ident
 from _weakref import ref as ref
 from importlib import _bootstrap, _bootstrap_external
@@ -46,6 +46,20 @@ LOGS_A_WARNING = "_showwarning"  # of `logging`
 
 IMPORT_CODE: CodeType = _bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
 decode_source: Callable[[bytes], str] = _bootstrap_external.decode_source
+
+
+class RLock(_thread.RLock):  # type: ignore[misc]
+    """From 3.14 a signal's handler may raise just after a C `__enter__`, which leaves the lock held."""
+
+    def __enter__(self) -> bool:
+        taken: list[bool] = []
+        try:
+            taken.extend(map(self.acquire, [True]))  # no handler runs between taking it and noting that
+        except BaseException:
+            if taken:
+                self.release()
+            raise
+        return True
 
 
 def namespace_of(module: object) -> dict[str, Any]:

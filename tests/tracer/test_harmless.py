@@ -129,6 +129,30 @@ def test_signals_forks_and_threads_at_random_moments_change_no_output(run, seed,
 
 
 @needs_posix
+def test_a_timeout_never_leaves_a_lock_of_the_tracer_held(run):
+    source = """
+        import signal
+        from tracer._compat import RLock
+
+        def expire(*_):
+            raise TimeoutError
+
+        lock = RLock()
+        signal.signal(signal.SIGALRM, expire)
+        for _ in range(2000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.00005)
+                while True:
+                    with lock:
+                        pass
+            except TimeoutError:
+                pass
+        print(lock._is_owned())
+    """
+    assert run(source) == "False\n"
+
+
+@needs_posix
 @pytest.mark.parametrize("event", ["import", "open", "compile"])
 def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event):
     source = f"""

@@ -5,6 +5,7 @@ import gc
 import logging
 import queue
 import re
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -173,6 +174,7 @@ def test_a_stream_that_refuses_the_note_raises_nothing(traced):
     assert "Warning: odd" in written[0]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="a lock keeps one warning from coming into another")
 def test_a_note_says_which_warning_it_is_for_if_another_came_between(traced):
     written = []
 
