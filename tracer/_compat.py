@@ -51,7 +51,7 @@ decode_source: Callable[[bytes], str] = _bootstrap_external.decode_source
 class RLock(_thread.RLock):  # type: ignore[misc]
     """From 3.14 a signal's handler may raise just after a C `__enter__`, which leaves the lock held."""
 
-    def __enter__(self) -> bool:
+    def __enter__(self) -> bool:  # type: ignore[override]
         taken: list[bool] = []
         try:
             taken.extend(map(self.acquire, [True]))  # no handler runs between taking it and noting that

@@ -200,7 +200,10 @@ def test_an_exception_that_only_travels_keeps_its_first_op():
     assert named(error) == ["job = pool.submit(fail)"]
 
 
-def test_a_parent_that_raises_its_childs_exception_is_a_related_place():
+@pytest.mark.parametrize("engine", ["asyncio", "uvloop"])
+def test_a_parent_that_raises_its_childs_exception_is_a_related_place(engine):
+    pytest.importorskip(engine)  # with uvloop, two adapters report each task
+
     async def child():
         fail()
 

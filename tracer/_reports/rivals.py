@@ -27,7 +27,7 @@ def decide(exception: BaseException, earlier: Claim, new: Finding) -> Finding | 
     if new.is_job and _is_a_returning_copy(exception, earlier, old):
         return _each(new, old)
     if not passage.is_raised_anew(exception, earlier, owners):
-        is_another_job = old.is_job and new.is_job and old.origins != new.origins
+        is_another_job = old.is_job and new.is_job and not _names(old, new)
         if is_another_job and passage.was_not_delivered(exception, earlier, owners):
             return _each(new, old)
         return None
@@ -59,6 +59,11 @@ def _began_later(new: Finding, earlier: Claim) -> bool:
         return False
     blamed = current.origin and current.origin.continuing(current.within)
     return blamed in (new.origins or [None])
+
+
+def _names(old: Finding, new: Finding) -> bool:
+    """Two adapters may report one task, and the first may have made it a related place."""
+    return old.origins == new.origins or any(origin in old.related.values() for origin in new.origins)
 
 
 def _is_a_returning_copy(exception: BaseException, earlier: Claim, old: Finding) -> bool:
