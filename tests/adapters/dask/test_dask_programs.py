@@ -65,6 +65,8 @@ def test_the_report_names_the_op_and_the_piece(scheduler, traced):
     assert (report.label, report.details) == ("pow", {"chunk": "(3,)"})
     report = tracer.explain(caught(programs.bad_frame().n.sum().compute))
     assert (report.label, report.details) == ("astype", {"partition": 1})
+    dates = dd.to_datetime(dd.from_pandas(pd.Series(["2020-01-01", "soon"]), npartitions=1))
+    assert tracer.explain(caught(dates.compute)).label == "ToDatetime"  # its key says "operation"
 
 
 @pytest.mark.parametrize("scheduler", ["sync", "distributed"], indirect=True)

@@ -71,7 +71,13 @@ def _provenance_of_new(frame: FrameType, new: Any) -> _Provenance | None:
             if is_instance(own, "Expr"):
                 return _derived(new, own, caller)
     origins = (capture(),)
-    return _Provenance(origins, new._name, dict.fromkeys(_assigned_by(new), origins))
+    return _Provenance(origins, _name_of(new), dict.fromkeys(_assigned_by(new), origins))
+
+
+def _name_of(expression: Any) -> str:
+    """Dask names most expressions after their function, but some of those are just `operation`."""
+    name: str = expression._name
+    return type(expression).__name__ if name.startswith("operation-") else name
 
 
 def _derived(new: Any, own: Any, call: FrameType) -> _Provenance:
