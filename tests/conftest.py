@@ -1,5 +1,6 @@
 """Fixtures for every test. A fault in the tracer, which a program would only be warned of, fails a test."""
 
+import gc
 import importlib
 import os
 import sys
@@ -12,6 +13,13 @@ from tracer import _faults
 
 # The tests start hundreds of processes, and each would compile the tracer and pytest's plugins again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.setdefault("PYTEST_ADDOPTS", "-p no:zarr")  # each child pytest would import it
+
+
+def pytest_collection_finish():
+    """Or every collection of garbage would walk all the engines that the tests have imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

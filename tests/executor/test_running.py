@@ -75,6 +75,7 @@ def test_outputs_keep_their_containers():
         executor.run(np.ones(2))
 
 
+@pytest.mark.slow
 def test_a_very_long_chain_builds_runs_and_is_freed():
     done = run_python(
         "-c",

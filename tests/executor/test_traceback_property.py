@@ -157,6 +157,7 @@ def check_case(case, file):
     return found
 
 
+@pytest.mark.slow
 def test_deferred_tracebacks_equal_eager_ones(tmp_path):
     seen = Counter()
     for seed in SEEDS:

@@ -223,6 +223,7 @@ def group_outcomes():
 
 
 @pytest.mark.parametrize("first", SEEDS[::SEEDS_IN_A_TEST])
+@pytest.mark.slow
 def test_values_equal_eager_numpy(first, tmp_path, group_outcomes):
     with np.errstate(all="ignore"):  # a warning would end the blocked run
         for seed in range(first, first + SEEDS_IN_A_TEST):

@@ -12,6 +12,8 @@ sentry_sdk = pytest.importorskip("sentry_sdk")
 pytest.importorskip("fastapi")
 pytest.importorskip("httpx")
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = Path(__file__).with_name("sentry_program.py")
 LABELS = {
     "task": "the task fail_later",

@@ -172,8 +172,8 @@ def check_requests(server, count, seed):
 @pytest.mark.parametrize(
     ("loop", "http", "notes", "count"),
     [
-        ("uvloop", "httptools", "--notes=printed", 1000),
-        ("asyncio", "h11", "--notes=printed", 1000),
+        pytest.param("uvloop", "httptools", "--notes=printed", 1000, marks=pytest.mark.slow),
+        pytest.param("asyncio", "h11", "--notes=printed", 1000, marks=pytest.mark.slow),
         ("uvloop", "h11", "--context=0", 100),
         ("asyncio", "httptools", "--context=0", 100),
     ],
@@ -193,12 +193,14 @@ def test_as_the_main_module_uvicorn_is_still_no_caller_of_a_request(tmp_path):
 @pytest.mark.parametrize(
     ("worker", "app"), [("uvicorn.workers.UvicornWorker", "app"), ("asgi", "logging_app")]
 )
+@pytest.mark.slow
 def test_gunicorns_asynchronous_workers(tmp_path, worker, app):
     with serving(tmp_path, "--notes=printed", *gunicorn(app, worker)) as server:
         check_requests(server, 60, seed=worker)
 
 
 @pytest.mark.parametrize("worker", ["sync", "gthread --threads 4"])
+@pytest.mark.slow
 def test_gunicorns_wsgi_workers(tmp_path, worker):
     with serving(tmp_path, "-m", *gunicorn("wsgi", worker), "--workers=2") as server:
         server.ask([[f"/{['sync', 'plain'][number % 2]}/{number}"] for number in range(40)])
@@ -209,6 +211,7 @@ def test_gunicorns_wsgi_workers(tmp_path, worker):
 
 
 @pytest.mark.parametrize("flag", ["--workers=2", "--reload"])
+@pytest.mark.slow
 def test_untraced_workers_get_one_hint(tmp_path, flag):
     with serving(tmp_path, *uvicorn(), flag) as server:
         server.ask([["/task/0"]])
@@ -216,6 +219,7 @@ def test_untraced_workers_get_one_hint(tmp_path, flag):
     assert server.output().count(HINT) == 1 and "--subprocesses" in server.output()
 
 
+@pytest.mark.slow
 def test_traced_workers_get_notes_and_no_hint(tmp_path):
     with serving(tmp_path, "--subprocesses", "--notes=printed", *uvicorn(), "--workers=2") as server:
         check_requests(server, 40, seed=2)

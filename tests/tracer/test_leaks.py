@@ -90,16 +90,8 @@ PATHS = {
 }
 
 
-@pytest.fixture(scope="module")
-def older_objects_set_aside():
-    """Those of every engine that the tests have imported would make each count slow."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
-
-
 @pytest.mark.parametrize("name", PATHS)
-def test_no_reference_is_leaked(older_objects_set_aside, traced, name):
+def test_no_reference_is_leaked(traced, name):
     def totals_after(count):
         for _ in range(count):
             origin = PATHS[name]()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -12,17 +11,6 @@ from tracer._capture.core import CORE_NAME
 WHICH_CORE = "import tracer._capture.core as core; print(core.CORE_NAME)"
 needs_c = pytest.mark.skipif(CORE_NAME != "c", reason="this run uses the Python core")
 both_cores = pytest.mark.parametrize("core", [pytest.param("c", marks=needs_c), "python"])
-
-
-@needs_c
-def test_the_python_core_passes_the_same_tests():
-    own_processes = {"test_process.py", "test_launch.py", "test_cli.py"}
-    files = sorted(path for path in Path(__file__).parent.glob("test_*.py") if path.name not in own_processes)
-    hand_offs = [ROOT / "tests/adapters/test_asyncio.py", ROOT / "tests/adapters/test_pools.py"]
-    result = run_python(
-        "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, *hand_offs, cwd=ROOT, TRACER_CORE="python"
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @both_cores

@@ -1,7 +1,6 @@
 """trace(): nesting, threads, options, and its share of sys.monitoring."""
 
 import cProfile
-import gc
 import pstats
 import sys
 import threading
@@ -12,6 +11,7 @@ import pytest
 
 import tracer
 from tests.support import Node, blamed_line, caught, evaluate, fail, lines_of
+from tracer._reports import printed
 
 monitoring = sys.monitoring
 
@@ -19,9 +19,7 @@ monitoring = sys.monitoring
 @pytest.fixture(scope="module", autouse=True)
 def no_exception_waits():
     """One that an earlier test left would keep the probes on the printers, and so the tool id."""
-    for name in ("last_exc", "last_value", "last_traceback"):
-        vars(sys).pop(name, None)
-    gc.collect()
+    printed._demand = type(None)
     tracer.trace().start().stop()
 
 

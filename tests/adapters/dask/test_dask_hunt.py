@@ -10,6 +10,7 @@ from tests.adapters.dask.hunt.judge import MISLEADING, RIGHT, hunt
 
 
 @pytest.mark.parametrize(("scheduler", "seeds"), [("sync", 8), ("threads", 4), ("client", 4)])
+@pytest.mark.slow
 def test_the_planted_fault_is_found(scheduler, seeds, request):
     first = sum(scheduler.encode())
     if scheduler == "client":

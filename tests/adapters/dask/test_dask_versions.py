@@ -66,6 +66,7 @@ def copy_with_renames(folder, name):
     [("_simplify_up", FAILING_FRAME), ("postpersists", "import dask; dask.delayed(int)('?').compute()")],
     ids=["a method", "a variable"],
 )
+@pytest.mark.slow
 def test_a_rename_inside_dask_turns_the_adapter_off(name, source, tmp_path):
     copy_with_renames(tmp_path, name)
     program = write_source(tmp_path / "job.py", source)

@@ -62,6 +62,7 @@ def cell(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+@pytest.mark.slow
 def test_inline_output_in_a_real_kernel(cell):
     cell("%load_ext tracer")
     assert "image/png" in cell("import matplotlib.pyplot as plt\nfig, ax = plt.subplots(figsize=(2, 1))")
