@@ -72,6 +72,7 @@ class Member(Base):
     code: Mapped[str | None] = mapped_column(Upper)
     motto: Mapped[str | None] = mapped_column(Upper)
     settings: Mapped[dict | None] = mapped_column(MutableDict.as_mutable(JSON))
+    tags: Mapped[dict | None] = mapped_column(JSON)
     team_id: Mapped[int | None] = mapped_column(ForeignKey("team.id"))
     team: Mapped[Team | None] = relationship(back_populates="members")
     clubs: Mapped[list["Club"]] = relationship(secondary=membership, back_populates="members")

@@ -57,6 +57,28 @@ def test_the_marked_lines_are_named(open_database, name, driver):
     assert 'File "<' not in note_of(error)
 
 
+@pytest.mark.parametrize("attribute", ["tags", "settings"])
+@pytest.mark.parametrize("is_assigned", [False, True])
+@pytest.mark.parametrize("is_spoiled_later", [False, True])
+def test_a_container_is_certain_unless_it_changed_unseen(
+    open_database, attribute, is_assigned, is_spoiled_later
+):
+    def add(session):
+        colours = ["red"] if is_spoiled_later else [object()]
+        member = Member(handle="ash", city="Oslo", **{attribute: {"colours": colours}})
+        if is_assigned:
+            setattr(member, attribute, {"others": colours})
+        session.add(member)
+        if is_spoiled_later:
+            colours[0] = object()
+
+    error = failure_in(open_database("pysqlite"), add)
+    (line,) = named_lines(error)
+    assert line.startswith("setattr" if is_assigned else "member = ")
+    assert tracer.explain(error).certain != is_spoiled_later
+    assert ("changed in place" in note_of(error)) == is_spoiled_later
+
+
 @pytest.mark.parametrize("driver", ASYNC)
 def test_the_async_api_shows_the_coroutines_that_lead_to_a_delete(open_database, driver):
     database = open_database(driver)

@@ -84,6 +84,7 @@ ADAPTER = Adapter(
     relies_on=[
         f"{_STATE}.committed_state",
         f"{_STATE}.obj",
+        f"sqlalchemy.orm.attributes:{_INTERNAL}ScalarAttributeImpl.set(value)",
         f"{_SESSION}._deleted",
         f"{_COLLECTIONS[0]}.set_committed_value()",
         "sqlalchemy.orm.mapper:Mapper._pks_by_table",

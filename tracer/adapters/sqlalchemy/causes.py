@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ... import Origin
-from .records import BY_FLUSH, State, changes_of, where_made
+from .records import BY_FLUSH, State, changes_of, may_have_changed_unseen, where_made
 
 
 class Suspect(NamedTuple):
@@ -25,6 +25,7 @@ class Link(NamedTuple):
 
 
 UNKNOWN = Suspect(None, "a change that was not traced")
+IN_PLACE = Suspect(None, "a change in place")
 
 
 def class_of(state: State) -> str:
@@ -60,6 +61,8 @@ class Flush:
     def saving(self, state: State, columns: dict[str, Any]) -> list[Suspect]:
         """The lines behind these columns, which are given by attribute."""
         suspects = [each for key, column in columns.items() for each in self._behind(state, key, column)]
+        if any(may_have_changed_unseen(state, key) for key in columns):
+            suspects.append(IN_PLACE)
         return suspects or [making(state) if state.key is None else UNKNOWN]
 
     def deleting(self, state: State, seen: frozenset[State] = frozenset()) -> list[Suspect]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from ... import Origin, attach
-from .causes import Suspect
+from .causes import IN_PLACE, Suspect
 
 _ADVICE = "To tell them apart, call session.flush() after each."
+_ADVICE_IN_PLACE = "A dict or a list may have been changed in place since, which the ORM does not see."
 _MOST_NAMED = 5
 # SQLAlchemy 2.0 names no file for what it generates, so that is known by the engine's function beside it.
 _CALLED_BY_GENERATED = {("state.py", "_initialize_instance"), ("state_changes.py", "_go")}
@@ -28,7 +29,7 @@ def report(
         label=f"the {statement}" if statement else labels[0],
         labels=labels,
         details={name: text for name, text in details.items() if text},
-        advice=_ADVICE,
+        advice=_ADVICE_IN_PLACE if IN_PLACE in suspects else _ADVICE,
     )
 
 

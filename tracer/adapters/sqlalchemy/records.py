@@ -10,6 +10,7 @@ from typing import Any
 from weakref import getweakrefcount, ref
 
 from ... import Origin, WeakTable, capture
+from .contents import fingerprint, is_a_container, other_types
 
 type State = Any  # an InstanceState
 type Origins = tuple[Origin | None, ...]  # None stands for a line that was not seen
@@ -26,10 +27,11 @@ _KEY_WRITERS = {
 class Changes:
     """What happened to one object after its constructor."""
 
-    __slots__ = ("assigned", "deleted", "linked")
+    __slots__ = ("assigned", "contents", "deleted", "linked")
 
     def __init__(self) -> None:
         self.assigned: dict[str, Origins] = {}  # by attribute: the lines that made its present value
+        self.contents: dict[str, int | None] = {}  # by attribute: a container's fingerprint after those lines
         self.linked: dict[str, dict[int, Origin]] = {}  # by relationship, and id of what came or went
         self.deleted: Origin | None = None
 
@@ -56,10 +58,28 @@ def forget() -> None:
     global _made, _evict, _changes
     _made, _changes = {}, WeakTable()
     _evict = _made.pop
+    other_types.clear()
 
 
 def made(frame: FrameType, _: object) -> None:
-    _made[ref(frame.f_locals["self"], _evict)] = capture()
+    state = frame.f_locals["self"]
+    _made[ref(state, _evict)] = capture()
+    if not other_types.issuperset(map(type, state.dict.values())):
+        for key, value in list(state.dict.items()):
+            _note_contents(state, key, value)
+
+
+def _note_contents(state: State, key: str, value: object) -> None:
+    if is_a_container(value):
+        changes_of(state).contents[key] = fingerprint(value)
+
+
+def may_have_changed_unseen(state: State, key: str) -> bool:
+    value = state.dict.get(key)
+    if not is_a_container(value):
+        return False
+    known = changes_of(state).contents.get(key)
+    return known is None or known != fingerprint(value)
 
 
 def copied(frame: FrameType, _: object) -> None:
@@ -108,10 +128,12 @@ def _note_assignment(frame: FrameType, state: State) -> None:
             changes.linked.setdefault(key, {})[id(variables["previous"])] = origin
     elif variables["is_userland"]:
         changes.assigned[key] = _with_mutation(_before_mutation(state, key, is_first))
+        _note_contents(state, key, state.dict.get(key))
     else:
         writer = _flushs_writer(frame)
         if writer is None:
             changes.assigned[key] = (capture(),)
+            _note_contents(state, key, frame.f_back and frame.f_back.f_locals.get("value"))
         elif not _copies_an_inherited_key(writer):
             changes.assigned[key] = BY_FLUSH
 
