@@ -8,6 +8,7 @@ left out. AnyIO's wheel has no tests, so pip fetches the source of the installed
 
 import argparse
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
@@ -26,6 +27,7 @@ class Suite:
     quick: str
     whole: str
     sdist: str | None = None  # the distribution whose source holds the tests
+    notes: str = ""  # the flag for the run with notes
 
 
 def pytest_with(*options):
@@ -73,6 +75,7 @@ SUITES = {
             "trio._tests.test_{}",
             "channel contextvars file_io path signals subprocess sync threads timeouts tracing util",
         ),
+        notes="--notes=printed",  # its tests match whole messages, and pytest reads `__notes__` into those
     ),
     "tornado": Suite(
         # test_gc allows a full collection 0.2 seconds, which a busy machine exceeds, traced or not.
@@ -93,7 +96,7 @@ SUITES = {
         whole=each("joblib.test.test_{}", "config memmapping memory memory_async parallel"),
     ),
 }
-MODES = {"untraced": [], "no notes": ["-m", "tracer", "run", "--no-notes"], "notes": ["-m", "tracer", "run"]}
+MODES = {"untraced": "", "no notes": "-m tracer run --no-notes", "notes": "-m tracer run {notes}"}
 
 
 def fetch_source(name, folder):
@@ -130,7 +133,8 @@ def outcomes_by_mode(suite, tests):
         runs = {}
         for mode, prefix in MODES.items():
             folder = shutil.copytree(source, Path(scratch, mode.replace(" ", "-")))
-            runs[mode] = pool.submit(outcomes, [*prefix, *suite.command], tests, folder)
+            words = [*prefix.format(notes=suite.notes).split(), *suite.command]
+            runs[mode] = pool.submit(outcomes, words, tests, folder)
         return {mode: run.result() for mode, run in runs.items()}
 
 
@@ -139,6 +143,8 @@ def main():
     parser.add_argument("suites", nargs="*", default=list(SUITES))
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
+    # A background job ignores SIGINT, as would its children, and the tests of Ctrl-C would then hang.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     differences = 0
     for name in options.suites:
         suite, started = SUITES[name], time.monotonic()
