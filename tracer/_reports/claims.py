@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .finding import Finding
 
 _STATE: Any = vars(BaseException)["__dict__"]  # reaches past a class's own __setattr__
+_state_of, _set_state = _STATE.__get__, _STATE.__set__
 _RELEASED_ATTRIBUTE = "_tracer_report"  # in the pickles of the first release
 
 
@@ -59,7 +60,7 @@ def claim_on(exception: BaseException) -> Claim | None:
     """An exception that came out of a pickle has one as far as its note tells."""
     if id(type(exception)) not in _roomy._ids and not _has_room(exception):
         return _beside.get(exception)
-    state = _STATE.__get__(exception)
+    state = _state_of(exception)
     if type(state) is Claim:
         return state
     claim = _beside.get(exception) if _beside._ids else None
@@ -72,13 +73,13 @@ def stake(exception: BaseException) -> Claim:
     """The exception's claim, which is made if need be."""
     if id(type(exception)) not in _roomy._ids and not _has_room(exception):
         return _stake_beside(exception)
-    state = _STATE.__get__(exception)
+    state = _state_of(exception)
     if type(state) is Claim:
         return state
     if type(state) is not dict or getrefcount(state) > _UNSHARED or id(exception) in _beside._ids:
         return _stake_beside(exception)
     claim = _blank(state)
-    _STATE.__set__(exception, claim)
+    _set_state(exception, claim)
     return claim
 
 
@@ -149,7 +150,7 @@ def _recovered(state: dict[str, Any]) -> Claim | None:
 
 def _count_unshared() -> int:
     exception = Exception()
-    state = _STATE.__get__(exception)
+    state = _state_of(exception)
     return getrefcount(state)
 
 

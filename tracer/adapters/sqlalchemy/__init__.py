@@ -26,7 +26,7 @@ _COLLECTIONS = (
 
 _RECORDING = [
     # Not InstanceState.__init__, which also runs for every row that a query loads.
-    Probe(f"{_STATE}._initialize_instance", on_return=records.made, reads="self"),
+    Probe(f"{_STATE}._initialize_instance", on_return=records.made, reads="self, instance"),
     Probe(f"{_STATE}.__setstate__", on_return=records.copied, reads="self"),
     Probe(f"{_SESSION}._merge", on_return=records.merged, reads="merged_state"),
     Probe("sqlalchemy.orm.session:make_transient", on_start=records.made_anew, reads="instance"),

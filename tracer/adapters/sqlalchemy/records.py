@@ -62,10 +62,11 @@ def forget() -> None:
 
 
 def made(frame: FrameType, _: object) -> None:
-    state = frame.f_locals["self"]
+    variables = frame.f_locals
+    state, values = variables["self"], variables["instance"].__dict__
     _made[ref(state, _evict)] = capture()
-    if not other_types.issuperset(map(type, state.dict.values())):
-        for key, value in list(state.dict.items()):
+    if not other_types.issuperset(map(type, values.values())):
+        for key, value in list(values.items()):
             _note_contents(state, key, value)
 
 
