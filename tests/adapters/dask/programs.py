@@ -459,6 +459,13 @@ def last_layer_copied_through_a_dict():
 
 
 @certain
+def helper_tasks_copied_through_a_dict():
+    square = da.full((2, 2), np.inf, chunks=2) + next(_fresh)
+    upper = da.linalg.lu(square)[-1]  # fails
+    da.Array(dict(upper.dask), upper.name, upper.chunks, meta=upper._meta).compute()
+
+
+@certain
 def call_copied_through_a_dict():
     call = bad_call()
     (Delayed(call.key, dict(call.dask)) + 1).compute()

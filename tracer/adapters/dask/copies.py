@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from ... import BoundedTable, Origin, WeakTable
+from ... import BoundedTable, Origin, WeakTable, owner_of
 from .ops import MOST_NAMESAKES, MOST_RECENT, Index, Op, is_unique, name_in, recent
 
 
@@ -28,10 +28,24 @@ def has_seen(graph: Any) -> bool:
 def record(graph: Any, index: Index) -> None:
     """The program has asked for the tasks of this graph as a dict."""
     _seen[graph] = True
+    ops = _helpers_in(graph, index) | index
     for name, tasks in _by_name(graph.to_dict()).items():
-        if name in index:
+        if name in ops:
             older = _originals.get(name) or ()
-            _originals[name] = (_Original(index[name], _checksum(tasks)), *older[:MOST_NAMESAKES])
+            _originals[name] = (_Original(ops[name], _checksum(tasks)), *older[:MOST_NAMESAKES])
+
+
+def _helpers_in(graph: Any, index: Index) -> Index:
+    """A layer may also hold tasks of other names than its own, as that of `da.linalg.lu` does."""
+    helpers: Index = {}
+    for own_name, layer in graph.layers.items():
+        op = index.get(own_name)
+        if op is None:
+            continue
+        for name in set(map(name_in, layer)).difference(index):
+            known = helpers.get(name, op)
+            helpers[name] = op if known is op else Op(name, (*known.origins, *op.origins))
+    return helpers
 
 
 def ops_in(own_name: str, layer: Mapping[Any, Any], maker: Origin | None) -> Index:
@@ -45,7 +59,7 @@ def ops_in(own_name: str, layer: Mapping[Any, Any], maker: Origin | None) -> Ind
             continue
         elif optimised is not None:
             index[name] = Op(name, (*optimised.candidates(), maker))
-        elif not is_unique(name) or _is_handwritten(tasks[0]):
+        elif not is_unique(name) or _is_handwritten(tasks[0], maker):
             index[name] = Op(name, (maker,))
         elif name == own_name:
             index[name] = Op(name, (maker, None))
@@ -77,8 +91,12 @@ def _by_name(layer: Mapping[Any, Any]) -> dict[str, list[Any]]:
     return groups
 
 
-def _is_handwritten(task: Any) -> bool:
-    """Dask puts no Python function but its own at the head of a tuple."""
+def _is_handwritten(task: Any, maker: Origin) -> bool:
+    """Dask too puts functions at the head of a tuple: its own, and those of libraries such as SciPy."""
     if type(task) is not tuple or not task or type(task[0]) is not FunctionType:
         return False
-    return str(task[0].__module__).partition(".")[0] not in ("dask", "toolz", "numpy")
+    file = task[0].__code__.co_filename
+    if owner_of(file) == "program":
+        return True
+    is_dasks = str(task[0].__module__).startswith("dask.")
+    return not is_dasks and any(file == each for each, _ in maker.calls())  # as in xarray's map_blocks
