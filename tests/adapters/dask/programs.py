@@ -580,3 +580,10 @@ def equal_arrays_from_two_lines():
     first = dask.delayed(same)(x.map_blocks(boom, meta=np.array([0])))  # fails
     dask.delayed(same)(x.map_blocks(boom, meta=np.array([0])))
     first.compute()
+
+
+@unsure
+def frame_in_a_bag_copied_through_a_dict():
+    table = dd.from_delayed([bad_call()], meta={"n": int})
+    bag = table.n.to_bag()
+    db.Bag(dict(bag.dask), bag.name, bag.npartitions).compute()

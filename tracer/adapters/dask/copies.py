@@ -36,13 +36,15 @@ def record(graph: Any, index: Index) -> None:
 
 
 def _helpers_in(graph: Any, index: Index) -> Index:
-    """A layer may also hold tasks of other names than its own, as that of `da.linalg.lu` does."""
+    """An op's helper tasks share its token. Any others in its layer came from a graph that was flattened."""
     helpers: Index = {}
     for own_name, layer in graph.layers.items():
-        op = index.get(own_name)
-        if op is None:
+        op, token = index.get(own_name), str(own_name).rpartition("-")[2]
+        if op is None or not is_unique(token):
             continue
         for name in set(map(name_in, layer)).difference(index):
+            if token not in name:
+                continue
             known = helpers.get(name, op)
             helpers[name] = op if known is op else Op(name, (*known.origins, *op.origins))
     return helpers
