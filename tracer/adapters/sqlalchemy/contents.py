@@ -25,7 +25,7 @@ def is_a_container(value: object) -> bool:
 
 def fingerprint(value: object) -> int | None:
     """Of the identities of all that a container holds. None if that is too much to read."""
-    items = [value]
+    items: list[Any] = [value]
     for item in items:
         if is_a_container(item):
             kind: Any = next(kind for kind in _CONTAINERS if issubclass(type(item), kind))
