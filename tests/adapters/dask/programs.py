@@ -460,6 +460,7 @@ def last_layer_copied_through_a_dict():
 
 @certain
 def helper_tasks_copied_through_a_dict():
+    pytest.importorskip("scipy")
     square = da.full((2, 2), np.inf, chunks=2) + next(_fresh)
     upper = da.linalg.lu(square)[-1]  # fails
     da.Array(dict(upper.dask), upper.name, upper.chunks, meta=upper._meta).compute()
