@@ -4,9 +4,11 @@ import functools
 import gc
 import os
 import pickle
+import pkgutil
 import signal
 import subprocess
 import sys
+import threading
 import warnings
 import weakref
 
@@ -239,11 +241,18 @@ def test_operands_go_with_their_expression(traced):
 def test_diagnosis_calls_nothing_that_tests_often_mock(traced, tmp_path, monkeypatch):
     (tmp_path / "a.parquet").write_text("this is no Parquet file")
     lf = pl.scan_parquet(tmp_path / "*.parquet").head()
+    callers = set()
+
+    def watched(function):
+        """It still works, since the threads of other tests' clusters call it too."""
+        return lambda *args, **keywords: callers.add(threading.get_ident()) or function(*args, **keywords)
+
     with monkeypatch.context() as patch:
         for name in ("os.scandir", "os.listdir", "os.path.basename", "os.path.isdir", "time.monotonic"):
-            patch.setattr(name, None)
+            patch.setattr(name, watched(pkgutil.resolve_name(name)))
         error = caught(lf.collect)
     assert tracer.explain(error).details == {"file": "a.parquet"}
+    assert threading.get_ident() not in callers
 
 
 def test_a_struct_with_two_fields_of_one_name_causes_no_panic(traced, capfd):
