@@ -23,8 +23,10 @@ setup(
     ext_modules=[
         Extension(
             "tracer._capture.native",
-            sources=sorted(glob("tracer/_capture/c/*.c")),
-            depends=sorted(glob("tracer/_capture/c/*.h")),
+            sources=[f"tracer/_capture/{name}.c" for name in ("native", "c/signals", "c/crash_report")],
+            depends=sorted(glob("tracer/_capture/c/*")),
+            # Many builds of Python pass -O2, which unrolls no loop.
+            extra_compile_args=[] if sys.platform == "win32" else ["-O3"],
             optional=True,
         )
     ],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from .core import core
 
 TYPE_CHECKING = False
@@ -53,7 +55,7 @@ class Hook(core.HookFields):
         self.spawns = spawns
         self.on_failure = on_failure
         self.resumes = resumes
-        self.attribute = attribute
+        self.attribute = attribute and sys.intern(attribute)  # which is looked up by address
         self.pooled = pooled
         self.remark = remark
         self.puts = puts

@@ -208,7 +208,7 @@ fetch_with(PyObject *Py_UNUSED(module), PyObject *function)
     Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {
+static PyMethodDef capture_functions[] = {
     {"capture", _PyCFunction_CAST(capture), METH_FASTCALL,
      "capture($module, /)\n--\n\nThe caller's stack as an Origin, traced or not."},
     {"capture_at", capture_at, METH_O, NULL},
@@ -220,5 +220,5 @@ static PyMethodDef functions[] = {
 int
 capture_init(PyObject *module)
 {
-    return PyModule_AddFunctions(module, functions);
+    return PyModule_AddFunctions(module, capture_functions);
 }

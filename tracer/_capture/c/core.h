@@ -178,7 +178,7 @@ skip_shims(Frame *frame)
 static inline int
 is_notable(Frame *frame)
 {
-    return frame_code(frame)->co_extra || frame->owner == FRAME_OWNED_BY_GENERATOR;
+    return RARELY(frame_code(frame)->co_extra) || RARELY(frame->owner == FRAME_OWNED_BY_GENERATOR);
 }
 
 static inline int

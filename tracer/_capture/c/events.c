@@ -240,7 +240,7 @@ on_unwind(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
     return result;
 }
 
-static PyMethodDef functions[] = {
+static PyMethodDef events_functions[] = {
     {"on_start", _PyCFunction_CAST(on_start), METH_FASTCALL, NULL},
     {"on_yield", _PyCFunction_CAST(on_yield), METH_FASTCALL, NULL},
     {"on_return", _PyCFunction_CAST(on_return), METH_FASTCALL, NULL},
@@ -251,5 +251,5 @@ static PyMethodDef functions[] = {
 int
 events_init(PyObject *module)
 {
-    return PyModule_AddFunctions(module, functions);
+    return PyModule_AddFunctions(module, events_functions);
 }

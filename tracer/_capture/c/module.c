@@ -46,7 +46,7 @@ after_fork(void)
     sites_after_fork();
 }
 
-static PyMethodDef functions[] = {
+static PyMethodDef module_functions[] = {
     {"configure", configure, METH_VARARGS, NULL},
     {"frames_fit", frames_fit, METH_NOARGS, NULL},
     {0},
@@ -74,7 +74,7 @@ static PyModuleDef_Slot slots[] = {
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tracer._capture.native",
-    .m_methods = functions,
+    .m_methods = module_functions,
     .m_slots = slots,
 };
 

@@ -5,7 +5,8 @@ enum {
     PIECE = 8,
     SETS = 2048,
     WAYS = 4,
-    RECENT = 256, /* kept alive, so that a line whose ops die at once still finds its origin */
+    RECENT = 256,       /* kept alive, so that a line whose ops die at once still finds its origin */
+    MOST_SPARES = 4096, /* about half a megabyte */
 };
 
 static const uint64_t SCATTER = 0x9E3779B97F4A7C15u;
@@ -24,6 +25,8 @@ static Lock table_lock;
 static Set table[SETS];
 static Origin *recent[RECENT];
 static size_t recent_next;
+static Origin *spares; /* the memory of dead tips, linked by `outer`: a graph is often freed and built again */
+static int spare_count;
 
 /* All that makes two pieces the same. */
 typedef struct {
@@ -38,7 +41,7 @@ hash_of(const Key *key)
 {
     uint64_t hash = (uintptr_t)key->outer;
     for (int i = 0; i < key->count; i++) {
-        hash = hash * SCATTER + key->steps[i].position;
+        hash = (hash << 13 | hash >> 51) + key->steps[i].position;
     }
     return (hash * SCATTER) >> 32;
 }
@@ -57,10 +60,38 @@ matches(const Origin *piece, const Key *key)
     return difference == 0;
 }
 
+static inline Origin *
+allocate_piece(int count)
+{
+    if (count != TIP || spares == NULL) {
+        return PyObject_Malloc(sizeof(Origin) + count * sizeof(Call));
+    }
+    Origin *piece = spares;
+    spares = piece->outer;
+    spare_count--;
+    return piece;
+}
+
+static inline void
+free_piece(Origin *piece)
+{
+    lock(&table_lock);
+    int is_spare = piece->count == TIP && spare_count < MOST_SPARES;
+    if (is_spare) {
+        piece->outer = spares;
+        spares = piece;
+        spare_count++;
+    }
+    unlock(&table_lock);
+    if (!is_spare) {
+        Py_TYPE(piece)->tp_free(piece);
+    }
+}
+
 static inline Py_ALWAYS_INLINE Origin *
 make_piece(const Key *key, uint32_t hash)
 {
-    Origin *piece = PyObject_Malloc(sizeof(Origin) + key->count * sizeof(Call));
+    Origin *piece = allocate_piece(key->count);
     if (piece == NULL) {
         return NULL;
     }
@@ -152,7 +183,7 @@ intern_stack(const Step *steps, int depth, const Running *running, Origin *simil
     return piece;
 }
 
-Origin *
+inline Py_ALWAYS_INLINE Origin *
 intern_tip(Origin *outer, const Step *steps, int count)
 {
     if (RARELY(count < TIP)) {
@@ -215,7 +246,7 @@ origin_dealloc(PyObject *self)
     Py_XDECREF(origin->remark);
     Py_XDECREF(origin->given);
     Py_XDECREF(origin->memo);
-    type->tp_free(self);
+    free_piece(origin);
     Py_DECREF(type);
     /* A loop, since recursion along the pieces of a deep stack would overflow the C stack. */
     while (outer && Py_REFCNT(outer) == 1) {

@@ -2,8 +2,8 @@
 #include "core.h"
 
 enum {
-    MOST_LINKS = 16,  /* work that queues more work would make a chain without end */
-    NEAR_FRAMES = 16, /* how far from a queue's own frames its worker is looked for */
+    MOST_QUEUE_LINKS = 16, /* work that queues more work would make a chain without end */
+    NEAR_FRAMES = 16,      /* how far from a queue's own frames its worker is looked for */
     REFUSALS = 13,
     MOST_IDLE_ENTRIES = 256,
     ITEMS_PER_PUT = 16, /* what starting over may cost, on average */
@@ -228,7 +228,7 @@ origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
         Py_RETURN_NONE; /* a connection or a token: whoever used it last is not the caller of its next user */
     }
     PyObject *origin = capture_from(frame->previous);
-    if (origin && ((Origin *)origin)->links >= MOST_LINKS) {
+    if (origin && ((Origin *)origin)->links >= MOST_QUEUE_LINKS) {
         Py_SETREF(origin, PyObject_CallMethod(origin, "_on_its_own", NULL));
     }
     return origin;
@@ -327,7 +327,7 @@ forget_queued_items(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {
+static PyMethodDef queues_functions[] = {
     {"forget_queued_items", forget_queued_items, METH_NOARGS, NULL},
     {"find_workers_with", find_workers_with, METH_VARARGS, NULL},
     {0},
@@ -336,5 +336,5 @@ static PyMethodDef functions[] = {
 int
 queues_init(PyObject *module)
 {
-    return PyType_Ready(&LedgerType) || PyModule_AddFunctions(module, functions);
+    return PyType_Ready(&LedgerType) || PyModule_AddFunctions(module, queues_functions);
 }

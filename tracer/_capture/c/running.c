@@ -248,7 +248,7 @@ static PyTypeObject RunningType = {
     .tp_members = running_members,
 };
 
-static PyMethodDef functions[] = {
+static PyMethodDef running_functions[] = {
     {"enter", enter, METH_VARARGS, NULL},
     {"count_report", count_report, METH_NOARGS, NULL},
     {0},
@@ -265,5 +265,5 @@ running_init(PyObject *module)
         return -1;
     }
     return PyModule_AddObjectRef(module, "running_by_frame", running_by_frame) ||
-           PyModule_AddType(module, &RunningType) || PyModule_AddFunctions(module, functions);
+           PyModule_AddType(module, &RunningType) || PyModule_AddFunctions(module, running_functions);
 }

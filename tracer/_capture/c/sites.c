@@ -122,7 +122,7 @@ release_site(void *site)
     Py_XDECREF(site);
 }
 
-static PyMethodDef functions[] = {
+static PyMethodDef sites_functions[] = {
     {"watch", watch, METH_VARARGS, NULL},
     {0},
 };
@@ -134,5 +134,5 @@ sites_init(PyObject *module)
         PyErr_SetString(PyExc_ImportError, "code objects have no extra slot left");
         return -1;
     }
-    return PyModule_AddType(module, &HookType) || PyModule_AddFunctions(module, functions);
+    return PyModule_AddType(module, &HookType) || PyModule_AddFunctions(module, sites_functions);
 }

@@ -288,7 +288,7 @@ stored_origin(PyObject *Py_UNUSED(module), PyObject *op)
     return origin_of(op);
 }
 
-static PyMethodDef functions[] = {
+static PyMethodDef store_functions[] = {
     {"stored_origin", stored_origin, METH_O, NULL},
     {"set_origin", _PyCFunction_CAST(set_origin), METH_FASTCALL,
      "set_origin($module, op, origin, /)\n--\n\nGives an op this Origin, or takes its origin away with None."},
@@ -305,5 +305,5 @@ store_init(PyObject *module)
         collected = getter_name ? PyDict_New() : NULL;
         on_death = collected ? PyCFunction_New(&release_record_def, NULL) : NULL;
     }
-    return on_death ? PyModule_AddFunctions(module, functions) : -1;
+    return on_death ? PyModule_AddFunctions(module, store_functions) : -1;
 }

@@ -81,7 +81,7 @@ extend(Trunk *trunk, Frame *top, int stayed, int added)
 }
 
 /* Makes the trunk the stack that ends in `top`, which is no shim. Returns how many steps stayed, or -1. */
-int
+inline Py_ALWAYS_INLINE int
 follow_stack(Trunk *trunk, Frame *top)
 {
     if (RARELY(trunk->site_changes != site_changes)) {
