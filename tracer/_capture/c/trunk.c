@@ -90,9 +90,12 @@ follow_stack(Trunk *trunk, Frame *top)
     }
     int added = 0;
     for (Frame *frame = top; frame; frame = skip_shims(frame->previous), added++) {
-        int index = *hint_for(trunk, frame);
-        if (index > trunk->depth || trunk->steps[index].frame != frame) {
-            continue;
+        int index = trunk->depth; /* the likeliest, and known before `frame` is */
+        if (RARELY(trunk->steps[index].frame != frame)) {
+            index = *hint_for(trunk, frame);
+            if (index > trunk->depth || trunk->steps[index].frame != frame) {
+                continue;
+            }
         }
         Step *changed = first_changed(&trunk->steps[index]);
         if (changed == trunk->steps) {
