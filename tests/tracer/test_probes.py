@@ -1,6 +1,8 @@
 """Engines that know nothing of the tracer: builds=, runs= and adapters."""
 
 import importlib
+import operator
+import signal
 import sys
 
 import pytest
@@ -206,3 +208,39 @@ def test_an_in_house_engine_is_described_on_the_command_line(tmp_path):
         f'  File "{script}", line 5, in assemble',
         "    pipeline.then(iter)",
     ]
+
+
+def _asked_for(engine, test, works):
+    """The works for which a handler was called."""
+    seen = []
+
+    def record(frame, _):
+        seen.append(frame.f_locals["work"])
+
+    probe = tracer.Probe("flow.engine:Pipeline.then", on_start=record, reads="work", when=("work", test))
+    with tracer.trace(adapters=[tracer.Adapter("flow", [probe])]):
+        for work in works:
+            engine.Pipeline().then(work)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("test", "works", "passed"),
+    [
+        (str.isupper, ["A", "a", 1, None, ("B", "b"), ()], ["A", ("B", "b")]),
+        (operator.attrgetter("imag"), [1, 2j, (3j,)], [2j, (3j,)]),
+        (lambda work: work % 2, [1, 2, 3], [1, 3]),
+    ],
+)
+def test_a_handler_is_called_only_when_its_test_passes(engine, test, works, passed):
+    assert _asked_for(engine, test, works) == passed
+
+
+def test_a_test_that_raises_is_said_once_and_does_not_reach_the_program(engine):
+    with warns_once("a probe raised AttributeError"):
+        assert _asked_for(engine, operator.attrgetter("imag"), ["a", "b", 1j]) == [1j]
+
+
+def test_ctrl_c_in_a_test_reaches_the_program(engine):
+    with pytest.raises(KeyboardInterrupt):
+        _asked_for(engine, lambda work: signal.raise_signal(signal.SIGINT), [1])

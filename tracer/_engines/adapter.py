@@ -96,11 +96,11 @@ class Probe:
         on_return: Handler | None = None,
         on_raise: Handler | None = None,
         reads: Names = (),
-        when: tuple[str, object] | None = None,
+        when: tuple[str, Callable[[Any], object]] | None = None,
         optional: bool = False,
     ) -> None:
-        if when is not None and type(when[1]) is not type(str.upper):
-            raise TypeError("when takes an argument's name and a compiled method, as Future.cancelled")
+        if when is not None and not callable(when[1]):
+            raise TypeError("when takes an argument's name and a test, such as Future.cancelled")
         self.target = target
         self._module, self._path = split_target(target)
         self._builds = builds

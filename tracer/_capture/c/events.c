@@ -101,7 +101,7 @@ run(Hook *hook, Frame *frame, int *is_settled)
     return status;
 }
 
-/* The test is a compiled method, and is asked of the argument, or of its first item. */
+/* 1 or 0, or -1 on an error. The test is asked of the argument, or of its first item. */
 static int
 passes_test(Hook *hook, Frame *frame)
 {
@@ -109,15 +109,21 @@ passes_test(Hook *hook, Frame *frame)
     if (subject && PyTuple_CheckExact(subject)) {
         subject = PyTuple_GET_SIZE(subject) ? PyTuple_GET_ITEM(subject, 0) : NULL;
     }
-    int fits = subject && Py_IS_TYPE(hook->test, &PyMethodDescr_Type) &&
-               PyObject_TypeCheck(subject, PyDescr_TYPE(hook->test));
-    PyObject *answer = fits ? PyObject_CallOneArg(hook->test, subject) : NULL;
-    if (fits && answer == NULL) {
-        PyErr_Clear();
+    int is_a_method = Py_IS_TYPE(hook->test, &PyMethodDescr_Type), passes = 0;
+    if (subject && (!is_a_method || PyObject_TypeCheck(subject, PyDescr_TYPE(hook->test)))) {
+        PyObject *answer = PyObject_CallOneArg(hook->test, subject);
+        passes = answer ? PyObject_IsTrue(answer) : -1;
+        Py_XDECREF(answer);
     }
-    Py_XDECREF(answer);
     Py_XDECREF(argument);
-    return answer == Py_True;
+    return passes;
+}
+
+static inline int
+call_handler(Hook *hook, PyObject *handler, Frame *frame, PyObject *value)
+{
+    int passes = hook->when == NO_ARGUMENT ? 1 : passes_test(hook, frame);
+    return passes > 0 ? call(handler, (PyObject *)PyEval_GetFrame(), value) : passes;
 }
 
 /* All marks act before any handler, so that a handler finds the origins. */
@@ -151,8 +157,8 @@ act(Event event, PyObject *site, Frame *frame, PyObject *value)
     }
     EACH_HOOK(hook, site) {
         PyObject *handler = event == START ? hook->on_start : event == RETURN ? hook->on_return : hook->on_raise;
-        if (status == 0 && is_set(handler) && (hook->when == NO_ARGUMENT || passes_test(hook, frame))) {
-            status = contain(call(handler, (PyObject *)PyEval_GetFrame(), value));
+        if (status == 0 && is_set(handler)) {
+            status = contain(call_handler(hook, handler, frame, value));
         }
     }
     if (event != START && runs) {

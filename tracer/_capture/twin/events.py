@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, MethodDescriptorType
 
 from ..._compat import CO_COROUTINE
 from . import faults
@@ -48,8 +48,12 @@ def _passes_test(hook: Hook, frame: FrameType) -> bool:
         return True
     subject = argument_of(frame, hook.when, starting=False)
     if type(subject) is tuple:
-        subject = subject[0] if subject else None
-    return issubclass(type(subject), hook.test.__objclass__) and hook.test(subject) is True
+        if not subject:
+            return False
+        subject = subject[0]
+    if type(hook.test) is MethodDescriptorType and not issubclass(type(subject), hook.test.__objclass__):
+        return False
+    return bool(hook.test(subject))
 
 
 def _started(site: tuple[Hook, ...], frame: FrameType, value: None) -> None:

@@ -6,6 +6,8 @@ No module here imports the ORM, which a program that uses only Core never loads.
 """
 
 import sys
+from operator import attrgetter
+from weakref import getweakrefcount
 
 from ... import Adapter, Probe
 from . import blame, progress, records
@@ -30,7 +32,20 @@ _RECORDING = [
     Probe(f"{_STATE}.__setstate__", on_return=records.copied, reads="self"),
     Probe(f"{_SESSION}._merge", on_return=records.merged, reads="merged_state"),
     Probe("sqlalchemy.orm.session:make_transient", on_start=records.made_anew, reads="instance"),
-    Probe(f"{_STATE}._modified_event", on_start=records.assigned, reads="self, attr, previous, is_userland"),
+    # What a constructor assigns belongs to the line that called it. That is most of the calls, and passes
+    # neither test: the state has no key, and `records` has no weak reference to it yet.
+    *(
+        Probe(
+            f"{_STATE}._modified_event",
+            on_start=handler,
+            reads="self, attr, previous, is_userland",
+            when=("self", test),
+        )
+        for handler, test in (
+            (records.assigned, attrgetter("key")),
+            (records.assigned_if_new, getweakrefcount),
+        )
+    ),
     Probe("sqlalchemy.orm.attributes:set_committed_value", on_return=records.preset, reads="state, key"),
     *(
         Probe(f"{collection}.{event}", on_return=records.linked, reads="self, state, value")
@@ -83,6 +98,7 @@ ADAPTER = Adapter(
     oldest="2.0",
     relies_on=[
         f"{_STATE}.committed_state",
+        f"{_STATE}.key",
         f"{_STATE}.obj",
         f"sqlalchemy.orm.attributes:{_INTERNAL}ScalarAttributeImpl.set(value)",
         f"{_SESSION}._deleted",

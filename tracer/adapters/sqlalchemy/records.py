@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from types import FrameType
 from typing import Any
-from weakref import getweakrefcount, ref
+from weakref import ref
 
 from ... import Origin, WeakTable, capture
 from .contents import fingerprint, is_a_container, other_types
@@ -105,17 +105,15 @@ def made_anew(frame: FrameType, _: object) -> None:
         _made[ref(state, _evict)] = capture()
 
 
-def assigned(frame: FrameType, _: object) -> None:
+def assigned_if_new(frame: FrameType, _: object) -> None:
     state = frame.f_locals["self"]
-    # What a constructor assigns belongs to the line that called it. That is most of the calls, and
-    # counting the references rules them out for less than a look-up.
-    if state.key is not None or (getweakrefcount(state) and ref(state) in _made):
-        _note_assignment(frame, state)
+    if state.key is None and ref(state) in _made:
+        assigned(frame, None)
 
 
-def _note_assignment(frame: FrameType, state: State) -> None:
+def assigned(frame: FrameType, _: object) -> None:
     variables = frame.f_locals
-    attribute = variables["attr"]
+    state, attribute = variables["self"], variables["attr"]
     if attribute is None:
         return
     key, changes = attribute.key, changes_of(state)
