@@ -1,6 +1,7 @@
 """Threads, concurrent.futures, multiprocessing and joblib."""
 
 import gc
+import logging
 import multiprocessing.pool
 import os
 import threading
@@ -250,3 +251,61 @@ def test_a_failed_job_frees_its_arguments_without_the_collector():
         assert alive() is None
     finally:
         gc.enable()
+
+
+def _log_a_failure():
+    try:
+        fail()
+    except ValueError:
+        logging.exception("failed")
+
+
+def test_an_error_logged_in_a_pools_worker_does_not_name_the_job_that_started_it(tmp_path):
+    script = write_source(
+        tmp_path / "main.py",
+        """
+        import logging, multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        def load():
+            try:
+                1 / 0
+            except ZeroDivisionError:
+                logging.exception("failed")
+
+        if __name__ == "__main__":
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(int, "first").exception()
+                pool.submit(load).result()
+        """,
+    )
+    printed = run_python("-m", "tracer", "run", script).stderr
+    assert "ZeroDivisionError" in printed
+    assert "first" not in printed
+
+
+def test_logging_an_error_keeps_no_local_alive(caplog):
+    class Resource:
+        pass
+
+    def job():
+        resource = Resource()
+        _log_a_failure()
+        return weakref.ref(resource)
+
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            reference = pool.submit(job).result()
+        assert "pool.submit(job)" in caplog.text
+        for record in caplog.records:
+            record.exc_info = None  # which leads to the job's frame
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
+def test_an_error_of_the_iterable_is_not_called_a_jobs():
+    with SPAWN.Pool(1) as pool:
+        error = caught(list, pool.imap(abs, map(int, ["one"])))
+    assert tracer.explain(error).label == "the iterable of a pool job"

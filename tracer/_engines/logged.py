@@ -10,7 +10,7 @@ from .._compat import AWAIT, instruction_at
 from .._reports.finding import Finding
 from .._reports.owners import ENGINE, LIBRARY
 from .._reports.settings import in_force
-from .workers import Job
+from .queues.workers import DOUBT, Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,11 +36,12 @@ def op_at_hand(exception: BaseException | None = None) -> Finding | None:
     if traceback is not None and traceback.tb_frame not in frames:
         return None
     origin, running = here._parent, running_in(frames[-1])
-    remark = own[0]
+    remark, is_certain = own[0], True
     if isinstance(running, Job):
         # The handler may serve the take too, and so be outside the job that the error came from.
         if exception is not None and running.raised(exception):
             origin = running.origin
+            is_certain = exception is sys.exception() and running.is_the_cause_of(exception)
         elif remark != running._remark:
             running = None
         elif exception is not None:
@@ -51,7 +52,9 @@ def op_at_hand(exception: BaseException | None = None) -> Finding | None:
     deed = "" if exception is None else " that logged this"
     label = running.label if running and running.label else _label(remark, deed)
     finding = Finding(view, label)
-    finding.name_origins([origin], None, certain=True)
+    finding.name_origins([origin], None, certain=is_certain)
+    if not is_certain:
+        finding.advice = DOUBT
     return finding
 
 
@@ -66,7 +69,7 @@ def _is_the_programs(origin: Origin, may_serve_many: bool) -> bool:
 
 
 def _up_to(code: CodeType | None) -> list[FrameType]:
-    frames = [sys._getframe()]
+    frames = [sys._getframe(2)]  # this frame and its caller's hold the list, and must not be in it
     while frames[-1].f_code is not code and frames[-1].f_back is not None:
         frames.append(frames[-1].f_back)
     return frames

@@ -11,7 +11,7 @@ from .._capture.running import running_in
 from .._reports.settings import in_force
 from .._reports.tracebacks import format_entries
 from . import monitor, roster
-from .workers import Job
+from .queues.workers import Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

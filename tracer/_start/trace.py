@@ -7,9 +7,10 @@ import os
 import sys
 
 from .. import _faults
-from .._engines import imports, monitor, registry, roster, workers
+from .._engines import imports, monitor, registry, roster
 from .._engines.adapter import Adapter, Probe
 from .._engines.marks import arm_marks, disarm_marks
+from .._engines.queues import workers
 from .._reports import crashes, printed
 from .._reports.settings import Settings, in_force, put_in_force
 from . import dumping, fetcher, printing

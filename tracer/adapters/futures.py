@@ -131,6 +131,8 @@ ADAPTER = Adapter(
             handoff=Resumes("self.future", "in a pool job submitted here"),
         ),
     ],
+    # A pool starts a worker in whichever `submit` first needs one.
+    own_work=["concurrent.futures.process:_spawn_process", "concurrent.futures.thread:_adjust_thread_count"],
     relies_on=[
         "concurrent.futures._base:Future._invoke_callbacks(self, callback)",
         "concurrent.futures._base:Future._state",

@@ -105,8 +105,8 @@ run(Hook *hook, Frame *frame, int *is_settled)
 static int
 passes_test(Hook *hook, Frame *frame)
 {
-    PyObject *argument = frame_argument(frame, hook->when), *subject = argument;
-    if (subject && PyTuple_CheckExact(subject)) {
+    PyObject *argument = frame_argument(frame, hook->when), *subject = argument ? argument : Py_None;
+    if (PyTuple_CheckExact(subject)) {
         subject = PyTuple_GET_SIZE(subject) ? PyTuple_GET_ITEM(subject, 0) : NULL;
     }
     int is_a_method = Py_IS_TYPE(hook->test, &PyMethodDescr_Type), passes = 0;

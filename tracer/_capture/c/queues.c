@@ -223,6 +223,9 @@ origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
     Position path;
     RunningObject *job = PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
     int is_put_back = job && job->item_id == (Py_ssize_t)item;
+    if (is_put_back) {
+        job->was_put_back = 1;
+    }
     Py_XDECREF(job);
     if (is_put_back) {
         Py_RETURN_NONE; /* a connection or a token: whoever used it last is not the caller of its next user */
@@ -283,6 +286,7 @@ give_to_worker(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
     if (job) {
         job->path = path;
         job->item_id = (Py_ssize_t)item;
+        job->was_put_back = 0;
         Py_XSETREF(job->running.origin, Py_NewRef(origin));
         Py_DECREF(job);
     }

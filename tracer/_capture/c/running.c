@@ -231,6 +231,7 @@ static PyMemberDef running_members[] = {
     {"_pooled", Py_T_BOOL, offsetof(RunningObject, running.pooled), 0, NULL},
     {"_ledger", _Py_T_OBJECT, offsetof(RunningObject, ledger), 0, NULL},
     {"_item_id", Py_T_PYSSIZET, offsetof(RunningObject, item_id), 0, NULL},
+    {"_was_put_back", Py_T_BOOL, offsetof(RunningObject, was_put_back), Py_READONLY, NULL},
     {"_scope", _Py_T_OBJECT, offsetof(RunningObject, scope), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(RunningObject, code), Py_READONLY, NULL},
     {"_frame_id", Py_T_PYSSIZET, offsetof(RunningObject, frame_id), Py_READONLY, NULL},

@@ -98,7 +98,11 @@ def put_item(hook: Hook, frame: FrameType) -> None:
         for unseen in list(items):
             ledger.enter(unseen, None)
     job, _ = _job_from(ledger, frame)
-    origin = None if job and job._item_id == id(item) else capture_from(frame.f_back)
+    origin = None
+    if job and job._item_id == id(item):
+        job._was_put_back = True
+    else:
+        origin = capture_from(frame.f_back)
     if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
         origin = origin._on_its_own()
     ledger.enter(item, origin)
@@ -119,3 +123,4 @@ def take_item(hook: Hook, frame: FrameType, item: object) -> None:
             ledger.refused[question % _REFUSALS] = question
     if job is not None:
         job.origin, job._item_id, job._path = origin, id(item), path
+        job._was_put_back = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from asyncio import Handle, isfuture
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from ... import Origin, attach, origin_of
@@ -59,16 +59,40 @@ def _where_added(callback: Any, name: str, future: Origin) -> Origin | None:
         _, call, argument = frame["source"].partition(f"{variable}{_ADD}")
         if call and _adds(argument, callback, name, frame["lineno"]):
             adders.append(frame)
-    if len(adders) == 1 and adders[0]["source"].startswith(f"{indent}{variable}{_ADD}"):
-        return Origin.from_frames([*callers, *adders])
-    return None
+    if len(adders) != 1 or not adders[0]["source"].startswith(f"{indent}{variable}{_ADD}"):
+        return None
+    if _may_have_a_namesake(callback, maker, adders[0]) and _gets_out(maker, variable):
+        return None
+    return Origin.from_frames([*callers, *adders])
+
+
+def _may_have_a_namesake(callback: Any, maker: dict[str, Any], adder: dict[str, Any]) -> bool:
+    """The same method of another object, or the same function with other arguments."""
+    if type(callback) is MethodType and f"{_ADD}self." in adder["source"]:
+        return not any(maker["name"] in vars(kind) for kind in type(callback.__self__).__mro__)
+    return type(callback) is not FunctionType or "partial(" in adder["source"]
+
+
+def _gets_out(maker: dict[str, Any], variable: str) -> bool:
+    """May other code get hold of the future, and add callbacks of its own?"""
+    harmless = re.compile(rf"await {re.escape(variable)}\b|\b{re.escape(variable)}\.")
+    for frame in _lines_after(maker):
+        if re.match(r"\s*(async )?def ", frame["source"]):
+            break
+        if re.search(rf"\b{re.escape(variable)}\b", harmless.sub("", frame["source"])):
+            return True
+    return "." in variable
+
+
+def _lines_after(maker: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for number in range(maker["end_lineno"] + 1, maker["end_lineno"] + _MOST_LINES):
+        yield from Origin.from_frames([(maker["filename"], number, maker["name"])]).to_dicts()
 
 
 def _rest_of_the_block(maker: dict[str, Any], indent: str, variable: str) -> Iterator[dict[str, Any]]:
     """A frame for each line, while the code cannot have left, and the variable holds the same future."""
     ends = re.compile(rf"\b(return|continue|break|def)\b|{re.escape(variable)} *=[^=]")
-    for number in range(maker["end_lineno"] + 1, maker["end_lineno"] + _MOST_LINES):
-        (frame,) = Origin.from_frames([(maker["filename"], number, maker["name"])]).to_dicts()
+    for frame in _lines_after(maker):
         line = frame["source"]
         if line.strip() and not line.startswith(indent):
             return

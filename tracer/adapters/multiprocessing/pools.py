@@ -11,8 +11,17 @@ from .._jobs import blame
 def _result_arrived(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     succeeded, value = variables[frame.f_code.co_varnames[2]]
-    if not succeeded:
-        blame(value, variables["self"], "a pool job")
+    if succeeded:
+        return
+    label = "the iterable of a pool job" if _came_from_the_iterable(value) else "a pool job"
+    blame(value, variables["self"], label)
+
+
+def _came_from_the_iterable(error: object) -> bool:
+    """A pool sends such an error through a worker as if it were a job's, but with no remote traceback."""
+    if not isinstance(error, Exception) or type(error).__name__ == "MaybeEncodingError":
+        return False
+    return error.__traceback__ is None and error.__cause__ is None
 
 
 def _wait_failed(frame: FrameType, error: BaseException) -> None:

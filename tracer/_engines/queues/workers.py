@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from os import sep
-
-from .._capture.core import core
-from .._capture.hook import NO_ARGUMENT, Hook
-from .._capture.running import running_in
-from .._compat import AWAIT, CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, deque, instruction_at
-from .._reports import late
-from .._reports.attach import attach
-from .._reports.owners import ENGINE, PROGRAM, library_of
-from .._reports.passage import entries
-from .._reports.settings import in_force
-from . import monitor
+from ..._capture.core import core
+from ..._capture.hook import NO_ARGUMENT, Hook
+from ..._capture.running import running_in
+from ..._compat import AWAIT, CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, deque, instruction_at
+from ..._reports import late
+from ..._reports.attach import attach
+from ..._reports.claims import claim_on
+from ..._reports.owners import ENGINE, PROGRAM, library_of
+from ..._reports.passage import entries
+from ..._reports.settings import in_force
+from .. import monitor
 from .takes import AT_WORK, take_at
+from .uses import is_of_a_batch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
 
-    from .._capture.origin import Origin
+    from ..._capture.origin import Origin
+
+DOUBT = "The worker had taken this item last, but the line that failed may be about something else."
 
 _NEAR_FRAMES = 16  # as in the cores
 _SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
@@ -29,7 +31,7 @@ _SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 class Job(core.Running):
     """Lasts until its frame asks for the next item or ends. It runs only in the code that has the item."""
 
-    __slots__ = ("is_a_batch", "is_in_a_loop", "takes")
+    __slots__ = ("is_a_batch", "is_a_token", "is_handed_on", "is_in_a_loop", "takes")
 
     def __init__(self, frames: list[FrameType], ledger: object, is_a_batch: bool) -> None:
         """`frames` lead from the one that takes to the worker."""
@@ -39,6 +41,9 @@ class Job(core.Running):
         self.is_in_a_loop = bool(take.loop)
         self.is_a_batch = is_a_batch
         self.takes = {id(frame.f_code): take_at(frame) for frame in frames}
+        receivers = [each for each in map(take_at, frames) if not each.is_returned]
+        self.is_a_token = bool(receivers) and receivers[0].is_dropped
+        self.is_handed_on = not any(take_at(frame).uses.hands_out_others for frame in frames[:-1])
         self._remark = "in a job queued here"
         self._pooled = self.is_in_a_loop  # an item without an origin is not the creator's either
         self._ledger = ledger
@@ -52,12 +57,31 @@ class Job(core.Running):
         """Did this error, which is on its way up the worker's stack, come from the work on the item?"""
         if self.origin is None or not self.is_in_a_loop or error.__traceback__ is None:
             return False
+        places = self._places_of(error)
+        is_in_scope = self._scope is not None and self._scope[places[0][1] // 2] == AT_WORK
+        return is_in_scope and any(self.works_at(frame.f_code, offset) for frame, offset in places)
+
+    def is_the_cause_of(self, error: BaseException) -> bool:
+        """For an error that it `raised`: was the failing statement about its item, and no other?"""
+        if self._was_put_back:
+            return False  # it may be a resource
+        owners = in_force().view.owners
+        for frame, offset in reversed(self._places_of(error)):
+            code = frame.f_code
+            if self.works_at(code, offset):
+                is_in_a_helper = code is not self._code
+                return offset in self.takes[id(code)].uses.own and (is_in_a_helper or self.is_handed_on)
+            if owners.of_file(code.co_filename) == PROGRAM and is_of_a_batch(code, offset):
+                break
+        return False
+
+    def _places_of(self, error: BaseException) -> list[tuple[FrameType, int]]:
+        """From the worker's frame to the one that raised."""
         places = [(entry.tb_frame, entry.tb_lasti) for entry in entries(error.__traceback__)]
         while places[0][0].f_code is not self._code and places[0][0].f_back is not None:
             caller = places[0][0].f_back
             places.insert(0, (caller, caller.f_lasti))
-        is_in_scope = self._scope is not None and self._scope[places[0][1] // 2] == AT_WORK
-        return is_in_scope and any(self.works_at(frame.f_code, offset) for frame, offset in places)
+        return places
 
 
 def _find_worker(getter: FrameType, ledger: object, has_origin: bool) -> None:
@@ -69,17 +93,34 @@ def _find_worker(getter: FrameType, ledger: object, has_origin: bool) -> None:
     frames = _up_to_the_worker(callers)
     if not frames or not isinstance(running_in(frames[-1]), Job | None):
         return
-    is_a_batch = any(take_at(frame).fills_a_batch for frame in frames[:-1])
+    is_a_batch = _is_a_batch(frames)
     if earlier is not None and _is_still_at_work(earlier, frames):
         if earlier._ledger is not ledger:
             return  # in the middle of a job, what it takes is a resource
         is_a_batch = True
     _arm(frames[-1].f_code, _ENDS)
+    for helper in frames[:-1]:
+        if take_at(helper).may_be_skipped:
+            _arm(helper.f_code, _ASKS)
     frame = getter.f_back
     while frame is not None and frame.f_code.co_filename == getter.f_code.co_filename:
         _arm(frame.f_code, _GETS)
         frame = frame.f_back
     core.enter(Job(frames, ledger, is_a_batch), frames[-1])
+
+
+def _is_a_batch(frames: list[FrameType]) -> bool:
+    """Does the worker get anything but one item for each take?"""
+    if take_at(frames[0]).takes_many or any(take_at(frame).is_grouped for frame in frames):
+        return True
+    for index, helper in enumerate(frames[:-1], start=1):
+        take = take_at(helper)
+        if take.fills_a_batch:
+            return True
+        is_a_generator = helper.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)
+        if is_a_generator and (take.uses.hands_out_others or take_at(frames[index]).exhausts_a_generator):
+            return True
+    return False
 
 
 def _arm(code: CodeType, hook: Hook) -> None:
@@ -125,18 +166,12 @@ def _callers_of(getter: FrameType) -> list[FrameType]:
         filename = frame.f_code.co_filename
         if owners.of_file(filename) != ENGINE:
             callers.append(frame)
-        elif not callers and filename != queues_file and not _only_waits(frame, queues_file):
+        elif not callers and filename != queues_file and frame.f_code.co_name != "wait_for":
             break
         if _is_a_root(frame):
             break
         frame = frame.f_back
     return callers
-
-
-def _only_waits(frame: FrameType, queues_file: str) -> bool:
-    """As `wait_for(queue.get())` does."""
-    folder = queues_file.rpartition(sep)[0]
-    return bool(frame.f_code.co_flags & CO_COROUTINE) and frame.f_code.co_filename.startswith(folder)
 
 
 def _is_a_root(frame: FrameType) -> bool:
@@ -173,8 +208,8 @@ def _was_started_by_the_program(origin: Origin | None) -> bool:
     return call is not None and instruction_at(call.code, call.offset) != AWAIT
 
 
-def _get_failed(frame: FrameType, _: BaseException) -> None:
-    """The worker asked for the next item, and there was none. What it does now is no job."""
+def _end_job(frame: FrameType, _: object) -> None:
+    """The worker has asked for the next item. Until one comes, what it does is no job."""
     callers = [frame]
     while len(callers) < _NEAR_FRAMES and callers[-1].f_back is not None:
         callers.append(callers[-1].f_back)
@@ -193,12 +228,20 @@ def _worker_failed(frame: FrameType, error: BaseException) -> None:
     if not isinstance(job, Job):
         return
     del core.running_by_frame[id(frame)]
-    if job.raised(error):
+    if job.origin is None or not job.raised(error) or in_force().view.owner(job.origin) == ENGINE:
+        return
+    if job.is_the_cause_of(error):
         attach(error, job.origin, label=str(job.label))
+    elif not job.is_a_token and claim_on(error) is None:
+        worker = core.capture()._parent
+        origins = [job.origin, *([worker] if worker else [])]
+        labels = [str(job.label), "its worker"][: len(origins)]
+        attach(error, origins, label="a job or its worker", labels=labels, certain=False, advice=DOUBT)
 
 
 _ENDS = Hook(on_return=_worker_returned, on_raise=_worker_failed)
-_GETS = Hook(on_raise=_get_failed)
+_GETS = Hook(on_raise=_end_job)
+_ASKS = Hook(on_start=_end_job)
 core.find_workers_with(_find_worker, deque)
 
 

@@ -1,0 +1,147 @@
+"""Which statements of a function are about one item and no other, by the names that carry it.
+
+A name is fresh where every way from the take has set it. Elsewhere it may hold an earlier item.
+"""
+
+from __future__ import annotations
+
+from ..._capture.tables import WeakTable
+from .flow import Flow, is_a_method, is_inside, loaded_by, stored_by
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from dis import Instruction
+    from types import CodeType
+
+_GATHERS = ("add", "append", "appendleft", "extend", "insert", "push", "setdefault", "update")
+_ENDS_A_STATEMENT = (
+    *("STORE_", "DELETE_", "POP_", "JUMP_", "RETURN_", "RAISE_"),
+    *("RERAISE", "END_FOR", "NOP", "NOT_TAKEN", "RESUME", "PUSH_EXC_INFO"),
+)
+_SELVES = ("self", "cls")
+
+_of_callees: WeakTable[Uses] = WeakTable()  # by code
+
+
+class Uses:
+    """Of the item that the instructions at `starts` give, or that the function gets in its `arguments`."""
+
+    def __init__(self, flow: Flow, starts: list[int], arguments: Iterable[str] = ()) -> None:
+        names = _Names(flow, starts, {*arguments} - {*_SELVES})
+        self.gathers = bool(names.containers)  # the item goes into something that was there before
+        self.hands_out_others = False  # the function returns or yields something else too
+        own: set[int] = set()
+        follows_another_test = False
+        for statement in names.statements:
+            has_others = statement in names.with_others
+            is_own = statement in names.with_the_item and not has_others
+            if is_own or (statement.has("RAISE_VARARGS") and not has_others and not follows_another_test):
+                own.update(flow.index[step.offset] for step in statement.steps)
+            elif statement.reads and any(map(flow.hands_out, statement.steps)):
+                self.hands_out_others = True
+            follows_another_test = not is_own and statement.has("POP_JUMP")
+        self.own = {offset for offset, index in flow.index.items() if index in own}  # about it alone
+
+
+def is_of_a_batch(code: CodeType, offset: int) -> bool:
+    """Does this function gather what it is given, and work on something else here?"""
+    uses = _of_callees.get(code)
+    if uses is None:
+        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        uses = _of_callees[code] = Uses(Flow(code), [0], arguments)
+    return uses.gathers and offset not in uses.own
+
+
+class _Statement:
+    def __init__(self) -> None:
+        self.steps: list[Instruction] = []
+        self.reads: list[tuple[str, Instruction]] = []
+        self.sets: dict[str, list[int]] = {}  # the offsets, by name
+
+    def has(self, opname: str) -> bool:
+        return any(step.opname.startswith(opname) for step in self.steps)
+
+    def containers(self) -> list[list[tuple[str, Instruction]]]:
+        """The reads that spell each container which it adds to."""
+        adds = [each for each in self.steps if each.opname == "STORE_SUBSCR" or is_a_method(each, _GATHERS)]
+        return [[(name, step) for name, step in self.reads if is_inside(step, add)] for add in adds]
+
+
+class _Names:
+    """Follows the item, and the earlier ones, from name to name."""
+
+    def __init__(self, flow: Flow, starts: list[int], arguments: set[str]) -> None:
+        self._flow = flow
+        self._stale: dict[str, set[int]] = {}
+        self.statements = _statements_in(flow)
+        takers = [each for each in self.statements if any(step.offset in starts for step in each.steps)]
+        self._starts = [statement.steps[0].offset for statement in takers]
+        # What a `case` matches has no name.
+        self.with_the_item = {*takers, *(each for each in self.statements if each.has("MATCH_"))}
+        carriers = self._spread(self.with_the_item, arguments)
+
+        self.containers: set[str] = set()
+        for statement in self.with_the_item:
+            for reads in statement.containers():
+                stale = {name for name, step in reads if self._is_stale(name, step)}
+                self.containers |= stale - arguments if len(reads) > 1 else stale
+
+        self.with_others: set[_Statement] = set()
+        totals = self._find_earlier_items(self.containers | (carriers - arguments))
+        self._spread(self.with_others, totals, totals)
+
+    def _find_earlier_items(self, holders: set[str]) -> set[str]:
+        """Adding to a container or a total is still the item's own work. Gives the names of the totals."""
+        totals = set()
+        for statement in self.statements:
+            added_to = {name for reads in statement.containers() for name, _ in reads}
+            for name, step in statement.reads:
+                if name not in holders or not self._is_stale(name, step):
+                    continue
+                if name in statement.sets:
+                    totals.add(name)
+                elif name not in added_to:
+                    self.with_others.add(statement)
+        return totals
+
+    def _spread(self, marked: set[_Statement], names: set[str], totals: Iterable[str] = ()) -> set[str]:
+        """Marks each statement that reads one of the names, or one that a marked statement sets."""
+        names, count = set(names), -1
+        while count != len(names):
+            count = len(names)
+            for statement in self.statements:
+                reads = {name for name, _ in statement.reads} - (statement.sets.keys() & totals)
+                if not names.isdisjoint(reads):
+                    marked.add(statement)
+                if statement in marked:
+                    names.update(statement.sets)
+        return names
+
+    def _is_stale(self, name: str, step: Instruction) -> bool:
+        if name not in self._stale:
+            stores = {offset for statement in self.statements for offset in statement.sets.get(name, ())}
+            self._stale[name] = self._flow.reachable(self._starts, stores)
+        return step.offset in self._stale[name]
+
+
+def _statements_in(flow: Flow) -> list[_Statement]:
+    """A line, with those that continue it. Only the attributes of `self` count as names, and have a dot."""
+    statements = [_Statement()]
+    steps = flow.steps
+    for before, step, after in zip([steps[0], *steps], steps, [*steps[1:], steps[-1]], strict=False):
+        is_a_new_line = flow.line_at(step.offset) != flow.line_at(before.offset)
+        if is_a_new_line and before.opname.startswith(_ENDS_A_STATEMENT):
+            statements.append(_Statement())
+        statement = statements[-1]
+        statement.steps.append(step)
+        dot = "." if step.opname.endswith("_ATTR") else ""
+        if dot and not any(name in _SELVES for name in loaded_by(before)[-1:]) and before.opname != "COPY":
+            continue
+        # An instruction that does two things has the position of the first.
+        places = [after] if stored_by(step) else [step, after]
+        reads = zip(loaded_by(step), places, strict=False)
+        statement.reads += [(dot + name, place) for name, place in reads if name not in _SELVES]
+        for name in stored_by(step):
+            statement.sets.setdefault(dot + name, []).append(step.offset)
+    return statements
