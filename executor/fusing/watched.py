@@ -13,18 +13,21 @@ from numpy import ndarray
 
 from ..numpy_ops.catalog import KERNELS
 from ..runtime.blocks import is_plain
-from ..runtime.callers import GENERAL, OF_TEMPORARIES, caller_in, drop_caller_frames
+from ..runtime.callers import GENERAL, caller_in, drop_caller_frames
 from .batch import Batch, Due
 from .call import Call, this_thread
 from .checked import call_checked, is_exempt
 from .lookahead import waits
-from .reading import Kind, Place, place_of
+from .reading import Place, place_of
+from .temporaries import REUSING, find_temporaries, is_an_operator, references_to
 
 LARGE = 1 << 18  # elements; on fewer, fusing saves less than it costs
 LEAST_WORK = 1 << 24  # bytes of results, over all ops of a batch, that pay for making it
 
 _NO_MEMORY = bytes(16)
-_OPERATORS = {kernel.ufunc: kernel.function for key, kernel in KERNELS.items() if key.startswith("operator.")}
+_OPERATORS: dict[Any, Any] = {
+    kernel.ufunc: kernel.function for key, kernel in KERNELS.items() if key.startswith("operator.")
+}
 _OPERATORS[np.matmul] = operator.matmul
 
 # Methods that compute no values. On the original, `resize` would free the memory that the view points to.
@@ -55,8 +58,10 @@ class Watched(ndarray):
             if result is not None:
                 return result
         call.catch_up_with(frame)
-        if place is not None and place.term.kind is Kind.OPERATOR and _is_operator_special(ufunc, inputs):
-            return _as_operator(frame, place, _OPERATORS[ufunc], inputs)
+        if place is not None and _is_operator_special(ufunc, inputs) and is_an_operator(frame, place, ufunc):
+            counts = references_to(inputs)
+            are_new = find_temporaries(frame, self, inputs, counts)
+            return _as_operator(frame, ufunc, inputs, are_new)
         return _at_once(frame, ufunc, inputs, kwargs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
@@ -228,20 +233,20 @@ def _is_operator_special(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
     return not all(each.flags.c_contiguous and each.dtype.isnative for each in inputs)
 
 
-def _as_operator(frame: FrameType, place: Place, function: Any, inputs: tuple[Any, ...]) -> Any:
+def _as_operator(frame: FrameType, ufunc: np.ufunc, inputs: tuple[Any, ...], are_new: list[bool]) -> Any:
     left, right = _plain_within(inputs, {})
-    is_left_new, is_right_new = (part.kind in (Kind.OPERATOR, Kind.CALL) for part in place.term.parts)
-    if function is operator.matmul or not (is_left_new or is_right_new) or not _reuse_shows(left, right):
-        return _at_once(frame, function, inputs, {})
+    is_left_new, is_right_new = are_new
+    if ufunc not in REUSING or not (is_left_new or is_right_new) or not _reuse_shows(left, right):
+        return _at_once(frame, _OPERATORS[ufunc], inputs, {})
 
     def maker(array: Any, is_new: bool) -> Callable[[], Any]:
-        if is_new and array.flags.owndata:
+        if is_new and array.flags.owndata and array.flags.writeable:
             return lambda: array.copy("K")
         return lambda: array
 
     try:
-        caller = caller_in(frame, OF_TEMPORARIES)
-        return watched(caller(function, maker(left, is_left_new), maker(right, is_right_new)))
+        caller = caller_in(frame, REUSING[ufunc])
+        return watched(caller(maker(left, is_left_new), maker(right, is_right_new)))
     except BaseException as error:
         drop_caller_frames(error)
         raise

@@ -20,7 +20,6 @@ _NAME = "<op>"  # the tracer hides frames of this name
 UNARY: Callable[..., Any] = lambda function, a: function(a)  # noqa: E731
 BINARY: Callable[..., Any] = lambda function, a, b: function(a, b)  # noqa: E731
 GENERAL: Callable[..., Any] = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731
-OF_TEMPORARIES: Callable[..., Any] = lambda function, a, b: function(a(), b())  # noqa: E731
 
 
 def caller_at(origin: tracer.Origin | None, template: Callable[..., Any]) -> Callable[..., Any]:

@@ -545,3 +545,29 @@ def test_a_chain_is_fused_only_if_its_work_pays_for_that(monkeypatch, threads):
 
     assert peak_in_arrays(executor.fuse(long), data()) < 1.9
     assert peak_in_arrays(executor.fuse(short), data()) >= 2
+
+
+def _through_a_variable(fortran, rows):
+    doubled = fortran * 2
+    return doubled + np.stack([rows])[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda fortran, rows: fortran * 2 + rows,
+        lambda fortran, rows: fortran + rows * 2,
+        lambda fortran, rows: rows + fortran * 2,
+        lambda fortran, rows: np.add(fortran * 2, rows),
+        lambda fortran, rows: fortran.astype(float, copy=False) - rows,
+        lambda fortran, rows: {"kept": fortran}.get("kept") - rows,
+        lambda fortran, rows: fortran * 2 + np.mean([rows, rows], axis=0),
+        lambda fortran, rows: fortran * 2 + (rows if rows.ndim else 0),
+        lambda fortran, rows: np.asarray(fortran) * 2 + rows,
+        lambda fortran, rows: sum(array * 2 for array in (fortran, rows)),
+        _through_a_variable,
+    ],
+)
+def test_the_memory_order_is_that_of_the_temporary_which_numpy_reuses(function):
+    fortran, rows = np.asfortranarray(data(1)), data(2)
+    assert executor.fuse(function)(fortran, rows).strides == function(fortran, rows).strides
