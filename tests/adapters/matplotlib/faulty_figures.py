@@ -341,6 +341,12 @@ def function_formatter(fig, ax):
     ax.set_xlim(0, 5)
 
 
+@among
+def ticks_beyond_the_table_of_a_formatter(fig, ax):
+    ax.xaxis.set_major_formatter(lambda value, position: "ab"[int(value)])
+    ax.set_xticks([0, 1, 2])  # BAD
+
+
 @certain
 def template_formatter(fig, ax):
     ax.xaxis.set_major_formatter("{x:d}")  # BAD

@@ -18,6 +18,7 @@ from .models import (
     Member,
     Node,
     Pin,
+    Post,
     Room,
     Savings,
     Seat,
@@ -534,3 +535,32 @@ def an_object_of_the_wrong_class(session):
     team.rooms.append(Room())
     team.rooms.append(Club(id=1))  # HERE
     team.rooms.append(Room())
+
+
+@scenario
+def a_key_that_an_assignment_took_later(session):
+    (ash,) = members(session, 1)
+    session.add(Member(handle="birch", city="Oslo"))  # OR
+    ash.handle = "birch"  # HERE
+
+
+@scenario
+def a_key_that_an_assignment_took_earlier(session):
+    (ash,) = members(session, 1)
+    ash.handle = "birch"
+    session.add(Member(handle="birch", city="Oslo"))  # HERE
+
+
+@scenario
+def a_duplicate_that_was_added_first(session):
+    first = Member(handle="birch", city="Oslo")  # OR
+    second = Member(handle="birch", city="Lima")  # HERE
+    session.add_all([second, first])
+
+
+@scenario
+def a_default_that_reads_another_column(session):
+    stored(session, Post(title="ash"))
+    post = Post(title="birch")  # OR
+    post.title = "apple"  # HERE
+    session.add(post)

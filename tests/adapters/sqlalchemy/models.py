@@ -183,3 +183,12 @@ class Node(MappedAsDataclass, Base, eq=False):
     name: Mapped[str]
     next_id: Mapped[int | None] = mapped_column(ForeignKey("node.id"), unique=True, init=False)
     next: Mapped["Node | None"] = relationship(remote_side="Node.id", post_update=True, default=None)
+
+
+class Post(Base):
+    __tablename__ = "post"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    title: Mapped[str]
+    letter: Mapped[str] = mapped_column(
+        unique=True, default=lambda context: context.get_current_parameters()["title"][0]
+    )

@@ -110,6 +110,11 @@ def _weigh(failure: Failure, axis: Any, helper: Any, role: str, given: Suspects)
     extreme = limits.suspects(axis, _is_extreme_for(axis))
     if all(change is not None and change.was_made_in("__clear") for change in given):
         return Verdict(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
+    if runs_the_programs_code and isinstance(failure.error, LookupError):
+        # A table of labels may have had an entry for each tick, until the ticks were moved.
+        move = LOCATOR.last(axis.major)
+        later = later_than(given, [move] if move else [])
+        return Verdict(f"the ticks or {label}" if later else label, given + later)
     if runs_the_programs_code or is_a(helper, *_TEMPLATES):
         return Verdict(label, given)
     others = extreme or later_than(given, limits.suspects(axis, lambda end: True))

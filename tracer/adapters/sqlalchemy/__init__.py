@@ -107,6 +107,7 @@ ADAPTER = Adapter(
         "sqlalchemy.orm.mapper:Mapper._propkey_to_col",
         "sqlalchemy.orm.mapper:Mapper._set_state_attr_by_column()",
         "sqlalchemy.orm.unitofwork:UOWTransaction.attributes",
+        "sqlalchemy.orm.unitofwork:UOWTransaction.states",
         "sqlalchemy.orm.unitofwork:UOWTransaction.get_attribute_history(hashkey, state_history)",
         f"sqlalchemy.orm.sync:{_INTERNAL}populate()",
         f"{_PERSISTENCE}:_connections_for_states()",

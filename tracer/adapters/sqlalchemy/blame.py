@@ -8,6 +8,7 @@ from typing import Any
 
 from .causes import UNKNOWN, Flush, Link, Suspect, class_of, linking, making
 from .clues import narrowed
+from .duplicates import later_rivals
 from .notes import report
 from .records import State
 from .statements import Failure, Row, failure_of, frames_below, is_call
@@ -34,15 +35,29 @@ def _saving_failed(frame: FrameType, error: BaseException, verb: str, parameters
         return
     rows = _culprits(error, verb, table, [Row(record[0], record[parameters_at]) for record in records])
     flush, suspects, attributes = Flush(variables["uowtransaction"]), [], []
+    duplicates = {}
     for row in rows:
         state = row.subject
         columns = _columns_written(row, verb, table)
         at_fault = {key: column for key, column in columns.items() if column.name in (row.columns or ())}
         is_narrowed = bool(at_fault) and (verb == "UPDATE" or len(at_fault) == len(row.columns or ()))
-        suspects += flush.saving(state, at_fault if is_narrowed else columns)
+        is_derived = any(_is_derived(state, key, column) for key, column in at_fault.items())
+        suspects += flush.saving(state, at_fault if is_narrowed and not is_derived else columns)
+        if row.is_a_duplicate:
+            in_table = state.mapper._propkey_to_col[table].items()
+            duplicates[state] = {key: each for key, each in in_table if each.name in (row.columns or ())}
         if is_narrowed:
             attributes += [f"{class_of(state)}.{key}" for key in at_fault]
+    suspects += later_rivals(flush, table, {state: key for state, key in duplicates.items() if key})
     report(error, _statement(verb, [row.subject for row in rows]), suspects, attributes)
+
+
+def _is_derived(state: State, key: str, column: Any) -> bool:
+    """By a default that is given the row's other values. SQLAlchemy wraps one that takes no argument."""
+    default = getattr(column.default, "arg", None)
+    if (key in state.committed_state and state.dict.get(key) is not None) or not callable(default):
+        return False
+    return getattr(default, "__globals__", {}).get("__name__") != "sqlalchemy.sql.schema"
 
 
 def _columns_written(row: Row, verb: str, table: Any) -> dict[str, Any]:

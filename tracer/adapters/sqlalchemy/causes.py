@@ -65,6 +65,9 @@ class Flush:
             suspects.append(IN_PLACE)
         return suspects or [making(state) if state.key is None else UNKNOWN]
 
+    def saved(self) -> list[State]:
+        return [state for state in self._work.states if not self.deletes(state)]
+
     def deleting(self, state: State, seen: frozenset[State] = frozenset()) -> list[Suspect]:
         if state in self._work.session._deleted:
             return [Suspect(changes_of(state).deleted, f"the deletion of {class_of(state)}")]

@@ -33,7 +33,7 @@ def narrowed(failure: Failure) -> list[Row]:
         rows = list(filter(clue.fits, rows)) or rows
     if clue.columns:
         for row in rows:
-            row.columns = clue.columns
+            row.columns, row.is_a_duplicate = clue.columns, bool(clue.unique)
     if clue.is_bad is not None:
         for row in rows:
             row.columns = {name for name, value in row.values.items() if clue.is_bad(name, value)} or None

@@ -5,6 +5,7 @@ Nothing is kept on the object or its state, and no record refers to either.
 
 from __future__ import annotations
 
+from itertools import count
 from types import FrameType
 from typing import Any
 from weakref import ref
@@ -27,23 +28,33 @@ _KEY_WRITERS = {
 class Changes:
     """What happened to one object after its constructor."""
 
-    __slots__ = ("assigned", "contents", "deleted", "linked")
+    __slots__ = ("assigned", "contents", "deleted", "linked", "times")
 
     def __init__(self) -> None:
         self.assigned: dict[str, Origins] = {}  # by attribute: the lines that made its present value
         self.contents: dict[str, int | None] = {}  # by attribute: a container's fingerprint after those lines
         self.linked: dict[str, dict[int, Origin]] = {}  # by relationship, and id of what came or went
+        self.times: dict[str, int] = {}  # by attribute: when it was last assigned
         self.deleted: Origin | None = None
 
 
 # Every new object pays for this entry, so it is no WeakTable: a reference that pops itself takes no call.
-_made: dict[ref[State], Origin] = {}
+_made: dict[ref[State], tuple[Origin, int]] = {}  # with its time
 _evict = _made.pop
+_clock = count()
 _changes: WeakTable[Changes] = WeakTable()
 
 
 def where_made(state: State) -> Origin | None:
-    return _made.get(ref(state))
+    return _made.get(ref(state), (None,))[0]
+
+
+def when_set(state: State, key: str) -> int | None:
+    """Comparable between objects. None if that was not seen, or the flush did it."""
+    changes = changes_of(state)
+    if key in changes.assigned:
+        return None if changes.assigned[key] == BY_FLUSH else changes.times.get(key)
+    return _made.get(ref(state), (None, None))[1]
 
 
 def changes_of(state: State) -> Changes:
@@ -64,7 +75,7 @@ def forget() -> None:
 def made(frame: FrameType, _: object) -> None:
     variables = frame.f_locals
     state, values = variables["self"], variables["instance"].__dict__
-    _made[ref(state, _evict)] = capture()
+    _made[ref(state, _evict)] = capture(), next(_clock)
     if not other_types.issuperset(map(type, values.values())):
         for key, value in list(values.items()):
             _note_contents(state, key, value)
@@ -95,14 +106,14 @@ def merged(frame: FrameType, _: object) -> None:
 
 def _note_if_new(state: State) -> None:
     if state.key is None and ref(state) not in _made:
-        _made[ref(state, _evict)] = capture()
+        _made[ref(state, _evict)] = capture(), next(_clock)
 
 
 def made_anew(frame: FrameType, _: object) -> None:
     """`make_transient` turns an object that has a row into one that is to be inserted."""
     state = getattr(frame.f_locals["instance"], "_sa_instance_state", None)
     if state is not None and state.key is not None:
-        _made[ref(state, _evict)] = capture()
+        _made[ref(state, _evict)] = capture(), next(_clock)
 
 
 def assigned_if_new(frame: FrameType, _: object) -> None:
@@ -117,6 +128,7 @@ def assigned(frame: FrameType, _: object) -> None:
     if attribute is None:
         return
     key, changes = attribute.key, changes_of(state)
+    changes.times[key] = next(_clock)
     is_first = key not in state.committed_state  # since the last flush
     if attribute.uses_objects:
         if is_first and not _is_loading(frame):

@@ -20,6 +20,7 @@ class Row:
     parameters: dict[str, Any]  # as the ORM passed them
     values: dict[str, Any] = field(default_factory=dict)  # as the driver got them, by column name
     columns: set[str] | None = None  # the names of those that may be at fault, if that is known
+    is_a_duplicate: bool = False  # another row has the same values in those
 
 
 @dataclass
