@@ -7,6 +7,8 @@ from types import CodeType, FrameType
 
 from ._compat import CO_VARARGS, signal
 
+_OUR_FOLDER = __file__.removesuffix("_faults.py")
+
 said: set[str] = set()
 
 
@@ -51,6 +53,8 @@ def _code_of(handler: object) -> CodeType | None:
 
 def _was_called_as_a_handler(frame: FrameType) -> bool:
     """With a number and the frame that it interrupts. A handler may have put another in its place."""
+    if frame.f_code.co_filename.startswith(_OUR_FOLDER):
+        return False  # and on 3.12, reading the variables of the frame that has the error would make a cycle
     code, variables = frame.f_code, frame.f_locals
     arguments = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
     if code.co_flags & CO_VARARGS:

@@ -92,6 +92,7 @@ class Flow:
         if not loops:
             return set()
         start, stop = min(loop.start for loop in loops), max(loop.stop for loop in loops)
+        stop = self._past_a_last_raise(start, stop)
         body = lines[start // 2 : stop // 2]
         first, last = min(filter(None, body)), max(body)
         following = min(
@@ -101,6 +102,19 @@ class Flow:
             each for each in range(handlers, len(lines) * 2, 2) if first <= lines[each // 2] < following
         ]
         return {*range(start, stop, 2), *own_handlers}
+
+    def _past_a_last_raise(self, start: int, stop: int) -> int:
+        """Where a loop ends in `if ...: raise`, that may be compiled after the jump back."""
+        jump = self.step_at(stop - 2)
+        later = self.steps[self.index[jump.offset] + 1 :]
+        tests = [each for each in self.steps if each.opname.startswith("POP_JUMP")]
+        is_in_the_body = any(
+            each.argval == later[0].offset and each.positions == jump.positions for each in tests if later
+        )
+        if not is_in_the_body or self.line_at(jump.offset) <= self.line_at(start):
+            return stop
+        last = next(each for each in later if each.opname.startswith(_NEVER_GO_ON))
+        return last.offset + 2 if last.opname == "RAISE_VARARGS" else stop
 
 
 def is_a_method(step: Instruction, names: Iterable[str]) -> bool:
