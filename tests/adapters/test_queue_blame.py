@@ -93,9 +93,48 @@ def from_a_helper_that_may_find_none(jobs):
         abs(item)
 
 
+def in_a_fresh_container(jobs):
+    while (item := jobs.get()) is not None:
+        arguments = []
+        arguments.append(item)
+        abs(*arguments)
+
+
+def after_reading_its_results(jobs):
+    results = []
+    while True:
+        item = jobs.get()
+        print(len(results))
+        results.append(abs(item))
+
+
+def before_passing_it_on(jobs):
+    done = queue.Queue()
+    while True:
+        item = jobs.get()
+        try:
+            abs(item)
+        finally:
+            done.put(item)
+
+
+def in_an_inner_loop(jobs):
+    while True:
+        item, tries = jobs.get(), 0
+        while tries < 2:
+            tries += 1
+            if tries == 1:
+                continue
+            abs(item)
+
+
 @pytest.mark.parametrize(
     "worker",
     [
+        in_a_fresh_container,
+        after_reading_its_results,
+        before_passing_it_on,
+        in_an_inner_loop,
         through_other_names,
         into_a_total,
         into_a_table,
@@ -268,9 +307,36 @@ def passing_a_token_round(jobs):
         jobs.put(token)
 
 
+def flushing_in_a_callee(jobs):
+    writer = Writer()
+
+    def handle(item):
+        list.append(writer.rows, item)
+        if len(writer.rows) == 2:
+            writer.flush()
+
+    while True:
+        handle(jobs.get())
+
+
+def flushing_by_the_items_key(jobs):
+    groups = defaultdict(list)
+
+    def flush(key):
+        sum(groups[key])
+
+    while True:
+        key, row = "key", jobs.get()
+        groups[key].append(row)
+        if row == 2:
+            flush(key)
+
+
 @pytest.mark.parametrize(
     "worker",
     [
+        flushing_in_a_callee,
+        flushing_by_the_items_key,
         flushing_an_attribute,
         through_a_buffered_writer,
         adding_lists,

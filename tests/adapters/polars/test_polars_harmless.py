@@ -260,3 +260,22 @@ def test_a_struct_with_two_fields_of_one_name_causes_no_panic(traced, capfd):
     error = caught(lf.select(pl.col("text").cast(pl.Int8) + 1).collect)
     assert tracer.explain(error) is not None
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("name", ["qty", "missing"])
+def test_a_handled_failure_keeps_no_data_alive(name):
+    def attempt():
+        values = np.full(1000, 1000)
+        query = pl.LazyFrame({"qty": values}).select(pl.col(name).cast(pl.Int8) + 1)
+        try:
+            query.collect()
+        except pl.exceptions.PolarsError as error:
+            assert tracer.explain(error).certain
+        return weakref.ref(values)
+
+    gc.disable()
+    try:
+        with tracer.trace():
+            assert attempt()() is None
+    finally:
+        gc.enable()

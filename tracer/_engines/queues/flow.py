@@ -92,7 +92,7 @@ class Flow:
         if not loops:
             return set()
         start, stop = min(loop.start for loop in loops), max(loop.stop for loop in loops)
-        stop = self._past_a_last_raise(start, stop)
+        stop = self._end_of_tail(start, stop, [loop for loop in jumps if loop.stop <= handlers])
         body = lines[start // 2 : stop // 2]
         first, last = min(filter(None, body)), max(body)
         following = min(
@@ -103,18 +103,26 @@ class Flow:
         ]
         return {*range(start, stop, 2), *own_handlers}
 
-    def _past_a_last_raise(self, start: int, stop: int) -> int:
-        """Where a loop ends in `if ...: raise`, that may be compiled after the jump back."""
-        jump = self.step_at(stop - 2)
-        later = self.steps[self.index[jump.offset] + 1 :]
-        tests = [each for each in self.steps if each.opname.startswith("POP_JUMP")]
-        is_in_the_body = any(
-            each.argval == later[0].offset and each.positions == jump.positions for each in tests if later
-        )
-        if not is_in_the_body or self.line_at(jump.offset) <= self.line_at(start):
-            return stop
-        last = next(each for each in later if each.opname.startswith(_NEVER_GO_ON))
-        return last.offset + 2 if last.opname == "RAISE_VARARGS" else stop
+    def _end_of_tail(self, start: int, stop: int, jumps: list[range]) -> int:
+        """The last blocks of a body may be compiled after its jump back: an inner loop, or a `raise`."""
+        columns = [
+            each.positions.col_offset or 0
+            for each in self.steps
+            if each.positions
+            and start <= each.offset < stop
+            and self.line_at(each.offset) > self.line_at(start)
+        ]
+        while True:
+            stop = max(loop.stop for loop in [range(start, stop), *jumps] if start <= loop.start < stop)
+            later = (each for each in self.steps if each.offset >= stop)
+            last = next((each for each in later if each.opname.startswith(("POP_JUMP", *_NEVER_GO_ON))), None)
+            if (
+                last is None
+                or last.opname != "RAISE_VARARGS"
+                or _span(last)[0][1] <= min(columns, default=999)
+            ):
+                return stop
+            stop = last.offset + 2
 
 
 def is_a_method(step: Instruction, names: Iterable[str]) -> bool:

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 _WAITS = ("YIELD_VALUE", "RESUME", "JUMP_BACKWARD_NO_INTERRUPT", "NOT_TAKEN")
 _GETS = ("get", "get_nowait")
-_GIVES_BACK = ("put", "put_nowait", "release")
-_COLLECTS = ("append", "appendleft", "extend")
+_PUTS = ("put", "put_nowait")
 _GROUPS_ITEMS = frozenset(("batched", "chunked", "groupby", "pairwise", "tee", "windowed"))
 
 OUTSIDE, AT_WORK, BETWEEN_JOBS = range(3)  # as in the cores
@@ -45,17 +44,17 @@ class Take:
         self.takes_many = self.exhausts_a_generator and is_indirect
         self.is_grouped = step.opname == "FOR_ITER" and not _GROUPS_ITEMS.isdisjoint(code.co_names)
 
-        batch_uses = _uses_of_batches(flow, self.loop, offset)
-        self.fills_a_batch = bool(batch_uses) or _is_in_a_comprehension(flow, self.loop, offset)
-
-        # What can run without the item, or with older ones too, is not the item's work. A take that
-        # fails ends the job as it runs, so where its error leads need not be followed.
-        starts = [0, *copies, *(batch_uses & self.loop)]
-        barriers = {*(copies if is_a_call else ends), *_other_takes_into(flow, self.variable, offset)}
-        without = flow.reachable(starts, barriers, flow.line_at(offset))
-        self.work = (self.loop or set(range(0, len(code.co_code), 2))) - without - self.call
-        self.may_be_skipped = any(flow.hands_out(flow.step_at(each)) for each in without)
         self.uses = Uses(flow, copies)
+        keeps_a_list = bool(self.uses.list_reads) and (bool(self.loop) or self.uses.hands_out_others)
+        self.fills_a_batch = keeps_a_list or _is_in_a_comprehension(flow, self.loop, offset)
+
+        # A take that fails ends the job as it runs, so where its error leads need not be followed.
+        barriers = {*(copies if is_a_call else ends), *_other_takes_into(flow, self.variable, offset)}
+        without_the_item = flow.reachable([0, *copies], barriers, flow.line_at(offset))
+        after_a_list = flow.reachable(self.uses.list_reads & self.loop, barriers, flow.line_at(offset))
+        everywhere = self.loop or set(range(0, len(code.co_code), 2))
+        self.work = everywhere - without_the_item - (after_a_list - self.uses.own) - self.call
+        self.may_be_skipped = any(flow.hands_out(flow.step_at(each)) for each in without_the_item)
         self._size = len(code.co_code)
         self._scopes: dict[bool, bytes] = {}
 
@@ -104,38 +103,23 @@ def _other_takes_into(flow: Flow, variable: str | None, take: int) -> list[int]:
 
 
 def _is_given_back(flow: Flow, variable: str | None, takes: list[int]) -> bool:
-    """By a `finally` block, or to its own queue on every way to the next take."""
-    triples = list(zip(flow.steps, flow.steps[1:], flow.steps[2:], strict=False))
-    puts = [
-        (loaded_by(owner)[-1:], method)
-        for owner, method, argument in triples
-        if is_a_method(method, _GIVES_BACK) and variable in loaded_by(argument)
-    ]
-    if len({method.positions for _, method in puts}) < len(puts):
+    """By a `finally` block, which is compiled twice, or to its own queue on every way to the next take."""
+    steps, take = flow.steps, flow.step_at(takes[0])
+    queues, returns, releases = [], [], []
+    for owner, method in zip(steps, steps[1:], strict=False):  # noqa: RUF007
+        if is_a_method(method, _GETS) and is_inside(method, take):
+            queues.append(loaded_by(owner)[-1:])
+    for owner, method, argument, call in zip(steps, steps[1:], steps[2:], steps[3:], strict=False):
+        if loaded_by(argument) != [variable] or call.opname != "CALL":
+            continue
+        if is_a_method(method, _PUTS) and loaded_by(owner)[-1:] in queues:
+            returns.append(method)
+        elif is_a_method(method, ("release",) if queues else ("release", *_PUTS)):
+            releases.append(method)
+    if len({method.positions for method in returns + releases}) < len(returns + releases):
         return True
-    queues = [
-        loaded_by(owner)[-1:]
-        for owner, method, _ in triples
-        if is_a_method(method, _GETS) and is_inside(method, flow.step_at(takes[0]))
-    ]
-    returns = {method.offset for owner, method in puts if owner in queues}
-    return bool(returns) and flow.reachable([_end_of_call(flow, takes[0])], returns).isdisjoint(takes)
-
-
-def _uses_of_batches(flow: Flow, loop: set[int], take: int) -> set[int]:
-    """Where the function reads a list that this loop adds to, and does not make anew for each item."""
-    batches: set[str] = set()
-    uses: list[tuple[str, int]] = []
-    for step, following in zip(flow.steps, flow.steps[1:], strict=False):
-        names = loaded_by(step)
-        if names and is_a_method(following, _COLLECTS):
-            *names, receiver = names
-            since_the_take = [each for each in flow.steps if take < each.offset < step.offset]
-            if step.offset in loop and not any(receiver in stored_by(each) for each in since_the_take):
-                batches.add(receiver)
-        if following.opname != "CONTAINS_OP":
-            uses += [(name, step.offset) for name in names]
-    return {offset for name, offset in uses if name in batches}
+    barriers = {method.offset for method in returns}
+    return bool(returns) and flow.reachable([_end_of_call(flow, takes[0])], barriers).isdisjoint(takes)
 
 
 def _is_in_a_comprehension(flow: Flow, loop: set[int], offset: int) -> bool:

@@ -14,7 +14,7 @@ from ..._reports.passage import entries
 from ..._reports.settings import in_force
 from .. import monitor
 from .takes import AT_WORK, take_at
-from .uses import is_of_a_batch
+from .uses import has_moved_on
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,12 +66,15 @@ class Job(core.Running):
         if self._was_put_back:
             return False  # it may be a resource
         owners = in_force().view.owners
+        containers = {name for take in self.takes.values() for name in take.uses.containers}
         for frame, offset in reversed(self._places_of(error)):
             code = frame.f_code
             if self.works_at(code, offset):
                 is_in_a_helper = code is not self._code
                 return offset in self.takes[id(code)].uses.own and (is_in_a_helper or self.is_handed_on)
-            if owners.of_file(code.co_filename) == PROGRAM and is_of_a_batch(code, offset):
+            if owners.of_file(code.co_filename) != PROGRAM:
+                continue
+            if has_moved_on(code, offset) or not containers.isdisjoint((*code.co_names, *code.co_freevars)):
                 break
         return False
 
@@ -156,7 +159,7 @@ def _is_still_at_work(job: Job, frames: list[FrameType]) -> bool:
 
 
 def _callers_of(getter: FrameType) -> list[FrameType]:
-    """Those of this thread, task or op that are no engine's, innermost first. None if an engine takes."""
+    """Those of this thread, task or op that are no engine's, innermost first. Empty if an engine takes."""
     owners, queues_file = in_force().view.owners, getter.f_code.co_filename
     callers: list[FrameType] = []
     frame: FrameType | None = getter
@@ -182,7 +185,7 @@ def _is_a_root(frame: FrameType) -> bool:
 
 
 def _frames_of_the_worker(callers: list[FrameType]) -> list[FrameType]:
-    """The innermost callers that have one owner. None if the taker serves a request, and so is no worker."""
+    """The innermost callers that have one owner. Empty if the taker serves a request: it is no worker."""
     names = [_owners_name(frame) for frame in callers]
     count = next((index for index, name in enumerate(names) if name != names[0]), len(names))
     parent = core.capture()._parent

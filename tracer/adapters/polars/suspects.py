@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
+from weakref import ref
 
 import polars as pl
 
@@ -29,10 +30,14 @@ class Part:
     def __init__(self, step: Step, expression: Any, whole: Part | None = None) -> None:
         self.step = step
         self.expression = expression  # a PyExpr
-        self.whole = whole
+        self._whole = None if whole is None else ref(whole)  # a cycle would keep the query's data alive
         self.depth: int = 0
         if whole is not None:
             self.depth = whole.depth + 1
+
+    @property
+    def whole(self) -> Part | None:
+        return None if self._whole is None else self._whole()
 
     @cached_property
     def text(self) -> str:
@@ -72,7 +77,7 @@ class Part:
     def is_literal(self) -> bool:
         return not re.search(r"\b(col|element|field|len|nth)\(|\bcs\.", self.text)
 
-    @cached_property
+    @property
     def scope(self) -> Part | None:
         """The call, such as `list.eval`, inside which this part is evaluated."""
         if self.whole is None:
