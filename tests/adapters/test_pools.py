@@ -5,6 +5,7 @@ import logging
 import multiprocessing.pool
 import os
 import threading
+import time
 import weakref
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -208,6 +209,27 @@ def test_joblib_batches_and_failing_iterables():
     assert not tracer.explain(caught(joblib.Parallel(2, "threading", batch_size=4), calls * 8)).certain
     lazy = (joblib.delayed(int)(1 / number) for number in (1, 0))
     assert tracer.explain(caught(joblib.Parallel(1), lazy)) is None
+
+
+def test_an_unordered_joblib_timeout_lists_the_call_that_hangs():
+    joblib = pytest.importorskip("joblib", minversion="1.5")
+    release = threading.Event()
+    calls = [joblib.delayed(release.wait)(30)] * 2
+    calls += [joblib.delayed(int)("1") for _ in range(20)]
+    options = {"timeout": 0.1, "return_as": "generator_unordered", "pre_dispatch": "all", "batch_size": 1}
+    report = tracer.explain(caught(list, joblib.Parallel(2, "threading", **options)(calls)))
+    release.set()
+    assert not report.certain
+    assert "release.wait" in lines_of(report.origins[0])[-1]
+
+
+def test_a_dead_joblib_worker_lists_every_unfinished_call():
+    joblib = pytest.importorskip("joblib")
+    calls = [joblib.delayed(time.sleep)(30)]
+    calls += [joblib.delayed(os._exit)(1)]
+    report = tracer.explain(caught(joblib.Parallel(2), calls))
+    assert not report.certain
+    assert any("os._exit" in lines_of(origin)[-1] for origin in report.origins)
 
 
 def test_joblib_calls_that_delayed_did_not_make():

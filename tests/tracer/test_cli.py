@@ -93,7 +93,7 @@ def test_version_names_the_core():
         ("app/script.py", "'run' must come before 'app/script.py'"),
         ("--full run app/script.py", "'run' must come before '--full'"),
         ("run", "nothing to run"),
-        ("run --report app/script.py", "nothing to run"),
+        ("run --report ops.jsonl", "nothing to run"),
         ("run -m", "-m needs a value"),
         ("run --contxt=2 app/script.py", "unknown option '--contxt'; did you mean --context?"),
         ("run -c pass", "unknown option '-c'; see --help"),
@@ -188,3 +188,9 @@ def test_the_nan_check_says_so_if_nothing_could_be_checked(work, warnings, tmp_p
     result = run_python("-m", "tracer", "run", "--check-nan-inf", script)
     assert (result.returncode, result.stdout) == (0, "[2. 2.]\n")
     assert result.stderr.count("found nothing to check") == warnings
+
+
+def test_a_script_is_not_taken_for_the_report_file():
+    result = command("run", *MARKS, "--report", "app/model.py", "app/script.py")
+    assert result.returncode == 2 and "--report would write into app/model.py" in result.stderr
+    assert Path("app/model.py").read_text() == MODEL

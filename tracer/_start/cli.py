@@ -84,6 +84,8 @@ def _parse(words: list[str]) -> tuple[dict[str, Any], launch.Program]:
         raise unknown("command", command, ["run", "report", "adapters"])
     options = take_options(words)
     _answer_query(words[0] if words else "")
+    if str(options.get("report")).endswith(".py"):
+        raise UsageError(f"--report would write into {options['report']}; give it a file for reports")
     return options, _prepare_program(words)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 from collections.abc import Iterable
 from concurrent.futures import BrokenExecutor
+from itertools import count
 from types import CodeType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
@@ -33,10 +34,12 @@ class _Batch(NamedTuple):
     calls: list[_Delayed | None]
     label: str
     generator: CodeType | None  # that gave Parallel these calls
+    number: int = 0  # in the order of dispatch
 
 
 _calls: BoundedTable[tuple[int, ...], _Delayed] = BoundedTable(_MOST_CALLS)
 _batches: WeakTable[_Batch] = WeakTable()  # by the batch's callback
+_numbers = count()
 _generators: WeakTable[CodeType | None] = WeakTable()  # by the Parallel
 
 
@@ -111,14 +114,31 @@ def _batch_dispatched(frame: FrameType, _: None) -> None:
         if len(names) == 1:
             label = f"the delayed call {names.pop()}"
     variables = frame.f_locals
-    _batches[variables["self"]] = _Batch(calls, label, _generators.get(variables["parallel"]))
+    _batches[variables["self"]] = _Batch(calls, label, _generators.get(variables["parallel"]), next(_numbers))
 
 
 def _batch_ended(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     outcome, batch = variables["outcome"], _batches.get(variables["self"])
-    if batch is not None and outcome["status"] == frame.f_globals["TASK_ERROR"]:
-        _blame(outcome["result"], batch)
+    if batch is None or outcome["status"] != frame.f_globals["TASK_ERROR"]:
+        return
+    error, parallel = outcome["result"], variables["self"].parallel
+    is_late = frame.f_back is not None and frame.f_back.f_code.co_name == "get_status"
+    # Both errors go to whichever batch comes to hand.
+    if isinstance(error, BrokenExecutor) or (is_late and not parallel.return_ordered):
+        _blame_unfinished(error, parallel, batch, frame.f_globals["TASK_DONE"])
+    else:
+        _blame(error, batch)
+
+
+def _blame_unfinished(error: BaseException, parallel: Any, at_hand: _Batch, done: str) -> None:
+    jobs = [*parallel._jobs.copy(), *getattr(parallel, "_jobs_set", set()).copy()]
+    batches = filter(None, (_batches.get(job) for job in jobs if job.status != done))
+    origins, labels = [], []
+    for _, batch in sorted({batch.number: batch for batch in (at_hand, *batches)}.items()):
+        origins += [call and _as_a_comprehension(call.origin) for call in batch.calls]
+        labels += [batch.label] * len(batch.calls)
+    attach(error, origins, label="an unfinished call", labels=labels, certain=False, is_job=True)
 
 
 def _sequential_run_failed(frame: FrameType, error: BaseException) -> None:
@@ -141,7 +161,7 @@ def _blame(error: BaseException, batch: _Batch) -> None:
             details = {"why not certain": "a call tuple that was written by hand could look the same"}
             attach(error, origins, label=batch.label, details=details, certain=False, is_job=True)
             return
-    attach(error, origins, label=batch.label, certain=not isinstance(error, BrokenExecutor), is_job=True)
+    attach(error, origins, label=batch.label, is_job=True)
 
 
 def _as_a_comprehension(origin: Origin) -> Origin:
@@ -199,9 +219,12 @@ ADAPTER = Adapter(
     relies_on=[
         "joblib.parallel:BatchedCalls.items",
         "joblib.parallel:Parallel._dispatch(batch)",
+        "joblib.parallel:BatchCompletionCallBack.get_status()",
+        "joblib.parallel:Parallel._jobs",
         "joblib.parallel:Parallel._original_iterator",
         "joblib.parallel:Parallel.n_completed_tasks",
         "joblib.parallel:Parallel.n_dispatched_tasks",
+        "joblib.parallel:TASK_DONE",
         "joblib.parallel:TASK_ERROR",
     ],
 )

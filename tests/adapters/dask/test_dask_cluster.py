@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 import pytest
 
@@ -72,6 +73,14 @@ def test_a_killed_worker_is_explained_and_its_successor_is_probed(client, traced
     assert isinstance(error, KilledWorker)
     assert verdict(error) == "certain"
     assert verdict(caught((bad_array() * 2).sum().compute)) == "certain"
+
+
+def test_a_killed_worker_does_not_blame_the_task_beside_the_fatal_one(client, traced):
+    slow = dask.delayed(time.sleep)(1)
+    fatal = dask.delayed(os._exit)(1)  # fails
+    error = caught(dask.compute, slow, fatal)
+    assert isinstance(error, KilledWorker)
+    assert verdict(error) == "candidate"
 
 
 def test_a_worker_that_cannot_be_probed_gives_candidates(client, traced):

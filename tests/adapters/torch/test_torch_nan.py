@@ -346,3 +346,42 @@ def test_the_path_of_a_module_in_llama(checked):
     with torch.no_grad():
         model.model.layers[1].mlp.up_proj.weight.mul_(2)
     assert tracer.explain(caught(pending.backward)).details["module"] == "model.layers.1.mlp.up_proj (Linear)"
+
+
+def test_a_write_through_data_is_not_taken_for_the_one_that_broke_backward(checked):
+    table = torch.ones(3)
+    product = leaf() * table
+    table[:2] = 0
+    table.data.clamp_(-3, 3)
+    assert list(related(caught(product.sum().backward)).values()) == ["table[:2] = 0"]
+
+
+def test_a_loss_that_makes_its_own_nan_is_named_beside_a_harmless_one(checked):
+    logs = torch.tensor([[0.0, 1.0], [-INF, -INF]]).log_softmax(-1)
+    assert np.isfinite(F.nll_loss(logs, torch.tensor([0, -100])).item())
+    loss = F.nll_loss(logs, torch.tensor([-100, -100]))
+    origins = tracer.explain(stop_of(loss.item)).origins
+    assert any(lines_of(origin)[-1].startswith("loss =") for origin in origins)
+
+
+def test_a_buffer_that_numpy_refills_forgets_its_old_nans(checked):
+    array = np.zeros(3, "f4")
+    batch = torch.from_numpy(array)
+    batch.fill_(float("nan"))
+    array[:] = 1, np.nan, 2
+    error = stop_of((leaf() * batch).sum().backward)
+    assert "already in an input" in str(error)
+
+
+def test_an_infinity_that_a_parameter_began_with_stops_no_step(checked):
+    table = nn.Parameter(torch.tensor([0.5, 0.5, 0.0]).log())
+    optimiser = torch.optim.Adam([table], 0.1)
+    table.log_softmax(0)[0].backward()
+    optimiser.step()
+    assert table.isinf().tolist() == [False, False, True]
+
+
+def test_a_distribution_that_refuses_a_nan_gets_its_op(checked):
+    roots = leaf().sqrt()
+    error = caught(torch.distributions.Categorical, logits=roots * 2)
+    assert type(error) is ValueError and blamed_line(error) == "roots = leaf().sqrt()"

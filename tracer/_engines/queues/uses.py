@@ -36,7 +36,8 @@ class Uses:
         self.containers = {name.lstrip(".") for name in names.containers}  # older than the item in them
         self.list_reads = names.list_reads  # of those that are lists
         self.hands_out_others = False  # the function returns or yields something else too
-        own, apart = set(), set()
+        own: set[int] = set()
+        apart: set[int] = set()
         follows_another_test = has_begun = False
         for statement in names.statements:
             indices = [flow.index[step.offset] for step in statement.steps]
@@ -148,7 +149,7 @@ class _Names:
 
 
 def _statements_in(flow: Flow) -> list[_Statement]:
-    """A line with those that continue it, up to a test. Only the attributes of `self` count as names, and have a dot."""
+    """A line with those that continue it, up to a test. Of attributes, only `.name` of self is a name."""
     statements = [_Statement()]
     steps = flow.steps
     for before, step, after in zip([steps[0], *steps], steps, [*steps[1:], steps[-1]], strict=False):

@@ -48,6 +48,30 @@ def _is_shown(evidence: Evidence) -> bool:
     return evidence["warning"] is not None
 
 
+def blame_death(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) -> None:
+    """Of a worker with several threads. Any task that ran beside the one that Dask names may be to blame."""
+    ops, every = ops_of(evidence["keys"][-1], indexes), _every_op(indexes)
+    in_line = {*_with_upstream(ops, vague=True), *_with_downstream(ops, every)}
+    beside = [op for op in every if op not in in_line and not op.is_join]
+    if beside:
+        suspects = [*_with_upstream(ops, evidence["may_be_fused"]), *beside]
+        advice = "The worker ran several tasks at once; give it one thread to tell them apart."
+        report(error, suspects, "a Dask task", {}, certain=False, advice=advice)
+    else:
+        blame(error, evidence, indexes)
+
+
+def _with_downstream(ops: list[Op], every: list[Op]) -> set[Op]:
+    readers: dict[Op, list[Op]] = {}
+    for op in every:
+        for before in op.upstream:
+            readers.setdefault(before, []).append(op)
+    found = list(ops)
+    for op in found:
+        found += readers.pop(op, ())
+    return set(found)
+
+
 def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
     """For a failure on a worker that could not say which task it was."""
     advice = "No worker said which task failed; run with scheduler='sync' to find it."

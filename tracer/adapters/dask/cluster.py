@@ -13,7 +13,7 @@ from typing import Any
 
 from ... import WeakTable, capture
 from . import inbox
-from .blame import blame, blame_any
+from .blame import blame, blame_any, blame_death
 from .evidence import no_evidence
 from .graphs import graph_run_by, results_of
 from .ops import Index, Op
@@ -149,6 +149,9 @@ def task_failed(frame: FrameType, _: None) -> None:
     elif is_instance(error, "KilledWorker"):
         evidence = no_evidence()
         evidence["keys"], evidence["may_be_fused"] = [error.task], isinstance(error.task, tuple)
-        blame(error, evidence, indexes)
+        if getattr(error.last_worker, "nthreads", None) == 1:
+            blame(error, evidence, indexes)
+        else:
+            blame_death(error, evidence, [*indexes, *unfinished(variables["self"])])
     else:
         blame_any(error, indexes)

@@ -82,6 +82,11 @@ def _whole() -> Adapter:
             reads="params_buffers_flat, runtime_args",
             optional=True,
         ),
+        Probe(
+            "torch.distributions.distribution:Distribution.__init__",
+            on_raise=nan_check.distribution_refused,
+            reads="value",
+        ),
         Probe("torch.amp.grad_scaler:GradScaler.scale", on_return=nan_check.loss_scaled, reads="self"),
     ]
     names = [

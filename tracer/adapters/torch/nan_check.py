@@ -111,9 +111,12 @@ def came_from_a_kernel(entry: TracebackType) -> bool:
 
 def _prepare_write(targets: list[Any], place: Place) -> dict[int, Any]:
     """Only what a tensor held before can tell whether a write made its NaN."""
-    before = {}
+    before: dict[int, Any] = {}
     for target in targets:
-        before[id(target)] = None if is_finite(target) else values_of(target).clone()
+        before[id(target)] = None
+        if not is_finite(target):
+            nan_spread.forget_if_refilled(values_of(target))
+            before[id(target)] = values_of(target).clone()
         if target.layout is torch.strided and not target.is_inference():
             writes.note_checked_write(target, place)
     return before
@@ -142,11 +145,12 @@ def _check(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result: Any) 
         if op.is_loss and tensor.numel() == 1:
             _losses[storage] = True
         if op.written and storage in _trained:
-            # A constant such as -inf in a table of transitions is meant to be there.
+            # A constant, or a -inf that a table of transitions began with, is meant to be there.
             computed = [each for each in sources.get(INFINITY, ()) if not (each.is_given or each.was_found)]
             if sources.get(NAN):
                 return error_for(NAN, sources[NAN], "a parameter")
-            if computed:
+            old = before.get(id(tensor))
+            if computed and (old is None or old.isinf().sum() < values_of(tensor).isinf().sum()):
                 return error_for(INFINITY, computed, "a parameter")
     return None
 
@@ -169,6 +173,16 @@ def _explain_refusal(error: RuntimeError, probabilities: Any) -> None:
             explain(error, NAN, nan_spread.sources_of(probabilities, NAN, "the loss"))
     except Exception as fault:
         contain(fault)
+
+
+def distribution_refused(frame: FrameType, error: BaseException) -> None:
+    """It checks its parameters itself."""
+    value = frame.f_locals.get("value")
+    if _is_on and type(error) is ValueError and isinstance(value, torch.Tensor) and not _modes()[1:]:
+        with _outside_every_mode():
+            values = values_of(unwrapped(value))
+            if values is not None and values.isnan().any():
+                explain(error, NAN, nan_spread.sources_of(values, NAN, "the distribution"))
 
 
 def _is_the_engine(caller: FrameType | None) -> bool:

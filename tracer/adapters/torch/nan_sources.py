@@ -119,9 +119,11 @@ def explain(error: BaseException, kind: str, sources: Sequence[Source]) -> None:
     causes = _causes_of_all(sources)
     if len(causes) == 1:
         return _name(error, causes[0], sources[0], kind)
+    holders = ", ".join(dict.fromkeys(cause.holder for cause in causes if cause.holder))
     attach(
         error,
         [shown(cause.place) for cause in causes],
+        details={"such values were already in": holders} if holders else None,
         label="one of several ops",
         labels=[cause.title() for cause in causes],
         advice="Each made or read values that are not finite, and their results were mixed.",

@@ -16,10 +16,12 @@ from .nan_values import INFINITY, NAN, TESTS, Op, is_finite, tensors_in, values_
 type Sources = dict[str, list[Source]]  # by the kind of value
 
 _MOST_SOURCES = 8  # more than a note shows, so that it says when some are left out
+_MOST_PARTS = 64
 _NUMBER_TESTS = {NAN: cmath.isnan, INFINITY: cmath.isinf}
 
 # By storage, so that views share an entry. It counts only while the values are still not finite.
 _known: WeakTable[Sources] = WeakTable()
+_patterns: WeakTable[tuple[int, int]] = WeakTable()  # of those values, in memory that NumPy can write unseen
 
 
 class Call(NamedTuple):
@@ -52,6 +54,23 @@ def clear(target: Any) -> None:
         _known[values.untyped_storage()] = {}
 
 
+def forget_if_refilled(values: Any) -> None:
+    """Not for a small part of a data set, or each batch would read it all."""
+    storage = values.untyped_storage()
+    pattern = _patterns.get(storage)
+    if (
+        pattern is not None
+        and storage.nbytes() <= _MOST_PARTS * values.nbytes
+        and pattern != _pattern_in(values)
+    ):
+        _known[storage] = {}
+
+
+def _pattern_in(values: Any) -> tuple[int, int]:
+    places = (~_whole(values).isfinite()).nonzero()
+    return len(places), int(places.sum())
+
+
 def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
     """Records the sources of each result. All are found first, since one result may be another's input."""
     found = [_sources_in(call, result) for result in results]
@@ -60,6 +79,8 @@ def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
         if id(result) in call.before or call.op.written:
             sources = _with_the_rest(values, sources, call.op.name)
         _known[values.untyped_storage()] = sources
+        if not values.untyped_storage().resizable():
+            _patterns[values.untyped_storage()] = _pattern_in(values)
     return found
 
 
@@ -146,6 +167,7 @@ def _non_finite_inputs(call: Call, operands: list[Any]) -> list[_Input]:
             if call.before[id(tensor)] is not None:
                 inputs.append(_Input(tensor, call.before[id(tensor)]))
         elif not is_finite(tensor):
+            forget_if_refilled(values_of(tensor))
             inputs.append(_Input(tensor, values_of(tensor)))
     return inputs
 
@@ -178,7 +200,7 @@ def _sources_of_all(inputs: list[_Input], kind: str, reader: str) -> list[Source
 
 def _makes_its_own(call: Call, kind: str, mask: Any, carriers: list[_Input], guess: bool) -> bool:
     """Would it without those it was given? They may be harmless ones, which a guard drops later."""
-    if mask.numel() == 1 or all(TESTS[kind](each.values).all() for each in carriers):
+    if all(TESTS[kind](each.values).all() for each in carriers):
         return False
     if not guess and mask.sum() == sum(int(TESTS[kind](each.values).sum()) for each in carriers):
         return False  # it only moved them

@@ -31,7 +31,7 @@ class Change(NamedTuple):
     is_certain: bool = True
 
 
-_checked_writes: WeakTable[tuple[Place, int]] = WeakTable()  # by storage, with the version that it gave
+_checked_writes: WeakTable[tuple[Change, int]] = WeakTable()  # by storage, with the version that it gave
 
 
 def note_write(node: Any, place: Place, write: Write, frame: FrameType) -> None:
@@ -103,8 +103,13 @@ def _by_an_optimiser(tensor: Any, expected: int) -> Change | None:
 
 
 def note_checked_write(tensor: Any, place: Place) -> None:
-    """The NaN check sees every write, just before the version goes up."""
-    _checked_writes[tensor.untyped_storage()] = place, tensor._version + 1
+    """The NaN check sees every write, just before the version goes up. `.data` counts its own from 0."""
+    storage, version = tensor.untyped_storage(), tensor._version + 1
+    earlier, highest = _checked_writes.get(storage) or (None, 0)
+    if version > highest:
+        _checked_writes[storage] = Change(place), version
+    elif earlier is not None and version == highest:
+        _checked_writes[storage] = Change(earlier.place, is_certain=False), version
 
 
 def change_behind(node: Any, message: str) -> Change | None:
@@ -152,5 +157,5 @@ def _base_of(tensor: Any) -> Any:
 def _seen_by_the_check(tensor: Any) -> Change | None:
     if tensor.layout is not torch.strided or not torch._C._has_storage(tensor):
         return None
-    place, version = _checked_writes.get(tensor.untyped_storage()) or (None, None)
-    return Change(place) if place is not None and version == tensor._version else None
+    change, version = _checked_writes.get(tensor.untyped_storage()) or (None, None)
+    return change if version == tensor._version else None
