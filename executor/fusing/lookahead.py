@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from .reading import Kind, Place, Term
+from .reading import REDUCTIONS, Kind, Place, Term
 
 _FARTHEST = 256  # terms
 _NUMBERS = (bool, int, float, complex)
 _ARRAY_FACTS = ("shape", "size", "ndim", "T")
-_REDUCTIONS = ("max", "mean", "min", "prod", "std", "sum", "var")
 
 
 class _Unseen(Enum):
@@ -181,7 +180,7 @@ class _Scout:
         parts = [self._values.get(part, _Unseen.ANYTHING) for part in term.parts]
         if term.kind is Kind.OPERATOR and all(map(self._is_ready, parts)):
             return _Unseen.ARRAY
-        if term.kind is Kind.CALL and parts[0] is _Unseen.METHOD and term.parts[0].detail in _REDUCTIONS:
+        if term.kind is Kind.CALL and parts[0] is _Unseen.METHOD and term.parts[0].detail in REDUCTIONS:
             return _Unseen.ARRAY
         return _Unseen.ANYTHING
 

@@ -46,7 +46,7 @@ class Term:
 class Place:
     stretch: list[Term]
     index: int
-    ops_ahead: int  # the operators and calls from here to the end of the stretch
+    ops_ahead: int  # the operators and calls from here on that might be fused
 
     @property
     def term(self) -> Term:
@@ -61,6 +61,7 @@ _PAIRS = {
     "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
 }
 _OPS = (Kind.OPERATOR, Kind.IN_PLACE, Kind.CALL)
+REDUCTIONS = ("max", "mean", "min", "prod", "std", "sum", "var")
 _IDLE = {"NOP", "EXTENDED_ARG", "KW_NAMES"}
 _NULL_LIES_BELOW_A_GLOBAL = sys.version_info < (3, 13)  # in `np.exp(x)`, `exp` is then looked up on top of it
 
@@ -70,9 +71,17 @@ def _places(code: CodeType) -> dict[int, Place]:
     places = {}
     for stretch in _stretches(code):
         ops = [index for index, term in enumerate(stretch) if term.kind in _OPS]
-        for done, index in enumerate(ops):
-            places[stretch[index].offset] = Place(stretch, index, len(ops) - done)
+        ahead = 0
+        for index in reversed(ops):
+            ahead = 0 if _is_never_fused(stretch[index]) else ahead + 1
+            places[stretch[index].offset] = Place(stretch, index, ahead)
     return places
+
+
+def _is_never_fused(term: Term) -> bool:
+    if term.kind is Kind.CALL:
+        return term.parts[0].kind is Kind.ATTRIBUTE and term.parts[0].detail in REDUCTIONS
+    return bool(term.detail == "@")
 
 
 def place_of(code: CodeType, offset: int) -> Place | None:

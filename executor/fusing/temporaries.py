@@ -1,6 +1,7 @@
 """Which operands NumPy would take for temporaries, and so reuse for the result, were they not watched.
 
-That shows only in the result's memory order. NumPy goes by the count of references, and so does this.
+That saves memory, and shows in the result's memory order.
+NumPy goes by the count of references, and so does this.
 """
 
 from __future__ import annotations
@@ -45,6 +46,11 @@ class _Gauge(np.ndarray):
 
 
 _OF_THE_HANDLER, _OF_THE_OTHER = np.zeros(1).view(_Gauge) + np.zeros(1)
+
+
+def is_sole_holder(count: int) -> bool:
+    """Does only the interpreter's stack hold the operand whose `__array_ufunc__` runs?"""
+    return bool(count == _OF_THE_HANDLER)
 
 
 def is_an_operator(frame: FrameType, place: Place, ufunc: np.ufunc) -> bool:

@@ -18,8 +18,8 @@ from .batch import Batch, Due
 from .call import Call, this_thread
 from .checked import call_checked, is_exempt
 from .lookahead import waits
-from .reading import Place, place_of
-from .temporaries import REUSING, find_temporaries, is_an_operator, references_to
+from .reading import Kind, Place, place_of
+from .temporaries import REUSING, find_temporaries, is_an_operator, is_sole_holder, references_to
 
 LARGE = 1 << 18  # elements; on fewer, fusing saves less than it costs
 LEAST_WORK = 1 << 24  # bytes of results, over all ops of a batch, that pay for making it
@@ -37,13 +37,14 @@ _INHERITED = {"byteswap", "dump", "dumps", "getfield", "item", "resize", "tobyte
 class Watched(ndarray):
     """It has all its values whenever code can look at it: see lookahead.py."""
 
-    __slots__ = ("_due", "_original")
+    __slots__ = ("_due", "_maker", "_original")
     _original: Any  # the array that it views, if `watched` made it
     _due: Due | None
+    _maker: tuple[int, int] | None  # the id of the frame and the offset, if an operator made it at once
     _baseclass = ndarray  # the type that a masked array of it gives its data
 
     def __array_finalize__(self, source: Any) -> None:
-        self._original = self._due = None
+        self._original = self._due = self._maker = None
         call = this_thread.call
         if call is not None:
             call.add_view(self)
@@ -58,11 +59,24 @@ class Watched(ndarray):
             if result is not None:
                 return result
         call.catch_up_with(frame)
-        if place is not None and _is_operator_special(ufunc, inputs) and is_an_operator(frame, place, ufunc):
-            counts = references_to(inputs)
-            are_new = find_temporaries(frame, self, inputs, counts)
-            return _as_operator(frame, ufunc, inputs, are_new)
-        return _at_once(frame, ufunc, inputs, kwargs)
+        if place is None or not is_an_operator(frame, place, ufunc):
+            return _at_once(frame, ufunc, inputs, kwargs)
+        counts = references_to(inputs)
+        if _is_operator_special(ufunc, inputs):
+            result = _as_operator(frame, ufunc, inputs, find_temporaries(frame, self, inputs, counts))
+        else:
+            is_new = self is inputs[0] and self._maker == (id(frame), place.term.parts[0].offset)
+            if (
+                is_new
+                and is_sole_holder(counts[0])
+                and not call.checks
+                and _can_hold_result(self, ufunc, inputs)
+            ):
+                kwargs = {"out": self}
+            result = _at_once(frame, ufunc, inputs, kwargs)
+        if type(result) is Watched and place.term.kind is Kind.OPERATOR:
+            result._maker = id(frame), frame.f_lasti
+        return result
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
         # In a deque, say, the array would bring us here again. Functions that take `like=` have another type.
@@ -219,6 +233,16 @@ def _result_layout(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> tuple[tuple[int,
     if not all(each.dtype.isnative for each in inputs if isinstance(each, ndarray)):
         return None
     return spread.shape, dtype
+
+
+def _can_hold_result(temporary: Watched, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
+    """NumPy would reuse a plain one, which spares it new memory."""
+    if ufunc not in (np.add, np.subtract, np.multiply, np.divide) or not temporary.flags.c_contiguous:
+        return False
+    if type(inputs[1]) not in (int, float, np.float32, np.float64, ndarray, Watched):
+        return False
+    has_no_other_view = sys.getrefcount(temporary._original) == 3  # its slot, its base, and this argument
+    return has_no_other_view and _result_layout(ufunc, inputs) == (temporary.shape, temporary.dtype)
 
 
 def _is_operator_special(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:

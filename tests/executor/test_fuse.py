@@ -571,3 +571,13 @@ def _through_a_variable(fortran, rows):
 def test_the_memory_order_is_that_of_the_temporary_which_numpy_reuses(function):
     fortran, rows = np.asfortranarray(data(1)), data(2)
     assert executor.fuse(function)(fortran, rows).strides == function(fortran, rows).strides
+
+
+def test_an_op_that_runs_alone_reuses_a_temporary_and_no_variable(monkeypatch):
+    monkeypatch.setattr("executor.fusing.watched.LEAST_WORK", 1 << 40)
+
+    def kept(x):
+        return [(doubled := x * 2) + 1, doubled, x * 3 + 1j, x * 4 + x[0], (x > 1) / 2]
+
+    assert facts(executor.fuse(kept)(data())) == facts(kept(data()))
+    assert peak_in_arrays(executor.fuse(lambda x: (x * 2 + 1) / 3 - x), data()) < 1.5
