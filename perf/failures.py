@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import importlib
+import random
 import statistics
 import subprocess
 import sys
@@ -138,14 +139,15 @@ def _many_files_sides() -> dict[str, Side]:
         Path(folder.name, f"layer{number}.py").write_text(source)
     sys.path.append(folder.name)
     layers = [importlib.import_module(f"layer{number}").call for number in range(300)]
+    order = random.Random(0)  # across rounds, so that none finds the origins of the one before
 
     async def innermost(_: object) -> None:
         await _fail_together(1, depth=1)
 
     async def seconds_for_each_file(files: int) -> float:
         spent = []
-        for turn in range(21):
-            rest: list[Callable[[Any], Awaitable[None]]] = [innermost, *layers[turn:files], *layers[:turn]]
+        for _ in range(21):
+            rest: list[Callable[[Any], Awaitable[None]]] = [innermost, *order.sample(layers[:files], files)]
             start = time.perf_counter()
             await rest.pop()(rest)
             spent.append(time.perf_counter() - start)
