@@ -41,13 +41,13 @@ _FUNCTIONS = {
         fix flatnonzero flip fliplr flipud full_like geomspace gradient histogram histogram2d
         histogram_bin_edges histogramdd hsplit hstack i0 imag in1d inner insert interp intersect1d
         is_busday isclose iscomplex iscomplexobj isin isneginf isposinf isreal isrealobj ix_ kron lexsort
-        linspace logspace matrix_transpose max mean median meshgrid min min_scalar_type moveaxis
+        linspace logspace matrix_transpose max mean median meshgrid min min_scalar_type minmax moveaxis
         nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile
         nanprod nanquantile nanstd nansum nanvar ndim nonzero ones_like outer packbits pad partition
         percentile piecewise poly polyadd polyder polydiv polyfit polyint polymul polysub polyval prod ptp
         quantile ravel ravel_multi_index real real_if_close repeat reshape resize result_type roll
         rollaxis roots rot90 round searchsorted select setdiff1d setxor1d shape sinc size sort
-        sort_complex split squeeze stack std sum swapaxes take take_along_axis tensordot tile trace
+        sort_complex split squeeze stack std sum swapaxes take take_along_axis tensordot tile top_k trace
         transpose trapezoid tril tril_indices_from trim_zeros triu triu_indices_from union1d unique
         unique_all unique_counts unique_inverse unique_values unpackbits unravel_index unstack unwrap
         vander var vdot vsplit vstack where zeros_like

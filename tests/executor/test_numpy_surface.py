@@ -42,11 +42,12 @@ ARGUMENTS = {
         vdot vecdot""",
     "(m, m)": "cross lstsq matmul solve tensordot",
     "(m, 1)": """argpartition delete expand_dims full_like matrix_power nanpercentile nanquantile pad
-        partition percentile quantile repeat roll rollaxis take tensorinv tile""",
+        partition percentile quantile repeat roll rollaxis take tensorinv tile top_k""",
     "(t, 2)": "array_split dsplit hsplit split vsplit",
     "(m, 0, 1)": "clip insert moveaxis swapaxes",
     "([m, m])": "block column_stack concatenate dstack hstack multi_dot stack vstack",
-    "([v[0], v[1], v[2]])": "poly roots",
+    # Before 2.6, NumPy looks for an override among the items of their argument.
+    "(v[:3])" if np.lib.NumpyVersion(np.__version__) >= "2.6.0" else "([v[0], v[1], v[2]])": "poly roots",
     "(b, v)": "compress extract",
     "(v, (1, 4))": "broadcast_to reshape resize",
     "('ij,jk', m, m)": "einsum einsum_path",
