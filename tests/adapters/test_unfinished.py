@@ -320,3 +320,30 @@ def test_gevent_spawn(tmp_path):
     assert (
         note.index("spawn(handle)") < note.index("[in a greenlet spawned here]") < note.index("spawn(parse)")
     )
+
+
+def test_listing_pending_work_does_not_break_a_tuple_that_another_thread_is_filling():
+    is_filling, may_finish, made = threading.Event(), threading.Event(), []
+
+    def items():
+        yield 1
+        is_filling.set()
+        may_finish.wait()
+
+    class Watched(asyncio.Task):
+        def done(self):
+            may_finish.set()  # while the tasks are being listed
+            thread.join()
+            return super().done()
+
+    async def main():
+        task = Watched(asyncio.sleep(30))
+        listed = str(tracer.pending())
+        task.cancel()
+        return listed
+
+    thread = threading.Thread(target=lambda: made.append(tuple(items())))
+    thread.start()
+    is_filling.wait()
+    assert "the task sleep" in asyncio.run(main())
+    assert made == [(1,)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import operator
 import sys
 import threading
 from itertools import pairwise
@@ -98,7 +99,8 @@ def test_no_reference_is_leaked(traced, name):
         assert isinstance(origin, tracer.Origin)
         gc.collect()
         references = map(sys.getrefcount, [origin, PARENT, tracer.Origin, evaluate.__code__])
-        return len(gc.get_objects()), *references
+        # In one call, or the list could hold a tuple that another thread is filling, which then fails.
+        return sum(map(len, map(operator.call, [gc.get_objects]))), *references
 
     # A leak grows in every round. Caches, and threads that other tests left, do not.
     rounds = [totals_after(300) for _ in range(4)]

@@ -71,7 +71,7 @@ def test_the_same_pickle():
 def count_changes():
     gc.collect()
     gc.collect()  # the tables let go during the first
-    return sum(type(each) is Change for each in gc.get_objects())
+    return sum(type(each) is Change for each in gc.get_referrers(Change))
 
 
 def test_nothing_outlives_a_figure_even_one_that_failed(traced):

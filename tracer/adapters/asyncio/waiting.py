@@ -15,8 +15,14 @@ _late_work: WeakTable[list[tuple[Origin | None, str]]] = WeakTable()  # by the t
 
 
 def unfinished_tasks() -> Iterator[tuple[str, Origin | None, list[FrameType]]]:
-    """Of every loop. Only the collector knows the tasks of other threads on every version."""
-    for task in gc.get_objects():
+    """Of every loop. Only the collector knows the tasks of other threads on every version.
+
+    Not by `get_objects`: it would hold a tuple that another thread is filling, and make that thread fail.
+    """
+    kinds: list[type] = [Task]
+    for kind in kinds:
+        kinds += type.__subclasses__(kind)
+    for task in gc.get_referrers(*kinds):
         if issubclass(type(task), Task) and not task.done():
             yield _label(task), origin_of(task), waiting_frames(task.get_coro())
 
