@@ -16,8 +16,8 @@ from .refusals import Refusal
 # written out because older NumPy has no signatures for what it implements in C.
 _NAMES_BY_OUT_POSITION = {
     1: "conj conjugate fix isneginf isposinf",
-    2: """all amax amin any argmax argmin around choose concatenate dot max median min nanargmax nanargmin
-          nanmax nanmedian nanmin outer ptp round stack""",
+    2: """all amax amin any argmax argmin around choose concatenate dot max median min minmax nanargmax
+          nanargmin nanmax nanmedian nanmin outer ptp round stack""",
     3: """clip compress cumprod cumsum mean nancumprod nancumsum nanmean nanpercentile nanprod nanquantile
           nanstd nansum nanvar percentile prod quantile std sum take var""",
     4: "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn is_busday rfft rfft2 rfftn",
