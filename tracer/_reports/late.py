@@ -44,7 +44,10 @@ def load(name: str) -> None:
 
 
 def with_signals_held[Given, Result](imports: Callable[[Given], Result], argument: Given) -> Result:
-    """importlib would take a handler's TimeoutError for a missing file."""
+    """importlib would take a handler's TimeoutError for a missing file.
+
+    A signal that another thread receives still gets through.
+    """
     if not hasattr(signal, "pthread_sigmask"):
         return imports(argument)
     handled = [number for number in signal.valid_signals() if callable(signal.getsignal(number))]

@@ -11,7 +11,7 @@ from .._engines import imports, monitor, registry, roster
 from .._engines.adapter import Adapter, Probe
 from .._engines.marks import arm_marks, disarm_marks
 from .._engines.queues import workers
-from .._reports import crashes, printed
+from .._reports import crashes, late, printed
 from .._reports.settings import Settings, in_force, put_in_force
 from . import dumping, fetcher, printing
 from .options import Options
@@ -44,6 +44,9 @@ class trace:
     def start(self) -> Self:
         if os.environ.get("TRACER") == "0":
             return self
+        if self._options.report is not None:
+            with late.importing():
+                late.load("_json")  # now, and not at a failure, where a timeout could interrupt the import
         with monitor.lock:
             if not monitor.is_open():
                 monitor.open_tool()
