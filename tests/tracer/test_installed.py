@@ -164,9 +164,11 @@ def test_starting_loads_no_module_that_could_hide_a_file(installed):
     untraced = set(installed.run("-m", "main").stdout.split())
     assert not untraced & {"tracer", "_op_tracer"}
     by_variable = installed.run("main.py", TRACER="1", TRACER_OPTIONS="--report 'a b'")
-    for done in (by_variable, installed.trace("op-tracer run", "--subprocesses", "main.py")):
+    by_command = installed.trace("op-tracer run", "--subprocesses", "main.py")
+    # A report file needs the C half of json, whose name is private to Python.
+    for done, needed in ((by_variable, {"_json"}), (by_command, set())):
         added = set(done.stdout.split()) - untraced - set(sys.builtin_module_names)
-        assert added - {"_op_tracer_start", "__future__"} == {"_op_tracer"}
+        assert added - needed - {"_op_tracer_start", "__future__"} == {"_op_tracer"}
 
 
 def test_no_version_complains_of_the_hooks(installed):
