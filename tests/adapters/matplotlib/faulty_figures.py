@@ -347,6 +347,12 @@ def ticks_beyond_the_table_of_a_formatter(fig, ax):
     ax.set_xticks([0, 1, 2])  # BAD
 
 
+@among
+def minor_ticks_beyond_the_table_of_a_formatter(fig, ax):
+    ax.xaxis.set_minor_formatter(lambda value, position: "ab"[int(value)])
+    ax.set_xticks([0.25, 1.25, 2.25], minor=True)  # BAD
+
+
 @certain
 def template_formatter(fig, ax):
     ax.xaxis.set_major_formatter("{x:d}")  # BAD

@@ -112,7 +112,7 @@ def _weigh(failure: Failure, axis: Any, helper: Any, role: str, given: Suspects)
         return Verdict(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
     if runs_the_programs_code and isinstance(failure.error, LookupError):
         # A table of labels may have had an entry for each tick, until the ticks were moved.
-        move = LOCATOR.last(axis.major)
+        move = LOCATOR.last(axis.minor if helper is axis.minor._formatter else axis.major)
         later = later_than(given, [move] if move else [])
         return Verdict(f"the ticks or {label}" if later else label, given + later)
     if runs_the_programs_code or is_a(helper, *_TEMPLATES):
