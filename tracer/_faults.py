@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from types import CodeType, FrameType
 
 from ._compat import CO_VARARGS, signal
 
-_OUR_FOLDER = __file__.removesuffix("_faults.py")
+TRACER_FOLDER = os.path.dirname(__file__) + os.sep
 
 said: set[str] = set()
 
@@ -53,7 +54,7 @@ def _code_of(handler: object) -> CodeType | None:
 
 def _was_called_as_a_handler(frame: FrameType) -> bool:
     """With a number and the frame that it interrupts. A handler may have put another in its place."""
-    if frame.f_code.co_filename.startswith(_OUR_FOLDER):
+    if frame.f_code.co_filename.startswith(TRACER_FOLDER):
         return False  # and on 3.12, reading the variables of the frame that has the error would make a cycle
     code, variables = frame.f_code, frame.f_locals
     arguments = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]

@@ -7,7 +7,8 @@ import sys
 
 from .._capture.core import core
 from .._compat import signal
-from .owners import FROZEN, STANDARD_LIBRARY, TRACER_FOLDER, paths_of
+from .._faults import TRACER_FOLDER
+from .owners import FROZEN, STANDARD_LIBRARY, paths_of
 from .settings import Settings, in_force
 
 try:

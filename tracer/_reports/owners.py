@@ -8,6 +8,7 @@ from os import sep
 
 from .._capture.tables import BoundedTable
 from .._compat import namespace_of
+from .._faults import TRACER_FOLDER
 from . import installed
 
 TYPE_CHECKING = False
@@ -21,7 +22,6 @@ ENGINE: Final = "engine"
 LIBRARY: Final = "library"
 PROGRAM: Final = "program"
 
-TRACER_FOLDER = os.path.dirname(os.path.dirname(__file__)) + sep
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + sep
 FROZEN = "<frozen "
 _MOST_FILES = 4096

@@ -14,7 +14,6 @@ from time import time
 from .. import _faults
 from .._capture.tables import BoundedTable
 from .._compat import RLock, to_json
-from . import late
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,8 +95,6 @@ def write(path: str, exception: BaseException, finding: Finding) -> None:
             share = _shares[key] = _Share()
         if share.count():
             return
-    with late.importing():
-        late.load("_json")
     fields = to_json({"exception": kind} | finding.to_dict()).removeprefix("{") + "\n"
     try:
         with _lock:

@@ -9,9 +9,10 @@ from .._capture.origin import Origin, filename_of, place_of
 from .._capture.positions import position
 from .._capture.tables import BoundedTable, WeakTable
 from .._compat import CO_COROUTINE
+from .._faults import TRACER_FOLDER
 from . import frames, tracebacks
 from .frames import Frame, Resolved
-from .owners import LIBRARY, PROGRAM, TRACER_FOLDER, Owners, library_of
+from .owners import LIBRARY, PROGRAM, Owners, library_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

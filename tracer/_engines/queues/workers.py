@@ -35,15 +35,15 @@ class Job(core.Running):
 
     def __init__(self, frames: list[FrameType], ledger: object, is_a_batch: bool) -> None:
         """`frames` lead from the one that takes to the worker."""
-        take = take_at(frames[-1])
+        *of_helpers, take = takes = [take_at(frame) for frame in frames]
         self.origin = self.within = None
         self.label = "a job from a queue"
         self.is_in_a_loop = bool(take.loop)
         self.is_a_batch = is_a_batch
-        self.takes = {id(frame.f_code): take_at(frame) for frame in frames}
-        receivers = [each for each in map(take_at, frames) if not each.is_returned]
+        self.takes = {id(frame.f_code): each for frame, each in zip(frames, takes, strict=True)}
+        receivers = [each for each in takes if not each.is_returned]
         self.is_a_token = bool(receivers) and receivers[0].is_dropped
-        self.is_handed_on = not any(take_at(frame).uses.hands_out_others for frame in frames[:-1])
+        self.is_handed_on = not any(each.uses.hands_out_others for each in of_helpers)
         self._remark = "in a job queued here"
         self._pooled = self.is_in_a_loop  # an item without an origin is not the creator's either
         self._ledger = ledger
