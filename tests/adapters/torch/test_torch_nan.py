@@ -383,5 +383,6 @@ def test_an_infinity_that_a_parameter_began_with_stops_no_step(checked):
 
 def test_a_distribution_that_refuses_a_nan_gets_its_op(checked):
     roots = leaf().sqrt()
-    error = caught(torch.distributions.Categorical, logits=roots * 2)
+    # Any use of torch.compile turns the default validation off for the whole process.
+    error = caught(torch.distributions.Categorical, logits=roots * 2, validate_args=True)
     assert type(error) is ValueError and blamed_line(error) == "roots = leaf().sqrt()"
