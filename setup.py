@@ -11,6 +11,8 @@ HOOKS = ["tracer/op-tracer.pth"]
 if sys.version_info >= (3, 18):
     HOOKS.append("tracer/op-tracer.start")
 
+UNITS = ["native", "c/signals", "c/held_signals", "c/crash_report"]
+
 
 class WithEditableData(Distribution):
     has_data = Distribution.has_data_files  # the name that an editable install asks for
@@ -23,7 +25,7 @@ setup(
     ext_modules=[
         Extension(
             "tracer._capture.native",
-            sources=[f"tracer/_capture/{name}.c" for name in ("native", "c/signals", "c/crash_report")],
+            sources=[f"tracer/_capture/{name}.c" for name in UNITS],
             depends=sorted(glob("tracer/_capture/c/*")),
             # Many builds of Python pass -O2, which unrolls no loop.
             extra_compile_args=[] if sys.platform == "win32" else ["-O3"],

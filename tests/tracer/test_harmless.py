@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support import run_python, write_source
+from tracer._capture.core import CORE_NAME
 from tracer._reports import late
 
 needs_posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork and no SIGALRM")
@@ -153,10 +154,13 @@ def test_a_timeout_never_leaves_a_lock_of_the_tracer_held(run):
 
 
 @needs_posix
+@pytest.mark.parametrize("has_threads", [False, True])
 @pytest.mark.parametrize("event", ["import", "open", "compile"])
-def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event):
+def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event, has_threads):
+    if has_threads and CORE_NAME != "c":
+        pytest.skip("the twin can only mask a signal, which then reaches another thread")
     source = f"""
-        import os, signal
+        import _thread, os, signal, time
 
         def expire(*_):
             raise TimeoutError
@@ -167,7 +171,11 @@ def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event):
                     steps.append(event)
                     if len(steps) == step:
                         os.kill(os.getpid(), signal.SIGALRM)
+                        time.sleep(0.005)
+                        signal.pthread_sigmask(signal.SIG_BLOCK, ())  # runs the handlers that are due
             steps = []
+            if {has_threads}:
+                _thread.start_new_thread(time.sleep, (60,))
             sys.addaudithook(hook)
             try:
                 failure()
@@ -185,6 +193,35 @@ def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event):
             print(["", "raised", "lost"][outcome])
     """
     assert set(run(source).split()) == {"raised"}
+
+
+@needs_posix
+def test_a_child_that_is_forked_while_signals_are_held_gets_its_own_and_not_its_parents(run):
+    source = """
+        import os, signal, threading
+        from tracer._reports import late
+
+        def fork():
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())  # a thread inherits the twin's mask
+            if not os.fork():
+                os.kill(os.getpid(), signal.SIGUSR2)
+                os._exit(0)
+            os.wait()
+
+        def held(_):
+            signal.raise_signal(signal.SIGUSR1)
+            thread.start()
+            thread.join()
+
+        def show(number, _):
+            print(os.getpid() == parent, signal.Signals(number).name, flush=True)
+
+        parent, thread = os.getpid(), threading.Thread(target=fork)
+        signal.signal(signal.SIGUSR1, show)
+        signal.signal(signal.SIGUSR2, show)
+        late.with_signals_held(held, None)
+    """
+    assert run(source) == "False SIGUSR2\nTrue SIGUSR1\n"
 
 
 @needs_posix

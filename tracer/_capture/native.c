@@ -1,5 +1,5 @@
 /* The capture path as one unit, so that every compiler can inline across its files.
-   The signal handler is compiled apart. */
+   The signal handlers are compiled apart. */
 #include "c/capture.c"
 #include "c/events.c"
 #include "c/module.c"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from .._capture.core import core
 from .._compat import abandon_imports_of, get_ident, namespace_of, signal
 from . import disk
 from .owners import STANDARD_LIBRARY
@@ -44,19 +45,9 @@ def load(name: str) -> None:
 
 
 def with_signals_held[Given, Result](imports: Callable[[Given], Result], argument: Given) -> Result:
-    """importlib would take a handler's TimeoutError for a missing file.
-
-    A signal that another thread receives still gets through.
-    """
-    if not hasattr(signal, "pthread_sigmask"):
-        return imports(argument)
-    handled = [number for number in signal.valid_signals() if callable(signal.getsignal(number))]
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, handled)
-        return imports(argument)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    """importlib would take a handler's TimeoutError for a missing file, or keep its lock for ever."""
+    handled = bytes(number for number in range(1, signal.NSIG) if callable(signal.getsignal(number)))
+    return core.call_with_signals_held(handled, imports, argument)
 
 
 def may_import() -> bool:

@@ -18,6 +18,9 @@
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>
 #endif
+#if PY_VERSION_HEX >= 0x030D0000
+#include <internal/pycore_signal.h>
+#endif
 #ifdef Py_GIL_DISABLED
 #include <internal/pycore_interp.h>
 #include <internal/pycore_pystate.h>

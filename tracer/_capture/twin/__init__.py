@@ -2,6 +2,7 @@
 
 from .events import on_return, on_start, on_unwind, on_yield
 from .faults import configure
+from .held_signals import call_with_signals_held
 from .origin import Call, Snapshot
 from .queues import find_workers_with, forget_queued_items
 from .running import Running, count_report, enter, running_by_frame
@@ -14,6 +15,7 @@ __all__ = [
     "HookFields",
     "Running",
     "Snapshot",
+    "call_with_signals_held",
     "capture",
     "capture_at",
     "configure",
