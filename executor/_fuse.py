@@ -12,8 +12,9 @@ from numpy import ndarray
 import tracer
 
 from .fusing.call import Call, this_thread
+from .fusing.layouts import LARGE
 from .fusing.release import release
-from .fusing.watched import LARGE, watched
+from .fusing.watched import watched
 
 
 def fuse[**Arguments, Result](function: Callable[Arguments, Result], /) -> Callable[Arguments, Result]:

@@ -17,12 +17,10 @@ from ..runtime.callers import GENERAL, caller_in, drop_caller_frames
 from .batch import Batch, Due
 from .call import Call, this_thread
 from .checked import call_checked, is_exempt
+from .layouts import LARGE, LEAST_WORK, bytes_of_largest, is_fusable, result_layout, reuse_shows
 from .lookahead import waits
 from .reading import Kind, Place, place_of
 from .temporaries import REUSING, find_temporaries, is_an_operator, is_sole_holder, references_to
-
-LARGE = 1 << 18  # elements; on fewer, fusing saves less than it costs
-LEAST_WORK = 1 << 24  # bytes of results, over all ops of a batch, that pay for making it
 
 _NO_MEMORY = bytes(16)
 _OPERATORS: dict[Any, Any] = {
@@ -154,16 +152,11 @@ def watched(value: Any) -> Any:
     call = this_thread.call
     if call is None or (value.size < LARGE and not call.checks):
         return value
-    if not (_is_fusable(value.dtype) or (call.checks and value.dtype.kind in "biufc")):
+    if not (is_fusable(value.dtype) or (call.checks and value.dtype.kind in "biufc")):
         return value
     view = value.view(Watched)
     view._original = value
     return view
-
-
-def _is_fusable(dtype: np.dtype[Any]) -> bool:
-    """A complex result's bits, and a result's byte order, depend on whether NumPy reuses a temporary."""
-    return dtype.kind in "biuf" and dtype.isnative
 
 
 def plain(array: Watched) -> Any:
@@ -182,17 +175,17 @@ def _fused(call: Call, frame: FrameType, place: Place, ufunc: np.ufunc, inputs: 
     """The result of an elementwise op that joins a batch, or None if it cannot."""
     batch = call.batch
     if batch is None or not batch.is_continued_by(frame):
-        if _bytes_of_largest(inputs) * place.ops_ahead < LEAST_WORK:
+        if bytes_of_largest(inputs) * place.ops_ahead < LEAST_WORK:
             return None
         batch = Batch(frame, waits(frame, place, (ndarray, Watched)))
     wait = batch.waits.get(frame.f_lasti)
     is_alone = wait is None and batch is not call.batch
-    if is_alone and _bytes_of_largest(inputs) < LEAST_WORK:
+    if is_alone and bytes_of_largest(inputs) < LEAST_WORK:
         return None
     operands = [_operand(each, batch) for each in inputs]
     if not all(type(each) is Due or is_plain(each) for each in operands):
         return None
-    layout = _result_layout(ufunc, inputs)
+    layout = result_layout(ufunc, inputs)
     if layout is None:
         return None
     call.batch = batch
@@ -206,33 +199,12 @@ def _fused(call: Call, frame: FrameType, place: Place, ufunc: np.ufunc, inputs: 
     return result
 
 
-def _bytes_of_largest(inputs: tuple[Any, ...]) -> int:
-    return max([each.nbytes for each in inputs if isinstance(each, ndarray)], default=0)
-
-
 def _operand(value: Any, batch: Batch) -> Any:
     if type(value) is not Watched:
         return value
     if value._due is not None and value._due.batch is batch:
         return value._due
     return plain(value)
-
-
-def _result_layout(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
-    """None if the op is small, not elementwise, or about to fail."""
-    if ufunc.signature is not None or ufunc.nout != 1:
-        return None
-    dtypes = [np.dtype(bool) if type(each) is bool else getattr(each, "dtype", type(each)) for each in inputs]
-    try:
-        dtype = ufunc.resolve_dtypes((*dtypes, None))[-1]
-        spread = np.broadcast(*inputs)
-    except (TypeError, ValueError):
-        return None
-    if spread.size < LARGE or not _is_fusable(dtype):
-        return None
-    if not all(each.dtype.isnative for each in inputs if isinstance(each, ndarray)):
-        return None
-    return spread.shape, dtype
 
 
 def _can_hold_result(temporary: Watched, ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
@@ -242,7 +214,7 @@ def _can_hold_result(temporary: Watched, ufunc: np.ufunc, inputs: tuple[Any, ...
     if type(inputs[1]) not in (int, float, np.float32, np.float64, ndarray, Watched):
         return False
     has_no_other_view = sys.getrefcount(temporary._original) == 3  # its slot, its base, and this argument
-    return has_no_other_view and _result_layout(ufunc, inputs) == (temporary.shape, temporary.dtype)
+    return has_no_other_view and result_layout(ufunc, inputs) == (temporary.shape, temporary.dtype)
 
 
 def _is_operator_special(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
@@ -260,7 +232,7 @@ def _is_operator_special(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
 def _as_operator(frame: FrameType, ufunc: np.ufunc, inputs: tuple[Any, ...], are_new: list[bool]) -> Any:
     left, right = _plain_within(inputs, {})
     is_left_new, is_right_new = are_new
-    if ufunc not in REUSING or not (is_left_new or is_right_new) or not _reuse_shows(left, right):
+    if ufunc not in REUSING or not (is_left_new or is_right_new) or not reuse_shows(left, right):
         return _at_once(frame, _OPERATORS[ufunc], inputs, {})
 
     def maker(array: Any, is_new: bool) -> Callable[[], Any]:
@@ -274,15 +246,6 @@ def _as_operator(frame: FrameType, ufunc: np.ufunc, inputs: tuple[Any, ...], are
     except BaseException as error:
         drop_caller_frames(error)
         raise
-
-
-def _reuse_shows(left: Any, right: Any) -> bool:
-    """Does the result depend on which of these operands, if any, gives it its memory?"""
-    if type(left) is not ndarray or type(right) is not ndarray or left.shape != right.shape:
-        return False
-    if left.dtype.isnative != right.dtype.isnative:
-        return True
-    return left.strides != right.strides and not (is_plain(left) and is_plain(right))
 
 
 def _at_once(frame: FrameType, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

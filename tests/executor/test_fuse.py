@@ -18,7 +18,7 @@ import scipy.special
 
 import executor
 import tracer
-from executor.fusing.watched import LARGE
+from executor.fusing.layouts import LARGE
 from tests.support import blamed_line, caught, run_python
 
 ROWS, COLUMNS = 600, 500

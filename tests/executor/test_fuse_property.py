@@ -10,7 +10,7 @@ import pytest
 import scipy.special
 
 import executor
-from executor.fusing import batch, watched
+from executor.fusing import batch, layouts, watched
 from executor.runtime import blocks, sweep
 
 SIDE = 24
@@ -112,6 +112,7 @@ def outcome(source, mode, decorate):
 def fused_ops(monkeypatch):
     """Shrinks every size, so that small arrays are cut into blocks and shared among threads."""
     for module, name, size in [
+        (layouts, "LARGE", 100),
         (watched, "LARGE", 100),
         (watched, "LEAST_WORK", 100),
         (executor._fuse, "LARGE", 100),

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from ... import attach, capture
-from . import checkpoints, nan_check, optimisers, places, views, writes
+from . import checkpoints, nan_check, nan_stops, optimisers, places, views, writes
 from .certainty import Failure
 from .hooks import contain, hide_from_dynamo, raise_fault
 from .passes import Backward, Elsewhere, thread
@@ -132,7 +132,7 @@ def backward_started(frame: FrameType, _: None) -> None:
     if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
         _step_aside(backward)
     elif _is_checking:
-        nan_check.watch_backward(backward, frame)
+        nan_stops.watch_backward(backward, frame)
 
 
 def _step_aside(backward: Backward) -> None:

@@ -1,0 +1,139 @@
+"""When a NaN or an infinity stops the program: once it reaches a loss, a gradient or a parameter.
+
+Stopping at the first would stop healthy models: masks hold infinities, and `torch.where` drops NaNs.
+"""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any
+
+import torch
+
+from ... import WeakTable, options
+from . import nan_spread
+from .hooks import contain
+from .modes import active_modes, modes_below, outside_every_mode, unseen
+from .nan_sources import error_for
+from .nan_values import INFINITY, NAN, Op, is_finite, tensors_in, unwrapped, values_of
+from .passes import Backward
+
+type Stop = FloatingPointError | None
+
+_scalers: WeakTable[bool] = WeakTable()  # each makes gradients overflow on purpose, and skips those steps
+_trained: WeakTable[bool] = WeakTable()  # the storages that got a gradient; `.data` leads to them too
+_losses: WeakTable[bool] = WeakTable()  # the results of loss functions that are not finite
+
+
+def remember_scaler(scaler: Any) -> None:
+    _scalers[scaler] = True
+
+
+def forget_scalers() -> None:
+    global _scalers
+    _scalers = WeakTable()
+
+
+def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result: Any) -> Stop:
+    if op.written:
+        results = op.targets(args, kwargs)
+        for target in results:
+            if before.get(id(target)) is not None or op.overwrites:
+                nan_spread.clear(target)
+    elif type(result) is torch.Tensor:
+        if is_finite(result):
+            return None
+        results = [result]
+    elif type(result) is float and args and len(_losses):
+        return _check_item(args[0])
+    else:
+        results = list(tensors_in([result]))
+    results = [each for each in results if not is_finite(each)]
+    if not results:
+        return None
+    found = nan_spread.follow(nan_spread.Call(op, args, kwargs, before), results)
+    for tensor, sources in zip(results, found, strict=True):
+        storage = values_of(tensor).untyped_storage()
+        if op.is_loss and tensor.numel() == 1:
+            _losses[storage] = True
+        if op.written and storage in _trained:
+            # A constant, or a -inf that a table of transitions began with, is meant to be there.
+            computed = [each for each in sources.get(INFINITY, ()) if not (each.is_given or each.was_found)]
+            if sources.get(NAN):
+                return error_for(NAN, sources[NAN], "a parameter")
+            old = before.get(id(tensor))
+            if computed and (old is None or old.isinf().sum() < values_of(tensor).isinf().sum()):
+                return error_for(INFINITY, computed, "a parameter")
+    return None
+
+
+def _check_item(tensor: Any) -> Stop:
+    """Evaluation has no backward pass to show which tensor is the loss."""
+    if (
+        isinstance(tensor, torch.Tensor)
+        and values_of(tensor) is tensor
+        and tensor.untyped_storage() in _losses
+    ):
+        return _stop_at(tensor, "the loss")
+    return None
+
+
+def check_gradient(operands: list[Any]) -> Stop:
+    leaf = torch._C._current_autograd_node().variable
+    if values_of(leaf) is leaf and leaf.untyped_storage() not in _trained:
+        _trained[leaf.untyped_storage()] = True
+    if len(_scalers):
+        return None
+    for gradient in tensors_in(operands):
+        if not is_finite(gradient):
+            return _stop_at(gradient, "a gradient")
+    return None
+
+
+def _stop_at(tensor: Any, what: str, only_nan: bool = False) -> Stop:
+    if is_finite(tensor):
+        return None
+    values = values_of(tensor)
+    kind = nan_spread.worst_in(values)
+    if only_nan and kind != NAN:
+        return None
+    return error_for(kind, nan_spread.sources_of(values, kind, what), what)
+
+
+def watch_backward(backward: Backward, frame: FrameType) -> None:
+    """A probe cannot raise, so hooks check the loss, and the gradients that `autograd.grad` returns."""
+    if backward.outer is not None:
+        return
+    if modes_below() != 1 and any(mode.is_infra_mode() for mode in active_modes()):
+        return
+    variables = frame.f_locals
+    accumulates = variables["kwargs"].get("accumulate_grad")
+    with unseen():
+        for output in tensors_in(variables["t_outputs"]):
+            if output.requires_grad and (accumulates or output.numel() == 1):
+                backward.undo.append(output.register_hook(Watch("the loss", output)).remove)
+        if not accumulates and not len(_scalers):
+            for wanted in tensors_in(variables["args"][3:4]):
+                if wanted.requires_grad:
+                    backward.undo.append(wanted.register_hook(Watch("a gradient")).remove)
+
+
+class Watch:
+    """A tensor hook that checks the gradient, or else the tensor that it is given."""
+
+    def __init__(self, what: str, tensor: Any = None) -> None:
+        self.what = what
+        self.tensor = tensor
+
+    def __call__(self, gradient: Any) -> None:
+        tensor, stop = gradient if self.tensor is None else self.tensor, None
+        try:
+            if tensor is not None and options().check_nan_inf:
+                with outside_every_mode():
+                    # An output of many values may be logits, whose infinities are masks.
+                    only_nan = self.tensor is not None and tensor.numel() > 1
+                    stop = _stop_at(unwrapped(tensor), self.what, only_nan)
+        except Exception as error:
+            contain(error)
+        if stop is not None:
+            raise stop
