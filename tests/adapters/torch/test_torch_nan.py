@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tracer
-from tests.support import blamed_line, caught, lines_of, run_python, write_source
+from tests.support import blamed_line, caught, lines_of, note_of, run_python, write_source
 
 torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -367,10 +367,21 @@ def test_a_loss_that_makes_its_own_nan_is_named_beside_a_harmless_one(checked):
 def test_a_buffer_that_numpy_refills_forgets_its_old_nans(checked):
     array = np.zeros(3, "f4")
     batch = torch.from_numpy(array)
-    batch.fill_(float("nan"))
+    batch[0] = float("nan")
     array[:] = 1, np.nan, 2
     error = stop_of((leaf() * batch).sum().backward)
     assert "already in an input" in str(error)
+
+
+@pytest.mark.parametrize("rows", [1, 1000])
+def test_a_nan_that_numpy_may_have_put_in_an_old_ones_place_is_not_certain(checked, rows):
+    array = np.ones((rows, 3), "f4")
+    array[0, 1] = -1
+    data = torch.from_numpy(array).sqrt_()
+    assert blamed_line(stop_of((leaf() * data[0]).sum().backward)).endswith("sqrt_()")
+    array[0] = 5, np.nan, 7
+    note = note_of(stop_of((leaf() * data[0]).sum().backward))
+    assert note.count("may have been built here:") == 2 and "already in: an input" in note
 
 
 def test_an_infinity_that_a_parameter_began_with_stops_no_step(checked):

@@ -62,7 +62,7 @@ class _Check(TorchDispatchMode):
                 if accumulates and not op.is_blank:
                     stop = check_gradient(op.operands(args, kwargs))  # before it spoils `.grad`
                 if op.written and op.computes:
-                    before = _prepare_write(op.targets(args, kwargs), place_for_hook(capture()))
+                    before = _prepare_write(op, op.targets(args, kwargs), place_for_hook(capture()))
             except Exception as error:
                 accumulates = False
                 contain(error)
@@ -98,13 +98,13 @@ def came_from_a_kernel(entry: TracebackType) -> bool:
     return entry.tb_next is not None and entry.tb_next.tb_frame.f_code is _run_kernel.__code__
 
 
-def _prepare_write(targets: list[Any], place: Place) -> dict[int, Any]:
+def _prepare_write(op: Op, targets: list[Any], place: Place) -> dict[int, Any]:
     """Only what a tensor held before can tell whether a write made its NaN."""
     before: dict[int, Any] = {}
     for target in targets:
         before[id(target)] = None
         if not is_finite(target):
-            nan_spread.forget_if_refilled(values_of(target))
+            nan_spread.notice_refill(values_of(target), op.name)
             before[id(target)] = values_of(target).clone()
         if target.layout is torch.strided and not target.is_inference():
             writes.note_checked_write(target, place)

@@ -16,12 +16,11 @@ from .nan_values import INFINITY, NAN, TESTS, Op, is_finite, tensors_in, values_
 type Sources = dict[str, list[Source]]  # by the kind of value
 
 _MOST_SOURCES = 8  # more than a note shows, so that it says when some are left out
-_MOST_PARTS = 64
 _NUMBER_TESTS = {NAN: cmath.isnan, INFINITY: cmath.isinf}
 
 # By storage, so that views share an entry. It counts only while the values are still not finite.
 _known: WeakTable[Sources] = WeakTable()
-_patterns: WeakTable[tuple[int, int]] = WeakTable()  # of those values, in memory that NumPy can write unseen
+_copies: WeakTable[Any] = WeakTable()  # of what an op left in memory that NumPy can write unseen
 
 
 class Call(NamedTuple):
@@ -54,21 +53,21 @@ def clear(target: Any) -> None:
         _known[values.untyped_storage()] = {}
 
 
-def forget_if_refilled(values: Any) -> None:
-    """Not for a small part of a data set, or each batch would read it all."""
+def notice_refill(values: Any, reader: str) -> None:
+    """If NumPy has written since, the values may be its own, even in the same places."""
     storage = values.untyped_storage()
-    pattern = _patterns.get(storage)
-    if (
-        pattern is not None
-        and storage.nbytes() <= _MOST_PARTS * values.nbytes
-        and pattern != _pattern_in(values)
-    ):
-        _known[storage] = {}
-
-
-def _pattern_in(values: Any) -> tuple[int, int]:
-    places = (~_whole(values).isfinite()).nonzero()
-    return len(places), int(places.sum())
+    copy, known = _copies.get(storage), _known.get(storage)
+    if copy is None or not known or copy.dtype != values.dtype:
+        return
+    old = copy.as_strided(values.shape, values.stride(), values.storage_offset())
+    if old.isclose(values, rtol=0, atol=0, equal_nan=True).all():
+        return
+    known = _known[storage] = dict(known)
+    for kind, test in TESTS.items():
+        if (test(old) & test(values)).any():
+            known[kind] = _merged([found_in(values, reader), *known.get(kind, ())])
+        elif test(values).any():
+            known[kind] = []
 
 
 def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
@@ -80,7 +79,8 @@ def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
             sources = _with_the_rest(values, sources, call.op.name)
         _known[values.untyped_storage()] = sources
         if not values.untyped_storage().resizable():
-            _patterns[values.untyped_storage()] = _pattern_in(values)
+            # Whatever NumPy puts in a tensor that was made from its data is still that data.
+            _copies[values.untyped_storage()] = None if call.op.is_data else _whole(values).clone()
     return found
 
 
@@ -167,7 +167,7 @@ def _non_finite_inputs(call: Call, operands: list[Any]) -> list[_Input]:
             if call.before[id(tensor)] is not None:
                 inputs.append(_Input(tensor, call.before[id(tensor)]))
         elif not is_finite(tensor):
-            forget_if_refilled(values_of(tensor))
+            notice_refill(values_of(tensor), call.op.name)
             inputs.append(_Input(tensor, values_of(tensor)))
     return inputs
 
