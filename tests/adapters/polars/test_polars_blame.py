@@ -1,6 +1,7 @@
 """Which line each kind of failure is given."""
 
 import functools
+import gzip
 import pickle
 
 import pytest
@@ -461,6 +462,47 @@ def test_the_file_is_named_by_its_base_name(tmp_path, source, fault):
     assert blamed_line(error).endswith("# culprit")
     assert tracer.explain(error).details == {"file": "b é.parquet"}
     assert "private" not in note_of(error)
+
+
+def write_readings(folder, bad, pack=bytes):
+    for name in ("rain", "wind", "heat"):
+        last = b"12.5" if name == bad else b"12"
+        (folder / f"{name}.csv").write_bytes(pack(b"value\n" + b"1\n" * 200 + last + b"\n"))
+
+
+def test_of_many_csv_files_the_one_that_holds_the_bad_text_is_named(tmp_path):
+    write_readings(tmp_path, bad="wind")
+    error = caught(pl.scan_csv(tmp_path / "*.csv").collect)
+    assert tracer.explain(error).details["file"] == "wind.csv"
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_scan_whose_plain_file_lacks_the_bad_text_is_ruled_out(tmp_path, pack):
+    write_readings(tmp_path, bad="wind", pack=pack)
+    rain = pl.scan_csv(tmp_path / "rain.csv")
+    wind = pl.scan_csv(tmp_path / "wind.csv")
+    error = caught(pl.concat([rain, wind]).collect)
+    names = sorted(line.split()[0] for line in candidates(error))
+    assert names == (["wind"] if pack is bytes else ["rain", "wind"])
+
+
+def test_one_exploded_column_cannot_mismatch():
+    lf = pl.LazyFrame({"a": [[1, 2]], "b": [[1]], "c": [[1]], "d": [[1]]}).explode("c")
+    lf = lf.explode(cs.by_name("a", "b"))
+    error = caught(lf.explode("d").collect)
+    assert blamed_line(error) == 'lf = lf.explode(cs.by_name("a", "b"))'
+
+
+def test_a_part_that_the_optimiser_shares_is_known_by_its_name():
+    words, halves = pl.col("bad").str.split(" "), pl.col("good").str.split("")
+    lf = table().with_columns(
+        a=words.list.get(0),
+        b=words.list.get(1),
+        d=pl.concat_list(halves, halves).list.get(1),
+    )
+    error = caught(lf.collect)
+    assert "b=words.list.get(1)," in candidates(error)
+    assert tracer.explain(error).certain or "in the following expression" not in str(error)
 
 
 def test_an_expression_too_deep_to_follow_gives_its_step():

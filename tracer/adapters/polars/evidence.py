@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import lengths, messages
+from . import files, lengths, messages
 from .columns import Columns
 from .conversions import Conversions, is_lenient
 from .signs import fillings_for, sign_of
@@ -187,6 +187,10 @@ def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
     validation = re.match(r"join keys did not fulfill (\S+) validation", message)
     if validation is not None:
         return validation[1] in suspect.words
+    if suspect.kind == "explode":
+        return _may_explode_several(suspect, trials)
+    if suspect.paths and not files.suspect_files(suspect, trials):
+        return False
     if suspect.kind == SQL and "date" in message.partition(",")[0]:
         return bool(re.search(r"(?i)date|time|'", " ".join(suspect.words)))
     if suspect.kind == SQL and re.match(
@@ -200,6 +204,13 @@ def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
     if parsed[2] not in schema:
         return suspect.renames_columns
     return suspect.renames_columns or parsed[1] == "str" or schema[parsed[2]]._string_repr() != "str"
+
+
+def _may_explode_several(step: Step, trials: Trials) -> bool:
+    before, after = trials.schema(step.parents[0]), trials.schema(step)
+    if before is None or after is None or len(step.words) > 1:
+        return True
+    return sum(before[name] != after.get(name) for name in before) != 1
 
 
 def _fits_time_zone(part: Part, message: str, trials: Trials) -> bool:
@@ -271,6 +282,8 @@ def _test_for_quoted_call(error: BaseException, columns: Columns) -> Test | None
             return False
         own_number = _WHOLE_NUMBER.fullmatch(messages.last_call(suspect.text)[1])
         if number and own_number and number[1] != own_number[1]:
+            return False
+        if not all(columns.may_share(suspect, name) for name in messages.names_of_shared_parts(quoted)):
             return False
         return all(columns.may_read(suspect.step, suspect.columns(), name) for name in names)
 

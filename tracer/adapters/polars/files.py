@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import translate
 from functools import partial
-from os import scandir
+from io import FileIO
+from os import scandir, stat
 from typing import Any
 
 import polars as pl
 
-from .messages import complaint, is_same
+from .messages import complaint, is_same, unparsed_text
 from .steps import Step
 from .trials import Trials
 
@@ -19,6 +20,8 @@ _WILDCARD = re.compile(r"[*?\[]")
 _SEPARATOR = re.compile(r"[/\\]")
 _ABOUT_A_FILE = re.compile(r"(?i).*(parquet|ipc|out.of.spec|file|column|fields|pars)")
 _MISMATCH = re.compile(r"data type mismatch for column|extra column in file|did not find column")
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")  # gzip, zstd, zlib
+_MOST_SEARCHED_BYTES = 1 << 25
 _TYPED_SCANS: dict[str, Callable[..., Any]] = {"scan_parquet": pl.scan_parquet, "scan_ipc": pl.scan_ipc}
 
 
@@ -31,10 +34,31 @@ def faulty_file(step: Step, trials: Trials, *, rerun: bool) -> str | None:
 
 
 def only_file(step: Step, trials: Trials) -> str | None:
-    paths = _files_of(step, trials)
+    paths = suspect_files(step, trials)
     if len(paths) != 1:
         return None
     return paths[0]
+
+
+def suspect_files(step: Step, trials: Trials) -> list[str]:
+    """The scan's files, but for those that lack the text that could not be parsed."""
+    paths, text = _files_of(step, trials), unparsed_text(trials.error)
+    if text is None or any("**" in path or "://" in path for path in step.paths):
+        return paths
+    size = trials.attempts.result_of(lambda: sum(stat(path).st_size for path in paths))
+    if size is None or size > _MOST_SEARCHED_BYTES:
+        return paths
+    return [
+        path
+        for path in paths
+        if trials.is_a_pipe(path) or not trials.attempts.result_of(partial(_lacks, path, text))
+    ]
+
+
+def _lacks(path: str, text: bytes) -> bool:
+    with FileIO(path) as file:
+        data = file.readall()
+    return text not in data and not data.startswith(_COMPRESSED)
 
 
 def base_name(path: str) -> str:

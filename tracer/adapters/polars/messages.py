@@ -46,6 +46,17 @@ def columns_in(expression: str) -> list[str]:
     return re.findall(r'col\("(.*?)"\)', expression)
 
 
+def names_of_shared_parts(expression: str) -> list[str]:
+    """The optimiser computes a repeated part once, and reads it back under the name that it had."""
+    return re.findall(r'col\("__POLARS_CSER_\w+"\)\.alias\("(.*?)"\)', expression)
+
+
+def unparsed_text(error: BaseException) -> bytes | None:
+    """The field of a CSV file, if the message has it byte for byte."""
+    found = re.match(r"could not parse `([ -~]+)` as dtype `", complaint(error))
+    return found[1].encode() if found else None
+
+
 def last_call(expression: str) -> tuple[str, str]:
     """The name and the arguments of the call that ends a printed expression, or two empty strings."""
     text = _STRING.sub('""', expression)
