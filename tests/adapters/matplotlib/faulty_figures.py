@@ -569,10 +569,23 @@ def point_assigned(fig, ax):
     ax.annotate("fine", (0.5, 0.5)).xy = (None, 0.5)
 
 
-@unseen
-def setter_without_a_probe(fig, ax):
+@among
+def path_effect_given_later(fig, ax):
     (line,) = ax.plot([1, 2])
-    line.set_path_effects([patheffects.Stroke(nonsense=1)])
+    line.set_path_effects([patheffects.Stroke(nonsense=1)])  # BAD
+    line.set_markeredgewidth(2)
+
+
+@among
+def marker_colour_given_later(fig, ax):
+    (line,) = ax.plot([1, 2], marker="o")
+    line.set(mfc="ligthgrey")  # BAD
+
+
+@among
+def radius_given_later(fig, ax):
+    circle = ax.add_patch(plt.Circle((0.5, 0.5), 0.1))
+    circle.set_radius("wide")  # BAD
 
 
 # Norms

@@ -4,9 +4,11 @@ Setters record their line and a fingerprint (`changes`). When an error leaves a 
 the traceback for the setting that failed. These modules import nothing of matplotlib.
 """
 
+from operator import attrgetter
+
 from ... import Adapter, Probe
 from . import blame, copies, data, limits, norms, texts, ticks
-from .changes import Handler, recorder
+from .changes import Handler, line_recorder, recorder
 
 
 def _after(target: str, handler: Handler, reads: str = "", before: Handler | None = None) -> Probe:
@@ -59,6 +61,31 @@ _DATA = [
     _after("collections:Collection.set_offsets", recorder(data.OFFSETS)),
     _after("axis:Axis.update_units", data.units_set),
     _after("axis:Axis.set_units", data.units_set),
+]
+
+# These take any value, and no rule knows their errors. Their lines are among an artist's candidates.
+_UNCHECKED = {
+    "artist:Artist": "agg_filter path_effects sketch_params snap",
+    "collections:Collection": "linewidth offset_transform paths",
+    "image:_ImageBase": "resample",
+    "patches:Circle": "radius",
+    "patches:Ellipse": "center height width",
+    "text:Text": "fontfeatures",
+}
+# Each tick calls these too, so they are seen only once the artist has been added to a figure.
+_UNCHECKED_AND_FREQUENT = {
+    "artist:Artist": "transform",
+    "lines:Line2D": "markeredgecolor markeredgewidth markerfacecolor markerfacecoloralt",
+    "text:Text": "fontfamily",
+}
+_OTHERS = [
+    Probe(f"matplotlib.{holder}.set_{name}", on_start=line_recorder(), reads="self", when=when, optional=True)
+    for setters, when in (
+        (_UNCHECKED, None),
+        (_UNCHECKED_AND_FREQUENT, ("self", attrgetter("_remove_method"))),
+    )
+    for holder, names in setters.items()
+    for name in names.split()
 ]
 
 _NORMS = [
@@ -139,6 +166,7 @@ ADAPTER = Adapter(
         *_TEXTS,
         *_COPIES,
         *_DATA,
+        *_OTHERS,
         *_NORMS,
         *_TICKS,
         *(Probe(target, on_raise=blame.drawing_failed) for target in blame.DRAWINGS),

@@ -113,6 +113,11 @@ def recorder(*settings: Setting) -> Handler:
     return record
 
 
+def line_recorder() -> Handler:
+    """For a setting whose value no rule reads."""
+    return recorder(Setting(lambda holder: None))
+
+
 def all_changes(holder: object) -> list[Change]:
     """Newest first."""
     changes = [change for change in (_changes.get(holder) or {}).values() if not change.was_found]
