@@ -12,6 +12,7 @@ from sqlalchemy.orm.attributes import set_committed_value
 
 from .models import (
     Account,
+    Clerk,
     Club,
     Entry,
     Label,
@@ -126,6 +127,22 @@ def an_innocent_assignment_to_a_new_object(session):
     member = Member(handle="ash", city="Oslo", age=-1)  # HERE
     session.add(member)
     member.city = "Lima"
+
+
+@scenario
+def a_row_that_refers_to_itself(session):
+    head = Clerk()
+    junior = Clerk(boss=head)
+    head.boss = head  # HERE
+    session.add(junior)
+
+
+@scenario
+def rows_that_refer_to_each_other(session):
+    head = Clerk()
+    deputy = Clerk(boss=head)  # OR
+    head.boss = deputy  # HERE
+    session.add(Clerk(boss=deputy))
 
 
 @scenario

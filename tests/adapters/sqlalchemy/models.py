@@ -185,6 +185,13 @@ class Node(MappedAsDataclass, Base, eq=False):
     next: Mapped["Node | None"] = relationship(remote_side="Node.id", post_update=True, default=None)
 
 
+class Clerk(Base):
+    __tablename__ = "clerk"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    boss_id: Mapped[int | None] = mapped_column(ForeignKey("clerk.id"))
+    boss: Mapped["Clerk | None"] = relationship(remote_side="Clerk.id")
+
+
 class Post(Base):
     __tablename__ = "post"
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -88,6 +88,7 @@ _FAILING = [
     Probe(
         f"{_DEPENDENCY}DependencyProcessor._verify_canload", on_raise=blame.item_refused, reads="self, state"
     ),
+    Probe("sqlalchemy.orm.unitofwork:UOWTransaction.execute", on_raise=blame.cycle_found, reads="self"),
     Probe(f"{_SESSION}._register_persistent", on_raise=blame.key_missing, reads="state"),
 ]
 

@@ -207,6 +207,23 @@ def item_refused(frame: FrameType, error: BaseException) -> None:
     report(error, None, [linking(link) for link in held if link.change == "added"])
 
 
+def cycle_found(frame: FrameType, error: BaseException) -> None:
+    """Rows refer to each other, so none of them can be written or deleted first."""
+    below = frames_below(error)
+    if type(error).__name__ != "CircularDependencyError" or not below:
+        return
+    if not is_call(below[0], "sqlalchemy.util.topological", "sort_as_subsets"):
+        return
+    flush = Flush(frame.f_locals["self"])
+    in_cycle = {getattr(action, "state", None) for action in vars(error)["cycles"]} - {None}
+    links = [link for state in flush.saved() if state in in_cycle for link in flush.new_links_of(state)]
+    suspects = [linking(link) for link in links if link.member in in_cycle]
+    for state in flush.deleted():
+        if state in in_cycle:
+            suspects += flush.deleting(state)
+    report(error, None, suspects)
+
+
 def key_missing(frame: FrameType, error: BaseException) -> None:
     """The database took a row, but made no primary key for it."""
     state: State = frame.f_locals.get("state")

@@ -50,7 +50,7 @@ def linking(link: Link) -> Suspect:
 
 
 class Flush:
-    """A flush that has just failed. Only the history that it had worked out is read, so nothing is loaded."""
+    """A flush that has just failed. Only the history of its objects is read, so nothing is loaded."""
 
     def __init__(self, unit_of_work: Any) -> None:
         self._work = unit_of_work
@@ -68,6 +68,9 @@ class Flush:
     def saved(self) -> list[State]:
         return [state for state in self._work.states if not self.deletes(state)]
 
+    def deleted(self) -> list[State]:
+        return [state for state in self._work.states if self.deletes(state)]
+
     def deleting(self, state: State, seen: frozenset[State] = frozenset()) -> list[Suspect]:
         if state in self._work.session._deleted:
             return [Suspect(changes_of(state).deleted, f"the deletion of {class_of(state)}")]
@@ -82,6 +85,15 @@ class Flush:
 
     def links_of(self, owner: State) -> list[Link]:
         return self._by_owner.get(owner, [])
+
+    def new_links_of(self, owner: State) -> list[Link]:
+        """Also those that the flush has not come to yet."""
+        return [
+            Link(owner, relationship, member, "added")
+            for key, relationship in owner.mapper.relationships.items()
+            if key in owner.committed_state
+            for member in self._work.get_attribute_history(owner, key).added
+        ]
 
     def relating(self, state: State, column: Any, is_blank: bool) -> list[Suspect]:
         """Why the flush filled this foreign key, or blanked it."""

@@ -21,7 +21,7 @@ def report(
     """One line is certain only if it is behind every suspect."""
     if all(suspect.origin is None for suspect in suspects):
         return
-    origins, labels = zip(*_by_line(suspects, f"the {statement}"), strict=True)
+    origins, labels = zip(*_by_line(suspects, f"the {statement or 'change'}"), strict=True)
     details = {"statement": statement, "attribute": ", ".join(sorted(set(attributes))[:_MOST_NAMED])}
     attach(
         error,
