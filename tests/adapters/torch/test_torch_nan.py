@@ -384,6 +384,16 @@ def test_a_nan_that_numpy_may_have_put_in_an_old_ones_place_is_not_certain(check
     assert note.count("may have been built here:") == 2 and "already in: an input" in note
 
 
+@pytest.mark.parametrize("is_training", [True, False])
+def test_a_nan_that_passed_through_batch_normalisation_gets_its_op(checked, is_training):
+    norm = nn.BatchNorm1d(2)
+    logs = torch.tensor([[-1.0, 1], [2, 3]]).log()
+    result = norm(logs)
+    if not is_training:
+        result = norm.eval()(torch.ones(2, 2))
+    assert blamed_line(stop_of(result.sum().backward)).startswith("logs = ")
+
+
 def test_an_infinity_that_a_parameter_began_with_stops_no_step(checked):
     table = nn.Parameter(torch.tensor([0.5, 0.5, 0.0]).log())
     optimiser = torch.optim.Adam([table], 0.1)

@@ -51,6 +51,7 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
     results = [each for each in results if not is_finite(each)]
     if not results:
         return None
+    results += [each for each in op.statistics(args) if not is_finite(each)]
     found = nan_spread.follow(nan_spread.Call(op, args, kwargs, before), results)
     for tensor, sources in zip(results, found, strict=True):
         storage = values_of(tensor).untyped_storage()

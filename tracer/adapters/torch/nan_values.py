@@ -55,10 +55,12 @@ class Op:
         self.is_elementwise = torch.Tag.pointwise in function.tags or self.name in _ELEMENTWISE
         self.works_on_lists = self.name.startswith(("_foreach_", "_fused_", "_amp_foreach"))
         self.is_random = torch.Tag.nondeterministic_seeded in function.tags
+        names = [argument.name for argument in schema.arguments]
+        self._normalises = names[3:6] == ["running_mean", "running_var", "training"] and not self.written
         has_effects = (
             self.written
-            or any(argument.name == "running_mean" for argument in schema.arguments)  # an undeclared write
-            or any(argument.name == "generator" for argument in schema.arguments)
+            or "running_mean" in names  # an undeclared write
+            or "generator" in names
         )
         self.can_run_again = namespace == "aten" and not has_effects
         self.is_loss = "loss" in self.name or "cross_entropy" in self.name
@@ -67,8 +69,14 @@ class Op:
         given = [args[index] if index < len(args) else kwargs.get(name) for index, name in self.written]
         return list(tensors_in(given))
 
+    def statistics(self, args: Any) -> list[Any]:
+        """Those that batch normalisation updates in training. Its results do not depend on them then."""
+        return list(tensors_in(args[3:5])) if self._normalises and args[5] else []
+
     def operands(self, args: Any, kwargs: Any) -> list[Any]:
         given = args[1:] if self.overwrites else args
+        if self.statistics(args):
+            given = args[:3]
         return [*given, *(value for name, value in kwargs.items() if name not in self.unread)]
 
 
