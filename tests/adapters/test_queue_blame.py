@@ -360,6 +360,7 @@ def test_work_on_an_earlier_item_never_blames_the_last_one(worker):
     report = tracer.explain(error)
     assert type(error) is TypeError
     assert WORKER in [lines_of(origin)[-1] for origin in report.origins]
+    assert report.certain or "1 more not shown" in str(report)
 
 
 def test_a_token_that_is_dropped_is_not_blamed():
@@ -401,6 +402,21 @@ def test_an_error_that_is_logged_later_is_uncertain(caplog):
     error_of(worker, "bad", 2)
     assert "TypeError" in caplog.text
     assert "was built here" not in caplog.text
+
+
+def test_a_job_that_is_put_back_after_an_error_keeps_its_line():
+    def worker(jobs):
+        for attempt in range(5):
+            item = jobs.get()
+            if item is not None:
+                try:
+                    abs(item)
+                except TypeError:
+                    if attempt > 3:
+                        raise
+                    jobs.put(item)
+
+    assert blamed_line(error_of(worker, "bad", 2)) == "jobs.put(first)"
 
 
 def test_the_queue_of_as_completed_starts_no_job():

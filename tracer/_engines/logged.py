@@ -52,7 +52,7 @@ def op_at_hand(exception: BaseException | None = None) -> Finding | None:
     deed = "" if exception is None else " that logged this"
     label = running.label if running and running.label else _label(remark, deed)
     finding = Finding(view, label)
-    finding.name_origins([origin], None, certain=is_certain)
+    finding.name_origins([origin] if is_certain else [origin, None], None, certain=is_certain)
     if not is_certain:
         finding.advice = DOUBT
     return finding

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from types import FrameType
 
 from ..._compat import deque
@@ -101,6 +102,8 @@ def put_item(hook: Hook, frame: FrameType) -> None:
     origin = None
     if job and job._item_id == id(item):
         job._was_put_back = True
+        if sys.exception() is not None:
+            origin = job.origin
     else:
         origin = capture_from(frame.f_back)
     if origin is not None and origin._links >= _MOST_QUEUED_LINKS:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from ..._capture.origin import Origin
 
-DOUBT = "The worker had taken this item last, but the line that failed may be about something else."
+DOUBT = "The worker had taken this item last, but the line that failed may be about an earlier one, or none."
 
 _NEAR_FRAMES = 16  # as in the cores
 _SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
@@ -237,9 +237,10 @@ def _worker_failed(frame: FrameType, error: BaseException) -> None:
         attach(error, job.origin, label=str(job.label))
     elif not job.is_a_token and claim_on(error) is None:
         worker = core.capture()._parent
-        origins = [job.origin, *([worker] if worker else [])]
-        labels = [str(job.label), "its worker"][: len(origins)]
-        attach(error, origins, label="a job or its worker", labels=labels, certain=False, advice=DOUBT)
+        origins = {str(job.label): job.origin, "an earlier job": None}
+        if worker is not None:
+            origins["its worker"] = worker
+        attach(error, origins.values(), label="a job or its worker", labels=origins, advice=DOUBT)
 
 
 _ENDS = Hook(on_return=_worker_returned, on_raise=_worker_failed)
