@@ -225,6 +225,29 @@ def test_a_child_that_is_forked_while_signals_are_held_gets_its_own_and_not_its_
 
 
 @needs_posix
+def test_ctrl_c_works_after_a_shell_command_outlasts_the_holding_of_signals(run):
+    source = """
+        import os, signal, threading, time
+        from tracer._reports import late
+
+        def start_the_command(_):
+            thread.start()
+            while not os.path.exists("began"):
+                time.sleep(0.001)
+
+        signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
+        signal.alarm(60)
+        command = "touch began; until [ -e go ]; do sleep 0.01; done"
+        thread = threading.Thread(target=os.system, args=[command])
+        late.with_signals_held(start_the_command, None)
+        os.mkdir("go")
+        thread.join()
+        signal.raise_signal(signal.SIGINT)
+    """
+    assert run(source) == "interrupted\n"
+
+
+@needs_posix
 def test_a_child_that_is_forked_during_a_late_import_does_not_wait_for_it(run):
     source = """
         import os, signal, threading

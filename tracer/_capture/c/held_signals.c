@@ -14,6 +14,18 @@ static struct {
     atomic_int is_held, came;
 } held[NSIG];
 
+static void remember(int number);
+
+/* Unless the program has put another handler there meanwhile. */
+static void
+restore(int number)
+{
+    struct sigaction current;
+    if (sigaction(number, NULL, &current) == 0 && current.sa_handler == remember) {
+        sigaction(number, &held[number].previous, NULL);
+    }
+}
+
 static void
 send_again(int number)
 {
@@ -27,7 +39,9 @@ remember(int number)
 {
     int saved_errno = errno;
     held[number].came = 1;
-    if (!held[number].is_held) { /* it reached another thread just as the call ended */
+    /* It came just as the call ended; or system(), in another thread, saved this handler and put it back. */
+    if (!held[number].is_held) {
+        restore(number);
         send_again(number);
     }
     errno = saved_errno;
@@ -36,27 +50,26 @@ remember(int number)
 static void
 hold(int number)
 {
-    struct sigaction *previous = &held[number].previous, ours = {.sa_handler = remember};
-    if (sigaction(number, NULL, previous) == 0) {
-        ours.sa_flags = previous->sa_flags & ~SA_SIGINFO;
-        held[number].is_held = 1;
-        sigaction(number, &ours, NULL);
+    restore(number);
+    struct sigaction current, ours = {.sa_handler = remember};
+    if (sigaction(number, NULL, &current) || current.sa_handler == SIG_IGN || current.sa_handler == SIG_DFL) {
+        return;
     }
+    ours.sa_flags = current.sa_flags & ~SA_SIGINFO;
+    held[number].previous = current;
+    held[number].is_held = 1;
+    sigaction(number, &ours, NULL);
 }
 
 static void
 release_all(void)
 {
     for (int number = 1; number < NSIG; number++) {
-        if (!held[number].is_held) {
-            continue;
+        if (held[number].is_held) {
+            restore(number);
+            held[number].is_held = 0;
+            send_again(number);
         }
-        struct sigaction current;
-        if (sigaction(number, NULL, &current) == 0 && current.sa_handler == remember) {
-            sigaction(number, &held[number].previous, NULL);
-        }
-        held[number].is_held = 0;
-        send_again(number);
     }
     is_holding = 0;
 }
