@@ -364,13 +364,13 @@ def test_a_loss_that_makes_its_own_nan_is_named_beside_a_harmless_one(checked):
     assert any(lines_of(origin)[-1].startswith("loss =") for origin in origins)
 
 
-def test_a_buffer_that_numpy_refills_forgets_its_old_nans(checked):
+def test_a_buffer_that_numpy_refills_is_not_blamed_on_its_old_nans(checked):
     array = np.zeros(3, "f4")
     batch = torch.from_numpy(array)
     batch[0] = float("nan")
     array[:] = 1, np.nan, 2
     error = stop_of((leaf() * batch).sum().backward)
-    assert "already in an input" in str(error)
+    assert not tracer.explain(error).certain and "already in: an input" in note_of(error)
 
 
 @pytest.mark.parametrize("rows", [1, 1000])
@@ -378,6 +378,7 @@ def test_a_nan_that_numpy_may_have_put_in_an_old_ones_place_is_not_certain(check
     array = np.ones((rows, 3), "f4")
     array[0, 1] = -1
     data = torch.from_numpy(array).sqrt_()
+    data[:, 0] /= 255
     assert blamed_line(stop_of((leaf() * data[0]).sum().backward)).endswith("sqrt_()")
     array[0] = 5, np.nan, 7
     note = note_of(stop_of((leaf() * data[0]).sum().backward))
@@ -392,6 +393,14 @@ def test_a_nan_that_passed_through_batch_normalisation_gets_its_op(checked, is_t
     if not is_training:
         result = norm.eval()(torch.ones(2, 2))
     assert blamed_line(stop_of(result.sum().backward)).startswith("logs = ")
+
+
+def test_the_statistics_of_batch_normalisation_keep_each_source(checked):
+    norm = nn.BatchNorm1d(2)
+    norm(torch.tensor([[-1.0, 1], [2, 3]]).log())
+    norm(torch.tensor([[1.0, -1], [2, 3]]).sqrt())
+    note = note_of(stop_of(norm.eval()(torch.ones(2, 2))[:, 0].sum().backward))
+    assert "log, may have been built here" in note
 
 
 def test_an_infinity_that_a_parameter_began_with_stops_no_step(checked):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ... import WeakTable
+from . import refills
 from .hooks import is_the_programs
 from .nan_sources import Source, found_in
 from .nan_values import INFINITY, NAN, TESTS, Op, is_finite, tensors_in, values_of
@@ -20,7 +21,6 @@ _NUMBER_TESTS = {NAN: cmath.isnan, INFINITY: cmath.isinf}
 
 # By storage, so that views share an entry. It counts only while the values are still not finite.
 _known: WeakTable[Sources] = WeakTable()
-_copies: WeakTable[Any] = WeakTable()  # of what an op left in memory that NumPy can write unseen
 
 
 class Call(NamedTuple):
@@ -55,19 +55,10 @@ def clear(target: Any) -> None:
 
 def notice_refill(values: Any, reader: str) -> None:
     """If NumPy has written since, the values may be its own, even in the same places."""
-    storage = values.untyped_storage()
-    copy, known = _copies.get(storage), _known.get(storage)
-    if copy is None or not known or copy.dtype != values.dtype:
-        return
-    old = copy.as_strided(values.shape, values.stride(), values.storage_offset())
-    if old.isclose(values, rtol=0, atol=0, equal_nan=True).all():
-        return
-    known = _known[storage] = dict(known)
-    for kind, test in TESTS.items():
-        if (test(old) & test(values)).any():
-            known[kind] = _merged([found_in(values, reader), *known.get(kind, ())])
-        elif test(values).any():
-            known[kind] = []
+    if refills.has_changed(values):
+        storage, rival = values.untyped_storage(), found_in(values, reader)
+        known = _known.get(storage) or {}
+        _known[storage] = {kind: _merged([rival, *sources]) for kind, sources in known.items()}
 
 
 def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
@@ -78,10 +69,21 @@ def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
         if id(result) in call.before or call.op.written:
             sources = _with_the_rest(values, sources, call.op.name)
         _known[values.untyped_storage()] = sources
-        if not values.untyped_storage().resizable():
-            # Whatever NumPy puts in a tensor that was made from its data is still that data.
-            _copies[values.untyped_storage()] = None if call.op.is_data else _whole(values).clone()
+        if not call.op.is_data:  # whatever NumPy puts in a tensor of its own data is still that data
+            refills.watch(values)
     return found
+
+
+def follow_statistics(call: Call) -> None:
+    """They keep what earlier batches left in them, and gain what this one holds."""
+    statistics = [each for each in call.op.statistics(call.args) if not is_finite(each)]
+    batch = _non_finite_inputs(call, [call.args[0]]) if statistics else []
+    new = [
+        each for kind in TESTS for each in _sources_of_all(_holding(kind, batch, None), kind, call.op.name)
+    ]
+    for storage in [each.untyped_storage() for each in statistics if new]:
+        known = _known.get(storage) or {}
+        _known[storage] = {kind: _merged([*known.get(kind, ()), *new]) for kind in TESTS}
 
 
 def follow_call(label: str, given: Iterable[Any], made: Iterable[Any]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ... import WeakTable, options
-from . import nan_spread
+from . import nan_spread, refills
 from .hooks import contain
 from .modes import active_modes, modes_below, outside_every_mode, unseen
 from .nan_sources import error_for
@@ -38,6 +38,7 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
     if op.written:
         results = op.targets(args, kwargs)
         for target in results:
+            refills.note_write(values_of(target))
             if before.get(id(target)) is not None or op.overwrites:
                 nan_spread.clear(target)
     elif type(result) is torch.Tensor:
@@ -51,8 +52,9 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
     results = [each for each in results if not is_finite(each)]
     if not results:
         return None
-    results += [each for each in op.statistics(args) if not is_finite(each)]
-    found = nan_spread.follow(nan_spread.Call(op, args, kwargs, before), results)
+    call = nan_spread.Call(op, args, kwargs, before)
+    found = nan_spread.follow(call, results)
+    nan_spread.follow_statistics(call)
     for tensor, sources in zip(results, found, strict=True):
         storage = values_of(tensor).untyped_storage()
         if op.is_loss and tensor.numel() == 1:
