@@ -577,6 +577,17 @@ def path_effect_given_later(fig, ax):
 
 
 @among
+def path_effect_before_many_other_settings(fig, ax):
+    (line,) = ax.plot([1, 2], path_effects=[patheffects.Stroke(nonsense=1)])  # BAD
+    line.set_markeredgewidth(2)
+    line.set_markeredgecolor("red")
+    line.set_markerfacecolor("red")
+    line.set_markerfacecoloralt("red")
+    line.set_snap(True)
+    line.set_label("costs")
+
+
+@among
 def marker_colour_given_later(fig, ax):
     (line,) = ax.plot([1, 2], marker="o")
     line.set(mfc="ligthgrey")  # BAD

@@ -486,6 +486,16 @@ def test_a_scan_whose_plain_file_lacks_the_bad_text_is_ruled_out(tmp_path, pack)
     assert names == (["wind"] if pack is bytes else ["rain", "wind"])
 
 
+def test_a_name_with_brackets_is_not_ruled_out_by_the_file_that_it_would_match(tmp_path):
+    write_readings(tmp_path, bad="wind")
+    (tmp_path / "wind.csv").rename(tmp_path / "rai[n].csv")
+    wind = pl.scan_csv(tmp_path / "rai[n].csv", glob=False)
+    (tmp_path / "heat.csv").write_text("value,remark\n1,12.5\n")
+    heat = pl.scan_csv(tmp_path / "heat.csv")
+    error = caught(wind.join(heat, on="value").collect)
+    assert any(line.startswith("wind") for line in candidates(error))
+
+
 def test_one_exploded_column_cannot_mismatch():
     lf = pl.LazyFrame({"a": [[1, 2]], "b": [[1]], "c": [[1]], "d": [[1]]}).explode("c")
     lf = lf.explode(cs.by_name("a", "b"))

@@ -134,6 +134,7 @@ def a_row_that_refers_to_itself(session):
     head = Clerk()
     junior = Clerk(boss=head)
     head.boss = head  # HERE
+    head.mentor = head
     session.add(junior)
 
 

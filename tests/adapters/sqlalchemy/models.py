@@ -189,7 +189,11 @@ class Clerk(Base):
     __tablename__ = "clerk"
     id: Mapped[int] = mapped_column(primary_key=True)
     boss_id: Mapped[int | None] = mapped_column(ForeignKey("clerk.id"))
-    boss: Mapped["Clerk | None"] = relationship(remote_side="Clerk.id")
+    boss: Mapped["Clerk | None"] = relationship(remote_side="Clerk.id", foreign_keys=boss_id)
+    mentor_id: Mapped[int | None] = mapped_column(ForeignKey("clerk.id"))
+    mentor: Mapped["Clerk | None"] = relationship(
+        remote_side="Clerk.id", foreign_keys=mentor_id, post_update=True
+    )
 
 
 class Post(Base):

@@ -45,6 +45,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
 
 _ARTISTS_WORK = ("draw", "get_window_extent", "get_tightbbox")
 _FURNITURE = ("FigureBase", "_AxesBase", "Axis", "Tick", "Spine")
+_SHOWN_BEFORE_THE_MAKER = 4  # a note has five candidates
 _UNSEEN = "The cause may also be a change that the tracer did not see, such as an assignment to an attribute."
 _SEVERAL = "These settings must suit each other."
 
@@ -98,7 +99,7 @@ def _blame_artist(failure: Failure) -> Verdict:
         return Verdict(label, [], is_for_an_artist=True)
     changes, origin = all_changes(artist), origin_of(artist)
     if origin is not None:
-        changes.append(Change(origin))
+        changes.insert(_SHOWN_BEFORE_THE_MAKER, Change(origin))
     # The program asked for none of the parts that axes begin with, or that ticks have.
     given: Suspects = [
         change

@@ -21,6 +21,8 @@ _SEPARATOR = re.compile(r"[/\\]")
 _ABOUT_A_FILE = re.compile(r"(?i).*(parquet|ipc|out.of.spec|file|column|fields|pars)")
 _MISMATCH = re.compile(r"data type mismatch for column|extra column in file|did not find column")
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")  # gzip, zstd, zlib
+# With `glob=False` brackets are part of a name.
+_MAY_BE_OTHER_FILES = re.compile(r"\*\*|://|[?\[]")
 _MOST_SEARCHED_BYTES = 1 << 25
 _TYPED_SCANS: dict[str, Callable[..., Any]] = {"scan_parquet": pl.scan_parquet, "scan_ipc": pl.scan_ipc}
 
@@ -43,7 +45,7 @@ def only_file(step: Step, trials: Trials) -> str | None:
 def suspect_files(step: Step, trials: Trials) -> list[str]:
     """The scan's files, but for those that lack the text that could not be parsed."""
     paths, text = _files_of(step, trials), unparsed_text(trials.error)
-    if text is None or any("**" in path or "://" in path for path in step.paths):
+    if text is None or any(_MAY_BE_OTHER_FILES.search(path) for path in step.paths):
         return paths
     size = trials.attempts.result_of(lambda: sum(stat(path).st_size for path in paths))
     if size is None or size > _MOST_SEARCHED_BYTES:

@@ -87,11 +87,12 @@ class Flush:
         return self._by_owner.get(owner, [])
 
     def new_links_of(self, owner: State) -> list[Link]:
-        """Also those that the flush has not come to yet."""
+        """Those that decide the order of rows, also if the flush has not come to them yet."""
         return [
             Link(owner, relationship, member, "added")
             for key, relationship in owner.mapper.relationships.items()
             if key in owner.committed_state
+            and not (relationship.post_update or relationship.viewonly or relationship.secondary is not None)
             for member in self._work.get_attribute_history(owner, key).added
         ]
 
