@@ -416,7 +416,24 @@ def test_a_job_that_is_put_back_after_an_error_keeps_its_line():
                         raise
                     jobs.put(item)
 
-    assert blamed_line(error_of(worker, "bad", 2)) == "jobs.put(first)"
+    error = error_of(worker, "bad", 2)
+    assert blamed_line(error) == "jobs.put(item)"
+    assert "jobs.put(first)" in lines_of(tracer.explain(error).origin)
+
+
+def test_a_new_job_at_the_address_of_a_failed_one_has_its_own_line():
+    def worker(jobs):
+        while True:
+            function, argument = jobs.get()
+            try:
+                function(argument)
+            except TypeError:
+                jobs.put((int, argument))
+
+    jobs, bad = queue.Queue(), "bad"
+    jobs.put((abs, bad))
+    with ThreadPoolExecutor(1) as pool:
+        assert blamed_line(pool.submit(worker, jobs).exception()) == "jobs.put((int, argument))"
 
 
 def test_the_queue_of_as_completed_starts_no_job():

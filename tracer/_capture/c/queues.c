@@ -222,17 +222,16 @@ origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
 {
     Position path;
     RunningObject *job = PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
-    if (job && job->item_id == (Py_ssize_t)item) {
+    int is_put_back = job && job->item_id == (Py_ssize_t)item;
+    if (is_put_back) {
         job->was_put_back = 1;
-        /* After an error it is a job to retry. Otherwise it is a connection or a token, whose last
-           user is not the caller of its next. */
-        PyObject *handled = PyErr_GetHandledException();
-        PyObject *kept = Py_NewRef(handled && job->running.origin ? job->running.origin : Py_None);
-        Py_XDECREF(handled);
-        Py_DECREF(job);
-        return kept;
     }
     Py_XDECREF(job);
+    PyObject *handled = is_put_back ? PyErr_GetHandledException() : NULL; /* then it is a job to retry */
+    if (is_put_back && handled == NULL) {
+        Py_RETURN_NONE; /* a connection or a token: whoever used it last is not the caller of its next user */
+    }
+    Py_XDECREF(handled);
     PyObject *origin = capture_from(frame->previous);
     if (origin && ((Origin *)origin)->links >= MOST_QUEUE_LINKS) {
         Py_SETREF(origin, PyObject_CallMethod(origin, "_on_its_own", NULL));

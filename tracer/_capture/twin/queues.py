@@ -103,7 +103,7 @@ def put_item(hook: Hook, frame: FrameType) -> None:
     if job and job._item_id == id(item):
         job._was_put_back = True
         if sys.exception() is not None:
-            origin = job.origin
+            origin = capture_from(frame.f_back)
     else:
         origin = capture_from(frame.f_back)
     if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
