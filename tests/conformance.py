@@ -89,13 +89,18 @@ SUITES = {
     ),
     "joblib": Suite(
         pytest_with("--pyargs"),
+        # No failures on the multiprocessing backend. Traced or not, `Pool.terminate` can hang there:
+        # it may kill a worker that holds the lock of the results.
         quick=each(
             "joblib.test.test_parallel::test_{}",
-            "dispatch_one_job error_in_task_iterator exception_dispatch nested_exception_dispatch",
+            """dispatch_one_job exception_dispatch nested_exception_dispatch[threading]
+            error_in_task_iterator[threading] error_in_task_iterator[sequential]
+            error_in_task_iterator[loky]""",
         ),
         whole=each("joblib.test.test_{}", "config memmapping memory memory_async parallel"),
     ),
 }
+SECONDS_TO_A_HANG = 1200
 MODES = {"untraced": "", "no notes": "-m tracer run --no-notes", "notes": "-m tracer run {notes}"}
 
 
@@ -112,7 +117,9 @@ def fetch_source(name, folder):
 def outcomes(words, tests, folder):
     results = folder / "results.xml"
     command = [sys.executable, *words, results, *tests.split()]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=SECONDS_TO_A_HANG
+    )
     output = done.stdout + done.stderr
     if not results.exists():
         raise RuntimeError(f"{' '.join(words)} left no results; its output ends:\n{output[-2000:]}")
