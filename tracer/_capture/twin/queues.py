@@ -99,13 +99,11 @@ def put_item(hook: Hook, frame: FrameType) -> None:
         for unseen in list(items):
             ledger.enter(unseen, None)
     job, _ = _job_from(ledger, frame)
-    origin = None
+    is_a_resource = False
     if job and job._item_id == id(item):
         job._was_put_back = True
-        if sys.exception() is not None:
-            origin = capture_from(frame.f_back)
-    else:
-        origin = capture_from(frame.f_back)
+        is_a_resource = sys.exception() is None  # after an error it is a job to retry
+    origin = None if is_a_resource else capture_from(frame.f_back)
     if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
         origin = origin._on_its_own()
     ledger.enter(item, origin)

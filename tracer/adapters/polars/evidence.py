@@ -189,7 +189,7 @@ def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
         return validation[1] in suspect.words
     if suspect.kind == "explode":
         return _may_explode_several(suspect, trials)
-    if suspect.paths and not files.suspect_files(suspect, trials):
+    if suspect.paths and messages.unparsed_text(trials.error) and not files.suspect_files(suspect, trials):
         return False
     if suspect.kind == SQL and "date" in message.partition(",")[0]:
         return bool(re.search(r"(?i)date|time|'", " ".join(suspect.words)))
@@ -273,6 +273,7 @@ def _test_for_quoted_call(error: BaseException, columns: Columns) -> Test | None
     if not _ONLY_AS_WRITTEN.fullmatch(call) or call in ("list.eval", "list.agg", "arr.eval", "arr.agg"):
         return None
     names = messages.columns_in(quoted)
+    shared = messages.names_of_shared_parts(quoted)
     number = _WHOLE_NUMBER.fullmatch(arguments)
 
     def test(suspect: Suspect) -> bool:
@@ -283,7 +284,7 @@ def _test_for_quoted_call(error: BaseException, columns: Columns) -> Test | None
         own_number = _WHOLE_NUMBER.fullmatch(messages.last_call(suspect.text)[1])
         if number and own_number and number[1] != own_number[1]:
             return False
-        if not all(columns.may_share(suspect, name) for name in messages.names_of_shared_parts(quoted)):
+        if not all(columns.may_share(suspect, name) for name in shared):
             return False
         return all(columns.may_read(suspect.step, suspect.columns(), name) for name in names)
 
