@@ -23,8 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("tracer") or config.getini("tracer"):
         tracer = _import_tracer()
-        # Without notes, since pytest.raises(match=...) reads them.
-        config.add_cleanup(tracer.trace(notes=False).start().stop)
+        config.add_cleanup(tracer.trace().start().stop)
         config.pluginmanager.register(_Sections(tracer), "op-tracer sections")
 
 
@@ -50,7 +49,9 @@ class _Sections:
 
     @pytest.hookimpl(hookwrapper=True)  # pluggy 1.0 has no `wrapper`, and would stop every run
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any]:
-        result = yield
+        # The origins get sections of their own, which no `--tb` style cuts or marks up.
+        with import_module(f"{self.tracer.__name__}._reports.printers").withheld():
+            result = yield
         if result.excinfo or call.excinfo is None:
             return
         outcome = result.get_result()

@@ -43,9 +43,14 @@ def caught(function, *args, **keywords):
 
 
 def note_of(error):
-    """The one note on an exception."""
-    (note,) = error.__notes__
-    return note
+    """The report on an exception, which its printed traceback must show once."""
+    report = tracer.explain(error)
+    assert report is not None
+    printed = "".join(traceback.format_exception(error, chain=False))
+    if isinstance(error, BaseExceptionGroup):
+        printed = printed.replace("\n  | ", "\n")
+    assert printed.count(str(report)) == 1, printed
+    return str(report)
 
 
 def lines_of(origin):

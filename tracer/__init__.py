@@ -15,7 +15,7 @@ from ._engines.marks import builds, runs
 from ._engines.pending import pending
 from ._engines.roster import origin_of
 from ._faults import TracerWarning
-from ._reports.attach import attach
+from ._reports.attach import Blame, attach
 from ._reports.report import Report, explain
 from ._reports.settings import options, owner_of
 from ._start.notebook import load_ipython_extension as load_ipython_extension
@@ -26,6 +26,7 @@ from ._start.trace import register, trace
 __version__ = "0.2.0"
 __all__ = [
     "Adapter",
+    "Blame",
     "BoundedTable",
     "Options",
     "Origin",

@@ -17,6 +17,10 @@ def _native() -> object:
     # The sample stack has each kind of frame: a generator's, a function's and the shim of a C call.
     if not all(Sample().fits for _ in range(1)):
         raise ImportError("the C core was compiled for other interpreter frames than these")
+    sample = ValueError()
+    sample.add_note("sample")
+    if native.state_of(sample) is not None:
+        raise ImportError("this interpreter uses the field of an exception that the C core needs")
     return native
 
 

@@ -1,7 +1,9 @@
 /* The capture path as one unit, so that every compiler can inline across its files.
    The signal handlers are compiled apart. */
+#include "c/audit.c"
 #include "c/capture.c"
 #include "c/events.c"
+#include "c/exceptions.c"
 #include "c/module.c"
 #include "c/origin.c"
 #include "c/queues.c"

@@ -19,10 +19,8 @@ if TYPE_CHECKING:
     from .._capture.origin import Origin
 
 
-def note_on(exception: BaseException) -> str | None:
-    """Names the op that is running, if it is the one that caught this exception."""
-    finding = op_at_hand(exception) if exception.__traceback__ is not None else None
-    return None if finding is None else finding.note()
+def op_that_caught(exception: BaseException) -> Finding | None:
+    return op_at_hand(exception) if exception.__traceback__ is not None else None
 
 
 def op_at_hand(exception: BaseException | None = None) -> Finding | None:

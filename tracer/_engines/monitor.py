@@ -14,7 +14,7 @@ from .._compat import CO_GENERATOR, UNWIND_EVENTS_ARE_LOCAL, RLock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Callable, Hashable
 
 _monitoring = sys.monitoring
 _events = _monitoring.events
@@ -24,6 +24,7 @@ _CALLBACKS = {
     _events.PY_YIELD: core.on_yield,
     _events.PY_UNWIND: core.on_unwind,
 }
+_CALL_EVENTS = (_events.CALL, _events.C_RETURN, _events.C_RAISE)
 _TOOL_IDS = (4, 3, 5, 1, 2, 0)  # last the ones that coverage, profilers and debuggers ask for
 
 
@@ -59,7 +60,7 @@ def close_tool() -> None:
     for site in list(_sites.values()):
         site.hooks.clear()
         _apply(site)
-    for event in _CALLBACKS:
+    for event in (*_CALLBACKS, *_CALL_EVENTS):
         _monitoring.register_callback(_tool, event, None)
     _monitoring.set_events(_tool, 0)
     _monitoring.free_tool_id(_tool)
@@ -96,6 +97,29 @@ def disarm(owner: Hashable) -> None:
                 _apply(site)
 
 
+def watch_every_call(before: Callable[..., None], after: Callable[..., None]) -> None:
+    """The only way to see a call of a C function. It slows the whole process, so stop it soon."""
+    with lock:
+        if _tool is not None:
+            for event, callback in zip(_CALL_EVENTS, (before, after, after), strict=True):
+                _monitoring.register_callback(_tool, event, callback)
+            _set_global_event(_events.CALL, True)
+
+
+def stop_watching_calls() -> None:
+    with lock:
+        _set_global_event(_events.CALL, False)
+
+
+def _set_global_event(event: int, is_wanted: bool) -> None:
+    if _tool is None:
+        return
+    others = _monitoring.get_events(_tool) & ~event
+    wanted = others | event if is_wanted else others
+    if _monitoring.get_events(_tool) != wanted:
+        _monitoring.set_events(_tool, wanted)
+
+
 def _apply(site: _Site) -> None:
     code = site.code()
     if code is None or _tool is None:
@@ -113,9 +137,7 @@ def _apply(site: _Site) -> None:
         site.needs_every_unwind = needs_every_unwind
         # Every exception in the program pays for the global event, so it is set only while needed.
         is_needed = any(each.needs_every_unwind for each in list(_sites.values()))
-        wanted = _events.PY_UNWIND if is_needed else 0
-        if _monitoring.get_events(_tool) != wanted:
-            _monitoring.set_events(_tool, wanted)
+        _set_global_event(_events.PY_UNWIND, is_needed)
 
 
 def _local_events(code: CodeType, hooks: tuple[Hook, ...]) -> int:

@@ -11,7 +11,7 @@ from .._capture.running import innermost_running, running
 from .._capture.tables import BoundedTable
 from .._compat import AWAIT, instruction_at
 from . import claims, outlets, passage, rivals
-from .finding import MOST_KEPT, Finding, plain, related_places
+from .finding import MOST_KEPT, DeferredFinding, Finding, plain, related_places
 from .owners import LIBRARY
 from .printed import demand
 from .report import Report
@@ -19,7 +19,32 @@ from .settings import Settings, in_force
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
+
+
+class Blame:
+    """What a diagnosis found. The arguments are those of `attach`."""
+
+    __module__ = "tracer"
+
+    def __init__(
+        self,
+        origins: Origin | Iterable[Origin | None] | None,
+        *,
+        label: str,
+        details: Mapping[str, object] | None = None,
+        certain: bool = True,
+        labels: Iterable[str] | None = None,
+        advice: str | None = None,
+        related: Mapping[str, Origin | None] | None = None,
+    ) -> None:
+        self.origins = origins
+        self.label = label
+        self.details = details
+        self.certain = certain
+        self.labels = labels
+        self.advice = advice
+        self.related = related
 
 
 # An op that fails often gets its finding, and so its note, only once.
@@ -28,7 +53,7 @@ _recent: BoundedTable[tuple[object, ...], Finding] = BoundedTable(MOST_KEPT)
 
 def attach(
     exception: BaseException,
-    origins: Origin | Iterable[Origin | None] | None,
+    origins: Origin | Iterable[Origin | None] | Callable[[], Blame | None] | None,
     *,
     label: str,
     details: Mapping[str, object] | None = None,
@@ -41,13 +66,20 @@ def attach(
 ) -> Report | None:
     """Reports that `exception` is the failure of the op `label`, built at one of `origins`.
 
+    In place of origins it takes a function that gives a Blame, and calls that once the note is wanted.
     Returns the report that the exception now has. It raises no error: the caller is handling one.
     """
     settings = in_force()
     try:
         if not printed and not _is_a_failure(exception, settings):
             return None
-        if type(origins) is Origin and certain and not (details or labels or advice or related or printed):
+        finding: Finding
+        if callable(origins):
+            finding = _deferred_finding(origins, str(label), is_job, settings)
+            options = settings.options
+            if (options.notes is True or options.report or options.on_report) and finding.is_void:
+                return None
+        elif type(origins) is Origin and certain and not (details or labels or advice or related or printed):
             finding = _plain_finding(origins, str(label), is_job, settings)
         else:
             finding = _new_finding(origins, str(label), labels, certain, is_job, settings)
@@ -91,6 +123,34 @@ def _plain_finding(origin: Origin, label: str, is_job: bool, settings: Settings)
     finding = _recent._entries.get(key)
     if finding is None:
         finding = _recent[key] = _new_finding(origin, label, None, True, is_job, settings)
+    return finding
+
+
+def _deferred_finding(
+    diagnose: Callable[[], Blame | None], label: str, is_job: bool, settings: Settings
+) -> Finding:
+    under_way = core.capture()
+
+    def find() -> Finding:
+        try:
+            blame = diagnose()
+            if blame is not None:
+                return _finding_from(blame, is_job, under_way, settings)
+        except Exception as error:
+            _faults.broke(f"the diagnosis of {label}", error)
+        return Finding(settings.view, label).changed(is_void=True, is_minor=True)
+
+    return DeferredFinding(settings.view, find, is_job)
+
+
+def _finding_from(blame: Blame, is_job: bool, under_way: Origin, settings: Settings) -> Finding:
+    finding = _new_finding(blame.origins, str(blame.label), blame.labels, blame.certain, is_job, settings)
+    finding.details = plain(dict(blame.details or {}))
+    finding.advice = blame.advice
+    finding.related = related_places(blame.related or {})
+    call = settings.view.programs_call(finding.origins[0]) if finding.is_for_a_library else None
+    if call is not None and _is_under_way(call, under_way):
+        return finding.as_librarys_own()
     return finding
 
 
@@ -148,11 +208,11 @@ def _is_librarys_own(exception: BaseException, finding: Finding) -> bool:
         return not view.has_program(finding.origins[0]) and passage.passed_the_program(exception, view.owners)
     if finding.is_job and not passage.passed_the_program(exception, view.owners):
         return True
-    return instruction_at(call.code, call.offset) == AWAIT or _is_under_way(call)
+    return instruction_at(call.code, call.offset) == AWAIT or _is_under_way(call, core.capture())
 
 
-def _is_under_way(call: core.Call) -> bool:
-    for entry in core.capture()._own_entries():
+def _is_under_way(call: core.Call, stack: Origin) -> bool:
+    for entry in stack._own_entries():
         if isinstance(entry, core.Call) and entry.code is call.code and entry.offset == call.offset:
             return True
     return False
@@ -174,8 +234,7 @@ def _claim(exception: BaseException, finding: Finding, last_number: int | None, 
     claim.note = note
     claim.printing = None
     if notes and note is None:
-        # A minor finding is not worth keeping the printers' probes after the trace has stopped.
-        claim.printing = finding.is_minor or demand()
+        claim.printing = demand()
     if core.running_by_frame:
         current = innermost_running(sys._getframe())
         if isinstance(current, running):

@@ -8,7 +8,7 @@ from .note import format_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Any, Self
 
     from .view import View
@@ -40,6 +40,7 @@ class Finding:
         self.is_librarys_own = False
         self.is_aside = False  # what `attach(printed=True)` makes
         self.is_minor = False  # either of those two: it is only ever printed, and gives way to any op
+        self.is_void = False  # a diagnosis that was put off found nothing to say
         self._as_librarys_own: Finding | None = None
         self._note: str | None = None
 
@@ -103,6 +104,29 @@ class Finding:
         if self.others:
             data["others"] = [other.to_dict() for other in self.others]
         return data
+
+
+class DeferredFinding(Finding):
+    """Its diagnosis runs when one of the fields that it decides is first read."""
+
+    def __init__(self, view: View, diagnose: Callable[[], Finding], is_job: bool) -> None:
+        self.view = view
+        self.is_job = is_job
+        self.is_aside = self.is_minor = self.is_for_a_library = self.is_librarys_own = False
+        self._diagnose = diagnose
+
+    def __getattr__(self, name: str) -> Any:
+        self._run_diagnosis()
+        return object.__getattribute__(self, name)
+
+    def changed(self, **fields: object) -> Self:
+        self._run_diagnosis()
+        return super().changed(**fields)
+
+    def _run_diagnosis(self) -> None:
+        diagnose = vars(self).get("_diagnose")
+        if diagnose is not None:
+            vars(self).update(vars(diagnose()), _diagnose=None)
 
 
 def plain(value: object) -> Any:

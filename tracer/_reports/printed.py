@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from .._compat import ref
 from .claims import claim_on
 from .passage import hidden_original, shows
@@ -11,11 +9,10 @@ from .passage import hidden_original, shows
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from types import FrameType
 
     from .finding import Finding
 
-    type Otherwise = Callable[[BaseException], str | None] | None  # the note for an error that is no op's
+    type Otherwise = Callable[[BaseException], Finding | None] | None  # for an error that is no op's
 
 
 class _Demand:
@@ -23,7 +20,13 @@ class _Demand:
 
 
 _demand: Callable[[], _Demand | None] = type(None)
-_loans: dict[int, list[tuple[BaseException, object]]] = {}  # by id(frame): the `__notes__` to give back
+_arm_printers: Callable[[], None] = type(None)
+
+
+def arm_printers_with(arm: Callable[[], None]) -> None:
+    """An op may fail while no trace is on. `arm` is then called to put the probes on the printers."""
+    global _arm_printers
+    _arm_printers = arm
 
 
 def demand() -> object:
@@ -32,6 +35,7 @@ def demand() -> object:
     if held is None:
         held = _Demand()
         _demand = ref(held)
+        _arm_printers()
     return held
 
 
@@ -50,14 +54,18 @@ def expect(exception: BaseException) -> None:
 
 def is_due(finding: Finding, printed: BaseException) -> bool:
     """A library's own op needs no note if the traceback shows the program's line."""
+    if finding.is_void:
+        return False
     if not finding.is_librarys_own:
         return True
     call = finding.view.programs_call(finding.origins[0])
     return call is not None and not any(shows(each, call) for each in printed_with(printed))
 
 
-def note_for(exception: BaseException, printed: BaseException, otherwise: Otherwise = None) -> str | None:
-    """The note to add to `exception`, which is `printed` or is printed as a part of it."""
+def finding_for(
+    exception: BaseException, printed: BaseException, otherwise: Otherwise = None
+) -> Finding | None:
+    """What to add to `exception`, which is `printed` or is printed as a part of it."""
     claim = claim_on(exception)
     original = hidden_original(exception) if claim is None else None
     if original is not None:
@@ -68,8 +76,8 @@ def note_for(exception: BaseException, printed: BaseException, otherwise: Otherw
     if original is not None and claim.finding.is_aside:
         return None
     if original is not None and claim.note is not None:
-        return claim.note
-    return claim.finding.note() if claim.printing and claim.note is None else None
+        return claim.finding
+    return claim.finding if claim.printing and claim.note is None else None
 
 
 def _is_explained(exception: BaseException) -> bool:
@@ -91,57 +99,3 @@ def printed_with(exception: BaseException) -> Iterator[BaseException]:
             if other is not None and id(other) not in seen:
                 seen.add(id(other))
                 found.append(other)
-
-
-def add_to_summary(frame: FrameType, otherwise: Otherwise) -> None:
-    """As `TracebackException.__init__` returns. The first such call makes those for causes and members."""
-    outermost = frame
-    while outermost.f_back is not None and outermost.f_back.f_code is frame.f_code:
-        outermost = outermost.f_back
-    summary, exception = frame.f_locals["self"], frame.f_locals["exc_value"]
-    printed, traceback = outermost.f_locals["exc_value"], outermost.f_locals["exc_traceback"]
-    if not isinstance(exception, BaseException) or _asks_only_for_the_message(outermost, traceback):
-        return
-    note, notes = note_for(exception, printed, otherwise), summary.__notes__ or []
-    if note is not None and type(notes) in (list, tuple) and note not in notes:
-        summary.__notes__ = [*notes, note]
-
-
-def _asks_only_for_the_message(frame: FrameType, traceback: object) -> bool:
-    """Programs put the result of `format_exception_only` in their responses."""
-    return (
-        traceback is None
-        and frame.f_back is not None
-        and frame.f_back.f_code.co_name == "format_exception_only"
-    )
-
-
-def lend(frame: FrameType, printed: object, otherwise: Otherwise) -> None:
-    """For a printer that reads `__notes__` itself. They hold the note only until its frame ends."""
-    if not isinstance(printed, BaseException):
-        return
-    for exception in printed_with(printed):
-        note = note_for(exception, printed, otherwise)
-        if note is None:
-            continue
-        notes = getattr(exception, "__notes__", [])
-        if type(notes) in (list, tuple) and note not in notes:
-            _loans.setdefault(id(frame), []).append((exception, vars(exception).get("__notes__")))
-            vars(exception)["__notes__"] = [*notes, note]
-
-
-def take_back(frame: FrameType, _: object) -> None:
-    for exception, notes in _loans.pop(id(frame), ()):
-        if notes is None:
-            vars(exception).pop("__notes__", None)
-        else:
-            vars(exception)["__notes__"] = notes
-
-
-def print_after(printed: object) -> None:
-    """For a traceback that the interpreter has printed in C, where no probe reaches."""
-    if isinstance(printed, BaseException) and sys.stderr is not None:
-        for exception in printed_with(printed):
-            note = note_for(exception, printed)
-            if note is not None:
-                sys.stderr.write(note + "\n")

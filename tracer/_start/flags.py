@@ -31,10 +31,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _printed(text: str) -> str:
-    if text != "printed":
-        raise ValueError("the word 'printed'")
-    return text
+def _place_of_notes(text: str) -> str | bool:
+    if text not in ("printed", "attached"):
+        raise ValueError("'printed' or 'attached'")
+    return True if text == "attached" else text
 
 
 def _repeatable(text: str) -> list[str]:
@@ -83,10 +83,8 @@ FLAGS = {
         _Flag(
             "--show PACKAGE", "do not fold this package's frames: it is the program (repeatable)", _repeatable
         ),
-        _Flag(
-            "--notes printed", "leave exceptions alone, and add notes only to printed tracebacks", _printed
-        ),
-        _Flag("--no-notes", "leave exceptions and printed tracebacks without notes"),
+        _Flag("--notes attached", "put notes in __notes__ too; the default is 'printed'", _place_of_notes),
+        _Flag("--no-notes", "add no notes to printed tracebacks"),
         _Flag("--report FILE", "append each report to FILE as one line of JSON", str),
         _Flag("--rerun", "allow parts of a failed job to run again to find the op"),
         _Flag("--no-signals", "install no handler for fatal signals"),
@@ -131,6 +129,8 @@ def as_words(options: dict[str, Any]) -> list[str]:
     words = []
     for flag in FLAGS.values():
         value = options.get(flag.option)
+        if flag.option == "notes" and value is True:
+            value = "attached"
         if value is not None and isinstance(value, bool) == (flag.convert is None):
             values = value if isinstance(value, list) else [value]
             words += [f"{flag.name}={each}" for each in values] if flag.convert else [flag.name]

@@ -61,7 +61,7 @@ class Options:
         full: bool = False,
         hide: Names = (),
         show: Names = (),
-        notes: Notes = True,
+        notes: Notes = "printed",
         report: str | os.PathLike[str] | None = None,
         on_report: OnReport | None = None,
         signals: bool = True,

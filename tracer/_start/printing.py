@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
-
-from .. import _faults
+from .._capture.hook import Hook
 from .._compat import FORMATS_A_WARNING, LOGS_A_WARNING, UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
-from .._engines import logged, warned
+from .._engines import logged, monitor, uncaught, warned
 from .._engines.adapter import Adapter, Probe
-from .._reports import printed
+from .._reports import printed, printers
 from ..adapters import LOGGERS, PRINTERS
 
 TYPE_CHECKING = False
@@ -18,21 +16,38 @@ if TYPE_CHECKING:
 _FRAMES_BELOW_A_LOGGER = 8
 
 
-def _lending(target: str, place: str, is_strict: bool) -> Probe:
+def _lending(target: str, place: str) -> Probe:
     variable, _, attribute = place.partition(".")
 
     def lend(frame: FrameType, _: None) -> None:
         held = frame.f_locals[variable]
-        printed.lend(frame, getattr(held, attribute, None) if attribute else held, _if_logged(frame))
+        printers.lend(id(frame), getattr(held, attribute, None) if attribute else held, _if_logged(frame))
+        if printers.has_borrowed(id(frame)):
+            # Only for this call, since before 3.15 a probe on failures slows every exception in the process.
+            monitor.arm((__name__, id(frame)), None, frame.f_code, _IF_IT_FAILS)
 
-    on_raise = printed.take_back if is_strict else None
-    return Probe(
-        target, on_start=lend, on_return=printed.take_back, on_raise=on_raise, reads=variable, optional=True
-    )
+    return Probe(target, on_start=lend, on_return=_ended, reads=variable, optional=True)
+
+
+def _ended(frame: FrameType, _: object) -> None:
+    if printers.has_borrowed(id(frame)):
+        printers.take_back(id(frame))
+        monitor.disarm((__name__, id(frame)))
+
+
+_IF_IT_FAILS = Hook(on_raise=_ended)
 
 
 def _summary_made(frame: FrameType, _: None) -> None:
-    printed.add_to_summary(frame, _if_logged(frame))
+    printers.note_summary(frame, _if_logged(frame))
+
+
+def _summary_formatted(frame: FrameType, _: None) -> None:
+    printers.lend_to_summaries(id(frame), frame.f_locals["self"])
+
+
+def _summary_ended(frame: FrameType, _: object) -> None:
+    printers.take_back(id(frame))
 
 
 def _if_logged(frame: FrameType | None) -> printed.Otherwise:
@@ -41,40 +56,26 @@ def _if_logged(frame: FrameType | None) -> printed.Otherwise:
         if frame is None:
             break
         if str(frame.f_globals.get("__name__")).partition(".")[0] in LOGGERS:
-            return logged.note_on
+            return logged.op_that_caught
         frame = frame.f_back
     return None
 
 
-def _thread_error_printed(frame: FrameType, _: None) -> None:
-    if frame.f_globals["excepthook"] is frame.f_globals["__excepthook__"]:
-        printed.print_after(sys.exception())
-
-
-def print_for_uncaught_error() -> None:
-    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C and getattr(sys, "excepthook", None) is sys.__excepthook__:
-        try:
-            printed.print_after(getattr(sys, "last_exc", None))
-        except Exception as error:
-            _faults.broke("printing a note", error)
-
-
-def _adapter(is_strict: bool) -> Adapter:
-    """A strict one takes a lent note back even if the printer fails. Before 3.15 that slows exceptions."""
-    variables = "self, exc_value, exc_traceback"
+def _probes() -> list[Probe]:
     probes = [
         Probe(
             "traceback:TracebackException.__init__",
             on_return=_summary_made,
-            reads=variables,
+            reads="self, exc_value",
             optional=True,
-        )
-    ]
-    probes += [_lending(target, place, is_strict) for target, place in PRINTERS.items()]
-    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
-        hook = "threading:_make_invoke_excepthook.<locals>.invoke_excepthook"
-        probes.append(Probe(hook, on_return=_thread_error_printed))
-    probes += [
+        ),
+        Probe(
+            "traceback:TracebackException.format",
+            on_start=_summary_formatted,
+            on_return=_summary_ended,
+            reads="self",
+            optional=True,
+        ),
         Probe(f"warnings:{FORMATS_A_WARNING}", on_return=warned.formatted, reads="msg", optional=True),
         Probe(
             f"logging:{LOGS_A_WARNING}",
@@ -84,7 +85,10 @@ def _adapter(is_strict: bool) -> Adapter:
             optional=True,
         ),
     ]
-    return Adapter("printing notes", probes, stop=warned.stop)
+    probes += [_lending(target, place) for target, place in PRINTERS.items()]
+    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
+        probes.append(uncaught.THREADS)
+    return probes
 
 
-STRICT, LENIENT = _adapter(is_strict=True), _adapter(is_strict=False)
+ADAPTER = Adapter("printing notes", _probes(), stop=warned.stop)

@@ -7,7 +7,8 @@ import os
 import sys
 
 from .. import _faults
-from .._engines import imports, monitor, registry, roster
+from .._compat import UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
+from .._engines import imports, monitor, registry, roster, uncaught
 from .._engines.adapter import Adapter, Probe
 from .._engines.marks import arm_marks, disarm_marks
 from .._engines.queues import workers
@@ -99,9 +100,24 @@ def register(adapter: Adapter) -> Adapter:
 @atexit.register
 def _at_exit() -> None:
     """Left on, a trace would keep `on_report`, and so the program's globals, from being finalised."""
-    printing.print_for_uncaught_error()
     for active in _active[::-1]:
         active.stop()
+
+
+def _arm_printers() -> None:
+    """A note waits to be printed. Its op may have failed while no trace was on."""
+    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
+        uncaught.watch_main_thread()
+    if monitor.is_open() or os.environ.get("TRACER") == "0" or sys.is_finalizing():
+        return
+    with monitor.lock:
+        if monitor.is_open():
+            return
+        try:
+            monitor.open_tool()
+        except RuntimeError as error:
+            return _faults.warn_once(str(error))
+        _update()
 
 
 def _close_if_idle() -> None:
@@ -117,8 +133,7 @@ def _update() -> None:
     if any(active._uses_defaults for active in _active):
         offers = registry.offered() + offers
     if any(active._options.notes for active in _active) or (printed.is_in_demand() and monitor.is_open()):
-        is_strict = any(active._options.notes == "printed" for active in _active) or not _active
-        offers.append(registry.Offer.of(printing.STRICT if is_strict else printing.LENIENT))
+        offers.append(registry.Offer.of(printing.ADAPTER))
     _swap_settings()  # first, since an adapter may read the options as it starts
     roster.arm_only(offers, _swap_settings)
     _swap_settings()
@@ -169,3 +184,4 @@ def _exists(module: str) -> bool:
 
 
 _swap_settings()
+printed.arm_printers_with(_arm_printers)

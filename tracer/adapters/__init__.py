@@ -44,6 +44,7 @@ PRINTERS = {
     "loguru._better_exceptions:ExceptionFormatter.format_exception": "value",
     "structlog.tracebacks:extract": "exc_value",
     "IPython.core.ultratb:FormattedTB.structured_traceback": "evalue",
+    "django.views.debug:ExceptionReporter.get_traceback_data": "self.exc_value",
     "_pytest._code.code:ExceptionInfo.getrepr": "self.value",
 }
 

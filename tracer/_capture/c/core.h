@@ -151,6 +151,12 @@ int sites_init(PyObject *module);
 int contain(int status);
 int events_init(PyObject *module);
 
+/* exceptions.c */
+int exceptions_init(PyObject *module);
+
+/* audit.c */
+int audit_init(PyObject *module);
+
 /* signals.c */
 void prepare_thread_for_crash(void);
 int signals_init(PyObject *module);

@@ -1,6 +1,8 @@
 """The capture core in Python. The files in c/ do the same, faster, and pass the same tests."""
 
+from .audit import watch_audit_event
 from .events import on_return, on_start, on_unwind, on_yield
+from .exceptions import drop_empty_dict, keep_state, state_of
 from .faults import configure
 from .held_signals import call_with_signals_held
 from .origin import Call, Snapshot
@@ -20,17 +22,21 @@ __all__ = [
     "capture_at",
     "configure",
     "count_report",
+    "drop_empty_dict",
     "enter",
     "fetch_with",
     "find_bases_with",
     "find_workers_with",
     "forget_queued_items",
+    "keep_state",
     "on_return",
     "on_start",
     "on_unwind",
     "on_yield",
     "running_by_frame",
     "set_origin",
+    "state_of",
     "stored_origin",
     "watch",
+    "watch_audit_event",
 ]

@@ -1,0 +1,24 @@
+"""Audit events."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_handlers: dict[str, Callable[[tuple[Any, ...]], None]] = {}
+
+
+def watch_audit_event(name: str, handler: Callable[[tuple[Any, ...]], None]) -> None:
+    """The handler gets the event's arguments for the rest of the process: no audit hook can be removed."""
+    if not _handlers:
+        sys.addaudithook(_on_audit_event)
+    _handlers[name] = handler
+
+
+def _on_audit_event(name: str, arguments: tuple[Any, ...]) -> None:
+    if name in _handlers:
+        _handlers[name](arguments)
