@@ -88,7 +88,7 @@ def test_other_calls_that_plan(traced, plan):
     ],
 )
 def test_no_note_where_the_traceback_shows_the_line(traced, call):
-    assert not hasattr(caught(call, pl.DataFrame({"text": ["1", "x"]})), "__notes__")
+    assert tracer.explain(caught(call, pl.DataFrame({"text": ["1", "x"]}))) is None
 
 
 def test_a_sink_that_cannot_write_blames_no_step(traced, tmp_path):

@@ -1,8 +1,9 @@
 """Polars. docs/polars.md says what is certain and what is not.
 
 While a program builds, `lineage`, `operands`, `sql` and `functions` note where. When a query fails,
-`failures` finds its steps, and `blame` asks which of its `suspects` it was: first the traceback, then
-`trials` without data, then the `evidence` of the message, and last, if allowed, `reruns`. `notes` reports it.
+`failures` finds its steps, and `blame` stores them with `snapshots` of their files. Once the note is wanted,
+it asks which of the `suspects` it was: first the traceback, then `trials` without data, then the `evidence`
+of the message, and last, if allowed, `reruns`. `notes` words the answer.
 """
 
 from ... import Adapter, Origin, Probe

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from .functions import code_of, frames_of
+from .messages import Error
 
 SECONDS = 2.0
 SECONDS_WITH_RERUN = 60.0
@@ -38,7 +39,7 @@ class Attempts:
         if monotonic() >= self._deadline:
             raise OutOfTime
 
-    def failure_of(self, action: Callable[[], object]) -> BaseException | None:
+    def failure_of(self, action: Callable[[], object]) -> Error | None:
         self.check_time()
         try:
             action()
@@ -47,7 +48,7 @@ class Attempts:
         except (Exception, pl.exceptions.PanicException) as failure:
             if self._is_from_a_signal(failure):
                 raise
-            return failure.with_traceback(None)
+            return Error(type(failure), str(failure))
         return None
 
     def result_of(self, action: Callable[[], Any]) -> Any:

@@ -2,48 +2,83 @@
 
 from __future__ import annotations
 
-from types import FrameType
+from functools import partial
+from types import CodeType, FrameType
 
 import polars as pl
 
-from ... import options
+from ... import Blame, Origin, attach, capture, options
 from . import functions
 from .attempts import Attempts, OutOfTime, no_warnings
 from .evidence import Verdict, unweighed, weigh
 from .files import base_name, faulty_file, only_file
-from .notes import is_built_by, report, report_function
+from .messages import Error
+from .notes import Caller, blame_for, blame_for_function
 from .query import Query
 from .reruns import Reruns
 from .steps import Step
 from .suspects import Part, Suspect
 from .trials import Trials
 
+_LABEL = "a Polars query"
+
 
 def blame(error: BaseException, query: Query, frame: FrameType, called: str | None) -> None:
-    """`frame` received the error from the engine, under the Polars function `called` if the program waits."""
+    """`frame` received the error from the engine, under the Polars function `called` if the program waits.
+
+    This only stores facts. The core asks for the diagnosis once the note is wanted.
+    """
     is_panic = isinstance(error, pl.exceptions.PanicException)
     if isinstance(error, StopIteration) or not (isinstance(error, Exception) or is_panic):
         return
-    if all(step.origin is None or is_built_by(called, step) for step in query.steps):
+    caller = Caller(called, capture())
+    if all(step.origin is None or caller.has_built(step) for step in query.steps):
         return  # an eager function such as read_csv, or a query that was built while tracing was off
     frames = list(functions.called_frames(error, frame))
     wrapper = functions.wrapper_in(frames)
     if wrapper is not None:
-        _blame_mapped_function(error, query, wrapper)
-    elif frames and not functions.is_in_polars(frames[-1]):
-        verdict = _holders_of(frames[-1], query)
-        if verdict.suspects:  # or else it was a signal's handler
-            _search(error, query, called, verdict)
-    elif is_panic and options().rerun:
-        _search(error, query, called)
-    elif is_panic:  # which would print again if it were repeated
-        report(error, unweighed(Trials(query, error, Attempts(rerun=False))), called)
-    elif isinstance(error, pl.exceptions.PolarsError | OSError):
-        _search(error, query, called)
+        origin = functions.origin_of_wrapper(wrapper)
+        attach(error, partial(_diagnose_mapped_function, query, origin), label=_LABEL)
+        return
+
+    rerun = options().rerun
+    raised_in = None
+    if frames and not functions.is_in_polars(frames[-1]):
+        raised_in = frames[-1].f_code
+    elif not is_panic and not isinstance(error, pl.exceptions.PolarsError | OSError):
+        return
+    text = ""
+    if raised_in is None or rerun:  # the program's own exception may have its own `__str__`
+        text = str(error)
+    query.take_snapshots()
+    diagnose = partial(_diagnose, query, Error(type(error), text), caller, raised_in, rerun=rerun)
+    if rerun:
+        # A rerun cannot wait: it needs the data, and the state of the program's functions, as they are now.
+        answer = diagnose()
+        attach(error, lambda: answer, label=_LABEL)
+    else:
+        attach(error, diagnose, label=_LABEL)
 
 
-def _blame_mapped_function(error: BaseException, query: Query, wrapper: object) -> None:
-    origin = functions.origin_of_wrapper(wrapper)
+def _diagnose(
+    query: Query, error: Error, caller: Caller, raised_in: CodeType | None, *, rerun: bool
+) -> Blame | None:
+    """`raised_in` is the code of the program's function, if the error came from one."""
+    trials = Trials(query, error, Attempts(rerun=rerun))
+    details: dict[str, str] = {}
+    if raised_in is not None:
+        verdict = _holders_of(raised_in, query)
+        if not verdict.suspects:
+            return None  # it was a signal's handler
+        verdict, details = _search(trials, verdict, rerun=rerun)
+    elif issubclass(error.kind, pl.exceptions.PanicException) and not rerun:
+        verdict = unweighed(trials)  # a panic would print again if it were repeated
+    else:
+        verdict, details = _search(trials, None, rerun=rerun)
+    return blame_for(verdict, caller, details, rerun=rerun)
+
+
+def _diagnose_mapped_function(query: Query, origin: Origin | None) -> Blame:
     holders = set()
     for suspect in query.suspects():
         if isinstance(suspect, Step) and suspect.hides_steps:
@@ -51,10 +86,10 @@ def _blame_mapped_function(error: BaseException, query: Query, wrapper: object) 
         elif isinstance(suspect, Part) and functions.MAPPED in suspect.own_text:
             if not suspect.built or origin in suspect.origins():
                 holders.add(suspect.step)
-    report_function(error, origin, list(holders))
+    return blame_for_function(origin, list(holders))
 
 
-def _holders_of(frame: FrameType, query: Query) -> Verdict:
+def _holders_of(raised_in: CodeType, query: Query) -> Verdict:
     """A function that has no wrapper is known only by its code, which several steps may share."""
     known: list[Suspect] = []
     unknown: list[Suspect] = []  # their functions may be any
@@ -70,25 +105,24 @@ def _holders_of(frame: FrameType, query: Query) -> Verdict:
             codes = [given and given.code]
         else:
             continue
-        if any(code is frame.f_code for code in codes):
+        if any(code is raised_in for code in codes):
             known.append(suspect)
         elif None in codes:
             unknown.append(suspect)
     return Verdict(known + unknown, bool(known))
 
 
-def _search(error: BaseException, query: Query, called: str | None, verdict: Verdict | None = None) -> None:
-    rerun = options().rerun
-    trials = Trials(query, error, Attempts(rerun=rerun))
+def _search(trials: Trials, verdict: Verdict | None, *, rerun: bool) -> tuple[Verdict, dict[str, str]]:
+    """The verdict, and the details for the note."""
     details = {}
     try:
         with no_warnings(in_any_module=rerun):
             if verdict is None:
-                verdict = _without_data(trials, may_call_functions=rerun)
+                verdict = _without_data(trials, rerun=rerun)
             files = _faulty_files(verdict, trials, rerun=rerun)
             if files:
                 verdict = Verdict(list(files), True)
-            if rerun and query.runs_data and not verdict.is_certain:
+            if rerun and trials.query.runs_data and not verdict.is_certain:
                 guilty = Reruns(trials).guilty_among(verdict.suspects)
                 if guilty:
                     verdict = Verdict(guilty, True)
@@ -100,7 +134,7 @@ def _search(error: BaseException, query: Query, called: str | None, verdict: Ver
     except OutOfTime:
         if verdict is None or not verdict.is_certain:
             details["search"] = "stopped at its time limit"
-    report(error, verdict or unweighed(trials), called, details)
+    return verdict or unweighed(trials), details
 
 
 def _faulty_files(verdict: Verdict, trials: Trials, *, rerun: bool) -> dict[Step, str]:
@@ -113,8 +147,8 @@ def _faulty_files(verdict: Verdict, trials: Trials, *, rerun: bool) -> dict[Step
     return found
 
 
-def _without_data(trials: Trials, *, may_call_functions: bool) -> Verdict:
-    culprit = trials.by_schema(may_call_functions=may_call_functions)
+def _without_data(trials: Trials, *, rerun: bool) -> Verdict:
+    culprit = trials.by_schema(rerun=rerun)
     if culprit is None:
         return weigh(trials)
     return Verdict([culprit], True)

@@ -12,6 +12,7 @@ import polars as pl
 from ... import WeakTable
 from .columns import Columns
 from .messages import Conversion
+from .stand_ins import with_inner
 from .steps import SQL, Step, frames_read_by
 from .suspects import Part, Suspect
 from .trials import Trials
@@ -143,19 +144,9 @@ def _lacks(types: set[str], wanted: str) -> bool:
 
 def _words_of(types: Iterable[Any]) -> set[str]:
     """The first word of each short name, as messages have them."""
-    return {each._string_repr().partition("[")[0] for each in _with_inner(types)}
+    return {each._string_repr().partition("[")[0] for each in with_inner(types)}
 
 
 def _fields_of(types: Iterable[Any]) -> set[str]:
-    structs = [each for each in _with_inner(types) if isinstance(each, pl.Struct)]
+    structs = [each for each in with_inner(types) if isinstance(each, pl.Struct)]
     return {field.name for struct in structs for field in struct.fields}
-
-
-def _with_inner(types: Iterable[Any]) -> list[Any]:
-    found = list(types)
-    for each in found:
-        if isinstance(each, pl.Struct):
-            found += [field.dtype for field in each.fields]
-        elif isinstance(each, pl.List | pl.Array):
-            found.append(each.inner)
-    return found

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from . import files, lengths, messages
 from .columns import Columns
 from .conversions import Conversions, is_lenient
+from .messages import Error
 from .signs import fillings_for, sign_of
 from .steps import PROJECTIONS, SQL, TABLE, Step, downstream, frames_read_by
 from .suspects import Part, Suspect, step_at
@@ -84,12 +85,12 @@ def unweighed(trials: Trials) -> Verdict:
     return _ranked(suspects, trials.error, is_proved=False)
 
 
-def _ranked(suspects: list[Suspect], error: BaseException, *, is_proved: bool) -> Verdict:
+def _ranked(suspects: list[Suspect], error: Error, *, is_proved: bool) -> Verdict:
     ranked = sorted(suspects, key=lambda suspect: _hints_against(suspect, error), reverse=True)
     return Verdict(ranked, is_proved)
 
 
-def _hints_against(suspect: Suspect, error: BaseException) -> _Hints:
+def _hints_against(suspect: Suspect, error: Error) -> _Hints:
     message = messages.complaint(error)
     if isinstance(suspect, Step):
         action = suspect.kind
@@ -117,8 +118,8 @@ def _can_fail(suspect: Suspect, trials: Trials) -> bool:
     step = step_at(suspect)
     if step.kind == TABLE:
         return False
-    is_about_names = type(trials.error).__name__ in ("DuplicateError", "ColumnNotFoundError")
-    is_checked = step in trials.resolved or type(trials.error).__name__ == "PanicException"
+    is_about_names = trials.error.kind.__name__ in ("DuplicateError", "ColumnNotFoundError")
+    is_checked = step in trials.resolved or trials.error.kind.__name__ == "PanicException"
     if not is_checked or is_about_names or _is_opaque(suspect):
         return True
     if isinstance(suspect, Part):
@@ -134,15 +135,15 @@ def _test_for_known_error(trials: Trials, columns: Columns) -> Test | None:
     sign = sign_of(message)
     if conversion is not None:
         return Conversions(trials, columns, conversion).may_have_failed
-    if missing is not None and type(error).__name__ == "ColumnNotFoundError":
+    if missing is not None and error.kind.__name__ == "ColumnNotFoundError":
         return _test_for_missing_column(trials, missing[1])
     if sign is not None:
         return lambda suspect: sign.fits(suspect) and _fits_details(suspect, message, trials)
     if lengths.is_about_lengths(error):
         return lengths.may_change_length
-    if isinstance(error, OSError):
+    if issubclass(error.kind, OSError):
         return _touches_files
-    if type(error).__name__ == "DuplicateError":
+    if error.kind.__name__ == "DuplicateError":
         repeating = [step for step in trials.query.steps if _repeats_a_name(step, message, trials)]
         if repeating:
             return lambda suspect: suspect in repeating
@@ -169,12 +170,7 @@ def _may_name_fields(part: Part) -> bool:
 def _touches_files(suspect: Suspect) -> bool:
     if isinstance(suspect, Part):
         return False
-    return suspect.is_scan or suspect.is_sink or bool(suspect.functions) or _is_sql_on_files(suspect)
-
-
-def _is_sql_on_files(step: Step) -> bool:
-    statement = " ".join(step.words)
-    return step.kind == SQL and (not step.parents or bool(re.search(r"(?i)read_|(from|join)\s*'", statement)))
+    return suspect.is_scan or suspect.is_sink or bool(suspect.functions) or suspect.is_sql_on_files
 
 
 def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
@@ -196,7 +192,7 @@ def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
     if suspect.kind == SQL and re.match(
         r"could not parse|found more fields|parquet:|data type mis|extra col", message
     ):
-        return _is_sql_on_files(suspect)
+        return suspect.is_sql_on_files
     parsed = re.match(r"could not parse .* as dtype `(\w+).*` at column '(.*)' \(column number", message)
     schema = trials.schema(suspect)
     if parsed is None or schema is None or not suspect.is_scan:
@@ -240,7 +236,7 @@ def _test_for_missing_column(trials: Trials, name: str) -> Test:
     return test
 
 
-def _test_for_namespace(error: BaseException, columns: Columns) -> Test | None:
+def _test_for_namespace(error: Error, columns: Columns) -> Test | None:
     """For a step whose schema is not known, so that it cannot be tried."""
     found = re.match(
         r"invalid series dtype: expected `(String|Binary)`.* with name `(.*)`", messages.complaint(error)
@@ -259,14 +255,14 @@ def _test_for_namespace(error: BaseException, columns: Columns) -> Test | None:
 
 
 def _test_for_planning(trials: Trials) -> Test | None:
-    if trials.query.runs_data and "Resolved plan until failure" not in str(trials.error):
+    if trials.query.runs_data and "Resolved plan until failure" not in trials.error.text:
         return None
     if trials.resolved.issuperset(step for step in trials.query.steps if not step.is_sink):
         return None  # the optimiser has failed, then
     return lambda suspect: step_at(suspect) not in trials.resolved
 
 
-def _test_for_quoted_call(error: BaseException, columns: Columns) -> Test | None:
+def _test_for_quoted_call(error: Error, columns: Columns) -> Test | None:
     """Polars 2 quotes the failing part, as it is once optimised and with its selectors expanded."""
     quoted = messages.quoted_expression(error)
     call, arguments = messages.last_call(quoted)
@@ -291,7 +287,7 @@ def _test_for_quoted_call(error: BaseException, columns: Columns) -> Test | None
     return test
 
 
-def _test_for_quoted_cast(error: BaseException, columns: Columns) -> Test | None:
+def _test_for_quoted_cast(error: Error, columns: Columns) -> Test | None:
     """The cast of a column as it stands is not the cast of a cleaned copy, which has the same name."""
     found = re.fullmatch(r'col\("([^"]*)"\)\.strict_cast\(\w+\)', messages.quoted_expression(error))
     if found is None or found[1] not in columns.known:
@@ -305,7 +301,7 @@ def _test_for_quoted_cast(error: BaseException, columns: Columns) -> Test | None
     return test
 
 
-def _test_for_quoted_columns(error: BaseException, columns: Columns) -> Test | None:
+def _test_for_quoted_columns(error: Error, columns: Columns) -> Test | None:
     """Whatever the optimiser made of the culprit, it reads one of the columns in the quote."""
     names = messages.columns_in(messages.quoted_expression(error))
     if not names or not columns.known.issuperset(names):

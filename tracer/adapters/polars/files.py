@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from fnmatch import translate
+from collections.abc import Callable
 from functools import partial
 from io import FileIO
-from os import scandir, stat
 from typing import Any
 
 import polars as pl
 
-from .messages import complaint, is_same, unparsed_text
+from .messages import Error, complaint, is_same, unparsed_text
+from .snapshots import SEPARATOR
 from .steps import Step
 from .trials import Trials
 
-_WILDCARD = re.compile(r"[*?\[]")
-_SEPARATOR = re.compile(r"[/\\]")
 _ABOUT_A_FILE = re.compile(r"(?i).*(parquet|ipc|out.of.spec|file|column|fields|pars)")
 _MISMATCH = re.compile(r"data type mismatch for column|extra column in file|did not find column")
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")  # gzip, zstd, zlib
@@ -30,7 +27,7 @@ _TYPED_SCANS: dict[str, Callable[..., Any]] = {"scan_parquet": pl.scan_parquet, 
 def faulty_file(step: Step, trials: Trials, *, rerun: bool) -> str | None:
     """One of the scan's files that the message names, or that shows this fault by itself."""
     paths = _files_of(step, trials)
-    message = str(trials.error)
+    message = trials.error.text
     named = [path for path in paths if re.search(rf"(^|[\s'\"`]){re.escape(path)}(?![\w./])", message)]
     return next(iter(named or _failing_alone(paths, step, trials, rerun=rerun)), None)
 
@@ -45,16 +42,16 @@ def only_file(step: Step, trials: Trials) -> str | None:
 def suspect_files(step: Step, trials: Trials) -> list[str]:
     """The scan's files, but for those that lack the text that could not be parsed."""
     paths, text = _files_of(step, trials), unparsed_text(trials.error)
-    if text is None or any(_MAY_BE_OTHER_FILES.search(path) for path in step.paths):
+    if (
+        text is None
+        or not _may_read(step, trials)
+        or any(_MAY_BE_OTHER_FILES.search(path) for path in step.paths)
+    ):
         return paths
-    size = trials.attempts.result_of(lambda: sum(stat(path).st_size for path in paths))
-    if size is None or size > _MOST_SEARCHED_BYTES:
+    stamps = trials.query.snapshots[step].files.values()
+    if sum(stamp.size for stamp in stamps if stamp) > _MOST_SEARCHED_BYTES:
         return paths
-    return [
-        path
-        for path in paths
-        if trials.is_a_pipe(path) or not trials.attempts.result_of(partial(_lacks, path, text))
-    ]
+    return [path for path in paths if not trials.attempts.result_of(partial(_lacks, path, text))]
 
 
 def _lacks(path: str, text: bytes) -> bool:
@@ -66,11 +63,25 @@ def _lacks(path: str, text: bytes) -> bool:
 def base_name(path: str) -> str:
     if "://" in path:
         path = re.split(r"[?#]", path.partition("://")[2])[0].partition("/")[2]
-    return _SEPARATOR.split(path.rstrip("/\\"))[-1]
+    return SEPARATOR.split(path.rstrip("/\\"))[-1]
 
 
 def _files_of(step: Step, trials: Trials) -> list[str]:
-    return [each for path in step.paths for each in _expanded(path, trials)]
+    snapshot = trials.query.snapshots.get(step)
+    if snapshot is None or not snapshot.is_complete:
+        return list(step.paths)
+    return list(snapshot.files)
+
+
+def _may_read(step: Step, trials: Trials) -> bool:
+    """True if all of the scan's files are known, and are still what Polars read."""
+    snapshot = trials.query.snapshots.get(step)
+    return (
+        snapshot is not None
+        and snapshot.is_complete
+        and not snapshot.has_a_pipe
+        and step not in trials.changed
+    )
 
 
 def _failing_alone(paths: list[str], step: Step, trials: Trials, *, rerun: bool) -> list[str]:
@@ -78,15 +89,13 @@ def _failing_alone(paths: list[str], step: Step, trials: Trials, *, rerun: bool)
     scan = _TYPED_SCANS.get(step.name)
     schema = trials.schema(step)
     message = complaint(trials.error)
-    if not _ABOUT_A_FILE.match(message):
+    if not _ABOUT_A_FILE.match(message) or not _may_read(step, trials):
         return []
     for path in paths:
         if "://" in path:
             break  # the scan's credentials are not kept
-        if trials.is_a_pipe(path):
-            continue
         if scan is not None:
-            frame = trials.attempts.result_of(partial(scan, path))
+            frame = trials.attempts.result_of(partial(scan, path, credential_provider=None))
             if frame is None:
                 continue
             plan = frame._ldf
@@ -102,7 +111,7 @@ def _failing_alone(paths: list[str], step: Step, trials: Trials, *, rerun: bool)
     return []
 
 
-def _both_are_corrupt(one: BaseException, other: BaseException) -> bool:
+def _both_are_corrupt(one: Error, other: Error) -> bool:
     """The readers of a schema and of rows have different words for it."""
     return all(complaint(error).startswith("parquet: File out of specification") for error in (one, other))
 
@@ -121,31 +130,3 @@ def _differs(found: dict[str, Any] | None, expected: dict[str, Any], message: st
         if is_named and found.get(name) != expected.get(name) and is_mismatch == message.startswith("data"):
             return True
     return False
-
-
-def _expanded(path: str, trials: Trials) -> list[str]:
-    """The files of a local pattern or folder. Otherwise, or if there are none, the path itself."""
-    if "://" in path:
-        return [path]
-    wildcard = _WILDCARD.search(path)
-    if wildcard is None:
-        return trials.attempts.result_of(lambda: sorted(_files_in(path, -1, trials))) or [path]
-    start = max(path.rfind(separator, 0, wildcard.start()) for separator in "/\\") + 1
-    depth = len(_SEPARATOR.findall(path[start:]))
-    if "**" in path:
-        depth = -1
-    pattern = re.compile(translate(path[start:].replace("**/", "")))
-    folder = path[:start] or "./"
-    found = trials.attempts.result_of(lambda: sorted(_files_in(folder, depth, trials))) or []
-    return [each for each in found if pattern.match(each.removeprefix(folder))] or [path]
-
-
-def _files_in(folder: str, depth: int, trials: Trials) -> Iterator[str]:
-    """`glob` would call `os.path`, which the program's tests may have mocked."""
-    trials.attempts.check_time()
-    with scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                yield entry.path
-            elif depth != 0:
-                yield from _files_in(entry.path, depth - 1, trials)

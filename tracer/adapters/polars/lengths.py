@@ -7,7 +7,7 @@ from types import FrameType
 
 from ... import WeakTable
 from .functions import MAPPED, PLUGIN, given_to
-from .messages import complaint
+from .messages import Error, complaint
 from .steps import SQL, Step
 from .suspects import Part, Suspect
 
@@ -39,7 +39,7 @@ def option_given(frame: FrameType, built: object) -> None:
         _resized[built] = True
 
 
-def is_about_lengths(error: BaseException) -> bool:
+def is_about_lengths(error: Error) -> bool:
     return bool(_MESSAGE.search(complaint(error)))
 
 

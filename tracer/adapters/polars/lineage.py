@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from io import BytesIO, StringIO
 from os import sep
 from pathlib import PurePath
 from types import FrameType
@@ -19,6 +21,8 @@ _POLARS = pl.__path__[0] + sep
 _EAGER_FILES = frozenset((f"{_POLARS}dataframe{sep}frame.py", f"{_POLARS}dataframe{sep}group_by.py"))
 _SQL_FILE = f"{_POLARS}sql{sep}context.py"
 _SCANS = f"{_POLARS}io{sep}"
+# The others, such as Delta, Iceberg and databases, may reach a server whatever their source looks like.
+_FILE_SCAN = re.compile(r"_?scan_(csv|parquet|ipc|ndjson|lines)(_impl)?")
 
 # These wrap the program's function, in the variable named, before it becomes a source.
 _SOURCE_FUNCTIONS = {"register_io_source": "io_source", "_defer": "function"}
@@ -105,7 +109,11 @@ def _read_step(name: str, builder: FrameType, plan: Any) -> Step:
         variables = builder.f_locals
         _read_variables(step, variables)
         if not step.parents and code.co_filename.startswith(_SCANS):
-            step.paths = _paths_in(variables.get("source", variables.get("sources")))
+            source = variables.get("source", variables.get("sources"))
+            step.paths = _paths_in(source)
+            step.may_be_remote = not (
+                _FILE_SCAN.fullmatch(step.kind) and all(map(_is_local, _items_of(source)))
+            )
             step.renames_columns = any(variables.get(name) for name in ("new_columns", "with_column_names"))
         elif not step.parents:
             step.kind = UNKNOWN  # it was deserialised, or its inputs were not found
@@ -155,6 +163,12 @@ def _items_of(value: Any) -> Any:
     if type(value) is dict:  # as `match_to_schema` keeps its defaults
         return [item for item in value.values() if type(item).__name__ == "PyExpr"]
     return (value,)
+
+
+def _is_local(source: Any) -> bool:
+    if isinstance(source, str | PurePath):
+        return "://" not in str(source)
+    return isinstance(source, bytes | BytesIO | StringIO)
 
 
 def _paths_in(source: Any) -> list[str]:

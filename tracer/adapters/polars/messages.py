@@ -16,6 +16,13 @@ _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _LAST_NAME = re.compile(r"\.((?:(?:str|list|arr|dt|struct|bin|cat)\.)?\w+)$")
 
 
+class Error(NamedTuple):
+    """What diagnosis needs of an exception. The exception itself would keep its frames alive."""
+
+    kind: type[BaseException]
+    text: str
+
+
 class Conversion(NamedTuple):
     source: str  # the first word of a type's short name, such as `i64` or `datetime`
     target: str
@@ -23,20 +30,20 @@ class Conversion(NamedTuple):
     values: set[str]
 
 
-def complaint(error: BaseException) -> str:
+def complaint(error: Error) -> str:
     """The first paragraph. The rest describes the plan, and so differs between a query and its parts."""
-    return _TEMPORARY_COLUMN.sub("", str(error).removeprefix(_IN_A_SCAN).partition("\n\n")[0]).strip()
+    return _TEMPORARY_COLUMN.sub("", error.text.removeprefix(_IN_A_SCAN).partition("\n\n")[0]).strip()
 
 
-def conversion(error: BaseException) -> Conversion | None:
+def conversion(error: Error) -> Conversion | None:
     found = _CONVERSION.match(complaint(error))
     if found is None:
         return None
     return Conversion(found[1], found[2], found[3], _bad_values(error))
 
 
-def quoted_expression(error: BaseException) -> str:
-    found = _QUOTED_EXPRESSION.search(str(error))
+def quoted_expression(error: Error) -> str:
+    found = _QUOTED_EXPRESSION.search(error.text)
     if found is None:
         return ""
     return found[1]
@@ -51,7 +58,7 @@ def names_of_shared_parts(expression: str) -> list[str]:
     return re.findall(r'col\("__POLARS_CSER_\w+"\)\.alias\("(.*?)"\)', expression)
 
 
-def unparsed_text(error: BaseException) -> bytes | None:
+def unparsed_text(error: Error) -> bytes | None:
     """The field of a CSV file, if the message has it byte for byte."""
     found = re.match(r"could not parse `([ -~]+)` as dtype `", complaint(error))
     return found[1].encode() if found else None
@@ -71,14 +78,14 @@ def last_call(expression: str) -> tuple[str, str]:
     return "", ""
 
 
-def is_alike(one: BaseException | None, other: BaseException) -> bool:
+def is_alike(one: Error | None, other: Error) -> bool:
     """The same complaint, though perhaps about other rows, or a column under another name."""
     if one is None or _in_general(one) != _in_general(other):
         return False
-    return type(one) is type(other) or any(str(each).startswith(_IN_A_SCAN) for each in (one, other))
+    return one.kind is other.kind or any(each.text.startswith(_IN_A_SCAN) for each in (one, other))
 
 
-def is_same(one: BaseException | None, other: BaseException) -> bool:
+def is_same(one: Error | None, other: Error) -> bool:
     if one is None or not is_alike(one, other):
         return False
     if complaint(one) == complaint(other):
@@ -87,11 +94,11 @@ def is_same(one: BaseException | None, other: BaseException) -> bool:
     return not _bad_values(one).isdisjoint(_bad_values(other))
 
 
-def _in_general(error: BaseException) -> str:
+def _in_general(error: Error) -> str:
     return _PARTICULARS.sub("", _BAD_VALUES.sub("", complaint(error).partition("\n")[0]))
 
 
-def _bad_values(error: BaseException) -> set[str]:
+def _bad_values(error: Error) -> set[str]:
     found = _BAD_VALUES.search(complaint(error))
     if found is None:
         return set()

@@ -1,11 +1,12 @@
-"""From a verdict to the report on the exception."""
+"""From a verdict to what the note says."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
-from ... import Origin, attach, capture, options
+from ... import Blame, Origin
 from .evidence import Verdict
 from .steps import Step
 from .suspects import Part, Suspect, origins_at, step_at
@@ -17,24 +18,35 @@ _SPLIT = "To tell them apart, collect the query in smaller parts."
 type Candidate = tuple[Suspect, Origin | None]
 
 
-def report(
-    error: BaseException, verdict: Verdict, called: str | None, details: Mapping[str, str] | None = None
-) -> None:
-    if all(is_built_by(called, step_at(suspect)) for suspect in verdict.suspects):
-        return  # the ordinary traceback shows that line
+class Caller(NamedTuple):
+    """The program's call that failed."""
+
+    function: str | None  # of Polars, or None if the query ran in the background
+    origin: Origin
+
+    def has_built(self, step: Step) -> bool:
+        if step.name != self.function or step.origin is None:
+            return False
+        here = self.origin.location()
+        return here is not None and step.origin.location() == here
+
+
+def blame_for(verdict: Verdict, caller: Caller, details: Mapping[str, str], *, rerun: bool) -> Blame | None:
+    if all(caller.has_built(step_at(suspect)) for suspect in verdict.suspects):
+        return None  # the ordinary traceback shows that line
     candidates = _candidates(verdict.suspects)
     is_certain = verdict.is_proved and len(candidates) == 1
     if len(candidates) > _MOST_SHOWN:
         candidates = _fewer(candidates)
     if not candidates:
-        return
+        return None
     suspects = [suspect for suspect, _ in candidates]
     origins = [origin for _, origin in candidates]
     labels = [_label(suspect) for suspect in suspects]
     label = labels[0]
     if len(set(labels)) > 1:
         label = "a step of the query"
-    details = dict(details or {})
+    details = dict(details)
     related = {}
     steps = {step_at(suspect) for suspect in verdict.suspects}
     if len(steps) == 1 and all(isinstance(suspect, Part) for suspect in suspects):
@@ -42,10 +54,9 @@ def report(
         details |= _applied_by(step)
         related = _callers_of(step, origins[0])
     advice = _RERUN
-    if options().rerun:
+    if rerun:
         advice = _SPLIT
-    attach(
-        error,
+    return Blame(
         origins,
         label=label,
         labels=labels,
@@ -56,21 +67,13 @@ def report(
     )
 
 
-def report_function(error: BaseException, origin: Origin | None, holders: Sequence[Step]) -> None:
+def blame_for_function(origin: Origin | None, holders: Sequence[Step]) -> Blame:
     details = {}
     related = {}
     if len(holders) == 1 and not holders[0].hides_steps:
         details = _applied_by(holders[0])
         related = _callers_of(holders[0], origin)
-    attach(error, origin, label="a Python function", details=details, related=related)
-
-
-def is_built_by(called: str | None, step: Step) -> bool:
-    """Was the step built by the very call that has failed?"""
-    if step.name != called or step.origin is None:
-        return False
-    here = capture().location()
-    return here is not None and step.origin.location() == here
+    return Blame(origin, label="a Python function", details=details, related=related)
 
 
 def _candidates(suspects: Sequence[Suspect]) -> list[Candidate]:

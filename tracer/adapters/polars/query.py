@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .snapshots import Snapshot, snapshot_of
 from .steps import Step, upstream
 from .suspects import Part, Suspect, parts_of
 
@@ -15,7 +16,11 @@ class Query:
         self.engine = engine
         self.optimizations = optimizations
         self.runs_data = runs_data  # and not only its plan was asked for
+        self.snapshots: dict[Step, Snapshot] = {}
         self._parts: dict[Step, list[Part]] = {}
+
+    def take_snapshots(self) -> None:
+        self.snapshots = {step: snapshot_of(step.paths) for step in self.steps if step.paths}
 
     def parts(self, step: Step) -> list[Part]:
         if step not in self._parts:

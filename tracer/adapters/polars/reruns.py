@@ -18,7 +18,7 @@ class Reruns:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self._error = trials.error
-        self._barred = trials.barred(may_call_functions=True)
+        self._barred = trials.barred(rerun=True)
         self._outcomes: dict[Suspect, Outcome] = {}
 
     def guilty_among(self, suspects: Sequence[Suspect]) -> list[Suspect]:

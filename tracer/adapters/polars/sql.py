@@ -34,6 +34,7 @@ def read_statement(step: Step, variables: Any) -> None:
     if not isinstance(query, str) or not hasattr(context, "_ctxt"):
         return
     step.words = [query]
+    step.may_be_remote = bool(getattr(context, "_catalogs", None))
     if not _QUERY.match(query) or _CHANGE.search(query):
         _tables[context] = {}  # the statement may have replaced any of them
         return
@@ -41,6 +42,7 @@ def read_statement(step: Step, variables: Any) -> None:
     tables = _FROM.split(query, maxsplit=1)[-1]
     names = [name for name in context._ctxt.get_tables() if _mentions(tables, name)]
     step.parents = [known.get(name, UNSEEN_TABLE) for name in names]
+    step.may_be_remote |= step.is_sql_on_files
 
 
 def _mentions(text: str, table: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,9 @@ class Step:
     functions: Sequence[Any] = ()  # the code of each function given to the step itself, or None
     words: Sequence[str] = ()  # its arguments that are text: columns, options, or a SQL statement
     paths: Sequence[str] = ()  # of the files that it scans
+    may_be_remote: bool = (
+        False  # to ask for its schema may send a request, or read a source that we cannot watch
+    )
     renames_columns: bool = False  # a scan that does so after it has parsed them
 
     @property
@@ -36,6 +40,12 @@ class Step:
     @property
     def is_scan(self) -> bool:
         return not self.parents and self.kind not in (TABLE, UNKNOWN, SQL)
+
+    @property
+    def is_sql_on_files(self) -> bool:
+        if self.kind != SQL:
+            return False
+        return not self.parents or bool(re.search(r"(?i)read_|(from|join)\s*'", " ".join(self.words)))
 
     @property
     def hides_steps(self) -> bool:

@@ -110,6 +110,13 @@ class Part:
             scope = scope.scope
         return expression
 
+    def inward(self) -> list[Part]:
+        """This part, and all that it holds."""
+        found = [self]
+        for part in found:
+            found += part.inputs
+        return found
+
     def outward(self) -> Iterator[Part]:
         """This part, and each that holds it."""
         part: Part | None = self

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
-from os import stat
-from stat import S_ISDIR, S_ISREG
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import dropwhile
 from typing import Any
 
 import polars as pl
 
 from .attempts import Attempts, OutOfTime
 from .functions import PLUGIN, holds_function, is_called_for_schema
-from .messages import complaint, is_alike, is_same
+from .messages import Error, complaint, is_alike, is_same
 from .query import Query
-from .stand_ins import Filling, can_stand_in, stand_in
+from .snapshots import Snapshot, snapshot_of
+from .stand_ins import Filling, can_stand_in, has_shared_categories, stand_in
 from .steps import FILTER, UNKNOWN, Step, downstream, frames_read_by, upstream
-from .suspects import Part, Suspect
+from .suspects import Part, Suspect, step_at
 
 # These draw from the program's random numbers, or may make any number of rows.
 _NEVER_RUN = re.compile(r"sample|shuffle|random|\brank\(|range|repeat|linear_space|extend_constant|reshape")
+# Polars prints the target type of a cast, but not that of these calls or of a Series.
+_MAY_MAKE_CATEGORIES = re.compile(
+    r"Categorical|dtype_of|Series|\bcat\.|\bext\.|replace_strict|json_decode|cut\(|bin_\w+\(|hist\(|reinterpret"
+)
 
-type Outcome = BaseException | None
+type Outcome = Error | None
 
 
 class Trials:
-    def __init__(self, query: Query, error: BaseException, attempts: Attempts) -> None:
+    def __init__(self, query: Query, error: Error, attempts: Attempts) -> None:
         self.query = query
         self.error = error
         self.attempts = attempts
@@ -36,31 +40,53 @@ class Trials:
         self._schemas: dict[Step, dict[str, Any] | None] = {}
         self._stand_ins: dict[tuple[Step, Filling], Any] = {}
 
-    def by_schema(self, *, may_call_functions: bool) -> Suspect | None:
-        """The first step whose inputs have schemas, while asking for its own gives the same error."""
+    @cached_property
+    def changed(self) -> dict[Step, Snapshot]:
+        """The scans whose files are no longer as they were at the failure, and how they are now."""
+        now = {step: snapshot_of(step.paths) for step in self.query.snapshots}
+        return {step: snapshot for step, snapshot in now.items() if snapshot != self.query.snapshots[step]}
+
+    def by_schema(self, *, rerun: bool) -> Suspect | None:
+        """The first step that has no schema, if asking for it gives the same error."""
+        failed = self._first_without_schema(rerun=rerun)
+        if failed is None:
+            return None
+        step, failure = failed
+        if step in self.changed or not is_same(failure, self.error):
+            return None
+        try:
+            return next(iter(self._smallest(step, self._schema_errors, is_same)), step)
+        except OutOfTime:  # as in a very deep expression
+            return step
+
+    def _first_without_schema(self, *, rerun: bool) -> tuple[Step, Error] | None:
+        """Bisects the steps in Polars' own order, so that only what the failed call did is repeated.
+
+        To resolve a step for the first time has effects: a scan keeps its schema and list of files for good,
+        and a literal may become a category.
+        """
         steps = self.query.steps
-        barred = self.barred(may_call_functions=may_call_functions)
+        barred = self.barred(rerun=rerun)
         untried = [step for step in steps if step not in barred]
-        failed: dict[Step, BaseException] = {}
+        # Polars may have stopped at a step that cannot be tried, and so never have reached the later ones.
+        past_barred = set(dropwhile(lambda step: rerun or step.is_sink or step not in barred, steps))
+        failed = None
         while untried:
-            step = untried[-1]  # after a data error, this one trial settles them all
+            choices = [step for step in _next_in_order(untried) if step not in past_barred] or untried[:1]
+            step = choices[-1]  # after a data error, this one trial settles them all
             if failed:
-                step = untried[len(untried) // 2]
-            failure = self._schema_error(step.frame_plan)
-            if failure is None:
+                step = choices[len(choices) // 2]
+            if step in past_barred and self._may_make_categories(step):
+                settled = downstream([step], untried)
+            elif failure := self._schema_error(step.frame_plan):
+                failed = step, failure
+                settled = set(untried[untried.index(step) :])
+            else:
                 settled = set(upstream([step]))
                 self.resolved |= settled
-            else:
-                failed[step] = failure
-                settled = downstream([step], untried)
             untried = [step for step in untried if step not in settled]
-        first = [step for step in steps if step in failed and self.resolved.issuperset(step.parents)]
-        for step in first:
-            if is_same(failed[step], self.error):
-                try:
-                    return next(iter(self._smallest(step, self._schema_errors, is_same)), step)
-                except OutOfTime:  # as in a very deep expression
-                    return step
+        if failed and self.resolved.issuperset(failed[0].parents):
+            return failed
         return None
 
     def without_data(self, filling: Filling) -> list[Suspect]:
@@ -79,23 +105,54 @@ class Trials:
                 return found
         return []
 
-    def barred(self, *, may_call_functions: bool) -> set[Step]:
-        """Steps that must not be tried: sinks, pipes, and what may hide a sink or call a function."""
-        sources = []
-        for step in self.query.steps:
-            if step.is_sink or step.plan is None or any(map(self.is_a_pipe, step.paths)):
-                sources.append(step)
-            elif may_call_functions:
-                if step.kind == UNKNOWN and self._may_hide_a_sink(step):
-                    sources.append(step)
-            elif step.kind == UNKNOWN or is_called_for_schema(step, self.query.parts(step)):
-                sources.append(step)
-        return downstream(sources, self.query.steps)
+    def barred(self, *, rerun: bool) -> set[Step]:
+        """The steps that must not be tried, and those built on them."""
+        return downstream(
+            [step for step in self.query.steps if self._is_barred(step, rerun)], self.query.steps
+        )
 
-    def is_a_pipe(self, path: str) -> bool:
-        """Or a device. To open it again could wait for ever, or take the program's input."""
-        mode = self.attempts.result_of(lambda: stat(path).st_mode)
-        return mode is not None and not S_ISREG(mode) and not S_ISDIR(mode)
+    def _is_barred(self, step: Step, rerun: bool) -> bool:
+        if step.is_sink or step.plan is None:
+            return True
+        if step.paths and self.query.snapshots[step].has_a_pipe:
+            return True
+        # If its files are gone, as a temporary folder soon is, a scan gives the schema that it kept or none.
+        if step in self.changed and not self.changed[step].is_empty:
+            return True
+        if rerun:
+            return step.kind == UNKNOWN and self._may_hide_a_sink(step)
+        return (
+            step.kind == UNKNOWN or step.may_be_remote or is_called_for_schema(step, self.query.parts(step))
+        )
+
+    def _may_make_categories(self, suspect: Suspect) -> bool:
+        """Polars converts a literal that meets a Categorical as soon as it resolves the step."""
+        names = None
+        if isinstance(suspect, Step):
+            texts = [expression.to_str() for expression in suspect.expressions]
+        elif any(inner.is_literal for inner in suspect.inward()):
+            texts, names = [suspect.text], suspect.columns()
+        else:
+            return False
+        if any(map(_MAY_MAKE_CATEGORIES.search, texts)):
+            return True
+        for parent in frames_read_by(step_at(suspect)):
+            for name, dtype in (self.schema(parent) or {}).items():
+                if (names is None or name in names) and "Categorical" in str(dtype):
+                    return True
+        return False
+
+    def _may_run(self, part: Part) -> bool:
+        text = re.sub(r'"[^"]*"', "", part.text)
+        if holds_function(part.text) or PLUGIN.search(text) or _NEVER_RUN.search(text):
+            return False
+        # A stand-in's columns have categories of their own, but an expression can name those of the program.
+        for inner in part.inward():
+            if _MAY_MAKE_CATEGORIES.search(inner.own_text):
+                outputs = self.outputs(inner)
+                if outputs is None or has_shared_categories(outputs.values()):
+                    return False
+        return True
 
     def schema(self, step: Step) -> dict[str, Any] | None:
         if step not in self._schemas and step in self.resolved:
@@ -140,6 +197,8 @@ class Trials:
         expression = part.standalone()
         if expression is None:
             return []
+        if self._may_make_categories(part):
+            return []  # Polars may have failed before it reached this part
         plans = [applied(expression, parent.plan) for parent in part.step.parents]
         if part.step.kind in ("sort", "top_k", "bottom_k"):  # which check in another order than `select`
             frame = pl.LazyFrame._from_pyldf(part.step.parents[0].plan)
@@ -152,7 +211,7 @@ class Trials:
 
     def _errors_without_data(self, part: Part, filling: Filling) -> list[Outcome]:
         expression = part.standalone()
-        if expression is None or not _may_run(expression):
+        if expression is None or not self._may_run(part):
             return []
         outcomes = []
         for parent in frames_read_by(part.step):
@@ -173,7 +232,8 @@ class Trials:
 
     def _filter_error(self, step: Step, filling: Filling) -> Outcome:
         frame = self._stand_in(step.parents[0], filling)
-        if frame is None or not all(map(_may_run, step.expressions)):
+        predicates = [part for part in self.query.parts(step) if part.whole is None]
+        if frame is None or not all(map(self._may_run, predicates)):
             return None
         return next(
             filter(None, (self._run(frame.filter(each), self.query.engine) for each in step.expressions)),
@@ -204,6 +264,11 @@ def _may_skip_inputs(part: Part) -> bool:
     return bool(re.search(r"null\(|len\(|count\(|field|when\(", part.text))
 
 
-def _may_run(expression: Any) -> bool:
-    text = re.sub(r'"[^"]*"', "", expression.to_str())
-    return not (holds_function(expression.to_str()) or PLUGIN.search(text) or _NEVER_RUN.search(text))
+def _next_in_order(untried: Sequence[Step]) -> Iterator[Step]:
+    """Those that are built on all before them, so that a trial skips no step that Polars resolves earlier."""
+    loose_ends: set[Step] = set()
+    for step in untried:
+        loose_ends.difference_update(step.parents)
+        if not loose_ends:
+            yield step
+        loose_ends.add(step)
