@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+import traceback
 
 import pytest
 
@@ -15,7 +16,7 @@ from distributed import Client, KilledWorker, as_completed, wait
 import tracer
 from tests.adapters.dask.programs import bad_array, bad_call, verdict
 from tests.adapters.dask.steps import boom, same
-from tests.support import caught, note_of, run_python
+from tests.support import caught, run_python
 
 
 def test_workers_cannot_import_the_tracer(client):
@@ -37,7 +38,7 @@ def test_each_way_to_receive_a_failure(receive, client, traced):
     future = client.submit(boom, pure=False)  # fails
     error = receive(future)
     assert verdict(error) == "certain"
-    assert note_of(error) == str(tracer.explain(error))
+    assert str(tracer.explain(error)) in "".join(traceback.format_exception(error))
 
 
 def test_a_failure_that_spreads_is_blamed_on_the_first_task(client, traced):
@@ -120,6 +121,14 @@ def test_the_failure_of_another_clients_task_is_not_blamed_on_its_consumer(clust
         wait(theirs)
         with tracer.trace():
             assert tracer.explain(client.submit(same, theirs).exception()) is None
+
+
+def test_a_failure_from_before_the_trace_is_not_blamed_on_its_consumer(client):
+    earlier = client.submit(boom, pure=False)
+    wait(earlier)
+    with tracer.trace():
+        assert tracer.explain(client.submit(same, earlier).exception()) is None
+        assert tracer.explain(caught(dask.delayed(same)(earlier).compute)) is None
 
 
 def test_a_graph_that_the_scheduler_refuses_gives_candidates(client, traced):

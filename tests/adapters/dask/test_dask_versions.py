@@ -93,6 +93,6 @@ def test_every_name_that_the_handlers_use_is_declared():
     declared = [*adapter.RELIED_ON, *adapter.private.OPTIONAL]
     for probe in adapter.ADAPTER.probes:
         declared += [probe.target, *probe._reads]
-    known = {*re.findall(r"\w+", " ".join(declared)), "_tracer_task", "_getframe"}
+    known = {*re.findall(r"\w+", " ".join(declared)), "_op_tracer", "_getframe"}
     for file in Path(adapter.__file__).parent.glob("*.py"):
         assert set(names_used_in(file.read_text())) - known == set(), file.name

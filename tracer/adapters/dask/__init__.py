@@ -1,9 +1,10 @@
 """Dask and xarray. docs/dask.md says what is certain and what is not.
 
-While a program builds, `layers` and `expressions` note where. When a task fails, `evidence` reads its
+While a program builds, `layers` and `expressions` note where. When a task fails, `shipped` reads its
 keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
 `planning` and `pickling` explain what fails before any task runs. `warned` names the op of a warning in
-the same way, and `checking` turns NumPy's into failures.
+the same way, and `checking` turns NumPy's into failures. `leases` keeps the probes on a cluster's workers
+for as long as a traced client needs them.
 """
 
 from ... import Adapter, Probe, Resumes
@@ -14,6 +15,7 @@ from . import (
     graphs,
     inbox,
     layers,
+    leases,
     lineages,
     local,
     pickling,
@@ -71,7 +73,7 @@ _RUNNING = [
         on_start=local.run_started,
         on_return=tasks.run_ended,
         on_raise=local.run_failed,
-        reads="submit, dsk, dumps, failed, key",
+        reads="submit, dsk, dumps, failed, key, rerun_exceptions_locally",
     ),
     Probe(
         "dask.local:batch_execute_tasks",
@@ -82,10 +84,12 @@ _RUNNING = [
     Probe("dask._task_spec:Task.__call__", on_start=tasks.task_started, reads="self"),
     Probe("dask.bag.core:map_chunk", on_return=tasks.mapping_started, reads="f"),
     Probe("dask.bag.core:_MapChunk.__next__", handoff=Resumes("self", _IN_A_TASK)),
-    Probe(f"{_CLIENT}._start", on_return=cluster.client_started, reads="self"),
+    Probe(f"{_CLIENT}._start", on_return=leases.client_started, reads="self"),
+    Probe(f"{_CLIENT}.close", on_start=leases.client_closing, reads="self"),
+    Probe(f"{_CLIENT}._reconnect", on_start=leases.connection_lost, reads="self"),
     Probe(
         f"{_CLIENT}._graph_to_futures",
-        on_start=cluster.probe_workers,
+        on_start=leases.take,
         on_return=cluster.graph_submitted,
         on_raise=pickling.blame_unpicklable,
         reads="self, expr",
@@ -104,7 +108,7 @@ _WARNING = [
         reads="message, category, filename, lineno",
         optional=True,
     ),
-    Probe(f"{inbox.__name__}:from_pool", on_start=warned.pool_warned, reads="run, warned"),
+    Probe(f"{inbox.__name__}:from_pool", on_start=local.pool_reported, reads="run, warned, failures"),
     Probe(f"{inbox.__name__}:from_cluster", on_start=warned.cluster_warned, reads="client, event"),
 ]
 
@@ -113,6 +117,7 @@ def _stop() -> None:
     tasks.forget_runs()
     checking.stop()
     warned.forget()
+    leases.end_all()
 
 
 ADAPTER = Adapter(

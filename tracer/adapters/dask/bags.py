@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .evidence import PYTHON_FUNCTION, Evidence
 from .ops import Op
+from .shipped import PYTHON_FUNCTION, Evidence
 
 # Steps are known by the functions in their tasks.
 _MAP, _FLATTEN = "map_chunk", "concat"

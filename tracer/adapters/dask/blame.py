@@ -10,8 +10,8 @@ from typing import Any
 
 from ... import Origin, Report, attach
 from .bags import narrowed
-from .evidence import Evidence
 from .ops import Index, Op, name_in, recent, without_indices
+from .shipped import Evidence, linked_to
 from .stack import calls_in_dask
 
 _MOST_SHOWN = 5  # candidates in a note
@@ -42,6 +42,28 @@ def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) ->
         label = f"{label_of(ops[0])} or a step that ran with it"
     details = _piece(named, [*ops, *suspects], evidence)
     return report(error, suspects, label, details, column=evidence["column"], is_shown=_is_shown(evidence))
+
+
+def attach_sent(error: BaseException, evidence: Evidence) -> None:
+    """Gives back the reports that were made inside the task. As the innermost, they go before Dask's op."""
+    if not evidence["reports"]:
+        return
+    for path, exception in linked_to(error):
+        sent = evidence["reports"].get(path)
+        if sent is None or not sent["origins"]:
+            continue
+        origins: list[Origin | None] = list(map(Origin.from_frames, sent["origins"]))
+        labels = sent.get("labels") or [sent["label"]] * len(origins)
+        related = {heading: Origin.from_frames(frames) for heading, frames in sent.get("related", {}).items()}
+        attach(
+            exception,
+            origins + [None] * sent["omitted"],
+            label=sent["label"],
+            labels=labels + [sent["label"]] * sent["omitted"],
+            details=sent["details"],
+            certain=sent["certain"],
+            related=related,
+        )
 
 
 def _is_shown(evidence: Evidence) -> bool:

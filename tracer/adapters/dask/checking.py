@@ -6,8 +6,7 @@ import sys
 from types import FrameType
 
 from ... import options
-from .nan_check import NanCheck
-from .worker import ANNOTATION
+from .shipped import ANNOTATION, NanCheck
 
 _checks: dict[int, NanCheck] = {}  # by the id of a batch's frame
 

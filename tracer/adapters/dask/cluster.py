@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import pickle
 import sys
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from types import FrameType
 from typing import Any
 
 from ... import WeakTable, capture
-from . import inbox
-from .blame import blame, blame_any, blame_death
-from .evidence import no_evidence
+from .blame import attach_sent, blame, blame_any, blame_death
 from .graphs import graph_run_by, results_of
 from .ops import Index, Op
-from .shipping import remote_call
+from .shipped import MARKER, no_evidence
 from .stack import is_instance
-from .worker import MARKER, NAME, raise_if_from_signal
 
-_PLUGIN_WAIT = 2.0  # seconds; a worker that is slower than this gets the plugin a little later
 _DEEPEST = 10_000  # a longer chain of unfinished jobs is cut, so that memory stays bounded
 _MOST_JOBS = 8  # that ask for one key
 
@@ -32,6 +26,7 @@ class _Job:
     unfinished: list[Any]  # keys
     needs: tuple[_Job, ...]  # unfinished when this one was submitted, so their failures may become its own
     depth: int
+    needs_untraced: bool  # a future of another client, or from before the trace, may fail it too
 
     def is_done(self, client: Any) -> bool:
         while self.unfinished:
@@ -43,51 +38,27 @@ class _Job:
 
 
 _jobs: WeakTable[dict[Any, tuple[_Job, ...]]] = WeakTable()  # by client, and then by key
-_probed: WeakTable[Any] = WeakTable()  # by client
-
-
-def client_started(frame: FrameType, _: object) -> None:
-    if frame.f_locals["self"]._asynchronous:  # nothing can wait for the plugin later, so send it early
-        probe_workers(frame, None)
-
-
-def probe_workers(frame: FrameType, _: None) -> None:
-    client = frame.f_locals["self"]
-    if client in _probed or client.status != "running":
-        return
-
-    class Plugin(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
-        idempotent = True
-
-        def __reduce__(self) -> tuple[Any, ...]:
-            return remote_call("make_plugin")
-
-    async def register() -> None:
-        try:
-            await client.register_plugin(Plugin(), name=NAME)
-        except Exception as error:  # reports then list candidates
-            raise_if_from_signal(error)
-
-    _probed[client] = True
-    client.subscribe_topic(NAME, partial(inbox.from_cluster, weakref.ref(client)))
-    registered = sys.modules["asyncio"].run_coroutine_threadsafe(register(), client.loop.asyncio_loop)
-    if not client.asynchronous:
-        sys.modules["concurrent.futures"].wait([registered], _PLUGIN_WAIT)
 
 
 def graph_submitted(frame: FrameType, futures: dict[Any, Any]) -> None:
     variables = frame.f_locals
     client, caller = variables["self"], frame.f_back
-    if caller is not None and caller.f_code.co_name in ("submit", "map"):
+    is_call = caller is not None and caller.f_code.co_name in ("submit", "map")
+    if is_call:
         op = Op(str(next(iter(futures), "")), (capture(),))
         index, inputs = dict.fromkeys(map(str, futures), op), _inputs_of_call(variables["expr"])
     else:
         graph = graph_run_by(frame)
         index, inputs = graph.index(results_of(frame)), graph.sample_tasks()
     jobs = _jobs_of(client)
-    needs = [job for key in _keys_needed_by(inputs) for job in jobs.get(key, ())]
+    keys = list(_keys_needed_by(inputs))
+    needs = [job for key in keys for job in jobs.get(key, ())]
     needs = [job for job in dict.fromkeys(needs) if job.depth < _DEEPEST and not job.is_done(client)]
-    job = _Job(index, list(futures), tuple(needs), 1 + max((need.depth for need in needs), default=0))
+    depth = 1 + max((need.depth for need in needs), default=0)
+    # A call needs only futures. In a graph, a key that the client does not know is taken for the graph's own.
+    states = [client.futures.get(key) for key in keys if key not in jobs and key not in futures]
+    needs_untraced = any(is_call if state is None else state.status != "finished" for state in states)
+    job = _Job(index, list(futures), tuple(needs), depth, needs_untraced)
     for key in futures:
         jobs[key] = (*jobs.get(key, ())[1 - _MOST_JOBS :], job)
 
@@ -140,18 +111,21 @@ def task_failed(frame: FrameType, _: None) -> None:
     state, pickled = variables["state"], variables["exception"]
     if state is None:
         return
+    error, evidence = state.exception, no_evidence()
+    if isinstance(pickled, bytes | bytearray) and MARKER in pickled:
+        evidence = pickle.loads(pickled.rpartition(MARKER)[2])
+    attach_sent(error, evidence)
     jobs = _with_needs(_jobs_of(variables["self"]).get(variables["key"], ()))
     if not jobs:
         return
-    error, indexes = state.exception, [job.index for job in jobs]
-    if isinstance(pickled, bytes | bytearray) and MARKER in pickled:
-        blame(error, pickle.loads(pickled.rpartition(MARKER)[2]), indexes)
+    indexes = [job.index for job in jobs]
+    if evidence["keys"]:
+        blame(error, evidence, indexes)
     elif is_instance(error, "KilledWorker"):
-        evidence = no_evidence()
         evidence["keys"], evidence["may_be_fused"] = [error.task], isinstance(error.task, tuple)
         if getattr(error.last_worker, "nthreads", None) == 1:
             blame(error, evidence, indexes)
         else:
             blame_death(error, evidence, [*indexes, *unfinished(variables["self"])])
-    else:
+    elif not any(job.needs_untraced for job in jobs):
         blame_any(error, indexes)

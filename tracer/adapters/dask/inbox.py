@@ -1,9 +1,9 @@
-"""Where workers' word of a warning arrives. Probes do the work, so nothing happens after the trace."""
+"""Where the evidence of workers arrives. Probes do the work, so nothing happens after the trace."""
 
 from __future__ import annotations
 
 
-def from_pool(run: int, warned: object, outcome: object) -> object:
+def from_pool(run: int, warned: object, failures: object, outcome: object) -> object:
     return outcome
 
 

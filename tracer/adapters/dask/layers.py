@@ -13,8 +13,8 @@ from typing import Any
 
 from ... import Origin, WeakTable, capture, origin_of, set_origin
 from . import copies
-from .evidence import digest_of, name_of_function, names_inside
 from .ops import Index, Op, recent, remember
+from .shipped import digest_of, name_of_function, names_inside
 from .stack import calls_in_dask, is_about_to_run, is_instance, module_of
 
 _JOIN = "finalize-hlgfinalizecompute-"

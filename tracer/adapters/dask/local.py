@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import pickle
 from functools import partial
 from types import FrameType
+from typing import Any
 
-from . import checking, inbox, tasks
-from .blame import blame
-from .evidence import Evidence, no_evidence, read_evidence
+from . import checking, inbox, tasks, warned
+from .blame import attach_sent, blame
 from .graphs import graph_run_by, results_of
 from .pickling import blame_unpicklable
-from .shipping import remote_call
-from .stack import is_instance, module_of
-from .worker import ATTRIBUTE
+from .shipped import Evidence, no_evidence, read_evidence
+from .shipping import Remote
+from .stack import module_of
 
 
 def run_started(frame: FrameType, _: None) -> None:
@@ -23,12 +24,21 @@ def run_started(frame: FrameType, _: None) -> None:
 
 
 def run_failed(frame: FrameType, error: BaseException) -> None:
+    sent = tasks.failures_of(id(frame))
     tasks.run_ended(frame, None)
-    evidence = _evidence_on(error, frame)
+    evidence = _evidence_on(error, frame, sent)
+    attach_sent(error, evidence)
     if evidence["keys"]:
         blame(error, evidence, [graph_run_by(frame).index(results_of(frame))])
     elif _uses_processes(frame):
         blame_unpicklable(frame, error)
+
+
+def pool_reported(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    tasks.failures_of(variables["run"]).update(variables["failures"])
+    for pickled in variables["warned"]:
+        warned.tell(pickle.loads(pickled), tasks.indexes(variables["run"]))
 
 
 def _uses_processes(run: FrameType) -> bool:
@@ -43,18 +53,18 @@ def _probe_own_pool(run: FrameType) -> None:
         tasks.pool_run_started(run)
         receiver = f"{inbox.__name__}:{inbox.from_pool.__name__}"
         arguments = pool._initializer, receiver, id(run), checking.is_wanted()
-        function, args = remote_call("probe_pool_process", *arguments)
+        function, args = Remote("probe_pool_process(*arguments)", arguments=arguments).__reduce__()
         pool._initializer = partial(function, *args)
 
 
-def _evidence_on(error: BaseException, run: FrameType) -> Evidence:
-    if not _uses_processes(run):
-        return read_evidence(error)
-    raised = error
-    if is_instance(error, "RemoteException"):  # without tblib, Dask wraps the exception of another process
-        raised = vars(error)["exception"]
-    sent: Evidence = vars(raised).pop(ATTRIBUTE, None) or no_evidence()
+def _evidence_on(error: BaseException, run: FrameType, sent: dict[Any, bytes]) -> Evidence:
     variables = run.f_locals
-    if not sent["keys"] and variables.get("failed"):
-        sent["keys"], sent["may_be_fused"] = [variables["key"]], True
-    return sent
+    if not _uses_processes(run) or variables["rerun_exceptions_locally"]:
+        return read_evidence(error)
+    evidence = no_evidence()
+    if variables.get("failed"):
+        if variables["key"] in sent:
+            evidence = pickle.loads(sent[variables["key"]])
+        if not evidence["keys"]:
+            evidence["keys"], evidence["may_be_fused"] = [variables["key"]], True
+    return evidence

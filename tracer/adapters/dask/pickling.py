@@ -9,11 +9,10 @@ from typing import Any
 
 from . import layers
 from .blame import label_of, ops_of, report
-from .evidence import frames_of, is_fused
 from .graphs import Graph, graph_run_by, results_of
 from .ops import Index, Op, name_in
+from .shipped import frames_of, is_fused, raise_if_from_signal
 from .stack import is_instance, module_of
-from .worker import raise_if_from_signal
 
 
 class _Nowhere:

@@ -7,9 +7,9 @@ from typing import Any
 
 from ... import capture, explain
 from .blame import label_of, naming, report
-from .evidence import find_file, frames_of
 from .expressions import EXPANSIONS, RULES, op_of, parent_in
 from .lineages import lineages_around
+from .shipped import find_file, frames_of
 from .stack import is_instance, module_of
 
 

@@ -13,10 +13,10 @@ from types import FrameType
 
 from ... import Origin, origin_of, set_origin
 from . import checking, layers
-from .evidence import name_of_function
 from .graphs import Graph, graph_run_by, results_of
 from .lineages import Lineage
 from .ops import Index, Origins, name_in, recent, without_indices
+from .shipped import name_of_function
 from .stack import module_of
 
 _FRAMES_TO_THE_POOL = 4
@@ -29,6 +29,7 @@ class _Run:
         self._graph = graph
         self._results = results
         self.outer_batch = _thread.batch  # a task may compute a graph of its own
+        self.failures: dict[object, bytes] = {}  # the pickled evidence from a pool's processes, by key
 
     @cached_property
     def index(self) -> Index:
@@ -93,6 +94,13 @@ def indexes(pool_run: int | None = None) -> list[Index]:
     if pool_run is None:
         return [run.index for run in list(_runs.values())]
     return [run.index for run in filter(None, [_pool_runs.get(pool_run)])]
+
+
+def failures_of(pool_run: int) -> dict[object, bytes]:
+    run = _pool_runs.get(pool_run)
+    if run is None:
+        return {}
+    return run.failures
 
 
 def run_ended(frame: FrameType, _: object) -> None:

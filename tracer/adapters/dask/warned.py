@@ -11,8 +11,8 @@ from typing import Any
 from ... import BoundedTable, Origin, options
 from . import cluster, tasks
 from .blame import blame
-from .evidence import Evidence, read_warning, shown_in
 from .ops import Index
+from .shipped import Evidence, read_warning, shown_in
 
 _MOST_TOLD = 512
 
@@ -27,19 +27,13 @@ def shown_here(frame: FrameType, _: None) -> None:
             blame(warning, evidence, tasks.indexes())
 
 
-def pool_warned(frame: FrameType, _: None) -> None:
-    variables = frame.f_locals
-    for evidence in variables["warned"]:
-        _tell(evidence, tasks.indexes(variables["run"]))
-
-
 def cluster_warned(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     client: Any = variables["client"]()
     indexes = cluster.unfinished(client)
     if indexes:  # or the task is another client's
         _time, pickled = variables["event"]
-        _tell(pickle.loads(pickled), indexes)
+        tell(pickle.loads(pickled), indexes)
 
 
 def forget() -> None:
@@ -47,7 +41,7 @@ def forget() -> None:
     _told = BoundedTable(_MOST_TOLD)
 
 
-def _tell(evidence: Evidence, indexes: list[Index]) -> None:
+def tell(evidence: Evidence, indexes: list[Index]) -> None:
     """Once for each op, since every worker shows the warning anew."""
     if not indexes or not options().notes or sys.stderr is None:
         return
