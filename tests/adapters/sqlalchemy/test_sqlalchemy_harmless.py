@@ -7,11 +7,12 @@ import weakref
 import pytest
 
 import tracer
-from tests.support import caught, run_python, write_source
+from tests.support import blamed_line, caught, run_python, write_source
 
 pytest.importorskip("sqlalchemy", reason="SQLAlchemy is not installed")
 
-from sqlalchemy import event, inspect, select
+from sqlalchemy import ForeignKey, Integer, create_engine, event, inspect, select
+from sqlalchemy.orm import DeclarativeBase, Session, mapped_column, relationship
 
 from tests.adapters.sqlalchemy.faulty_sessions import SCENARIOS
 from tests.adapters.sqlalchemy.hunt.programs import fill
@@ -118,3 +119,35 @@ def test_the_probes_fit_and_core_alone_does_not_load_the_orm(tmp_path):
     """
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", program))
     assert (done.stdout, done.stderr) == ("True False\n", "")
+
+
+def test_explaining_a_cycle_does_not_load_the_objects_that_were_replaced():
+    class Root(DeclarativeBase):
+        pass
+
+    class Stop(Root):
+        __tablename__ = "stop"
+        id = mapped_column(Integer, primary_key=True)
+        code = mapped_column(Integer, unique=True)
+        next_code = mapped_column(ForeignKey("stop.code"))  # no primary key, so loading it takes a query
+        next = relationship("Stop", remote_side=[code])
+
+    def close_a_ring():
+        engine = create_engine("sqlite://")
+        Root.metadata.create_all(engine)
+        with Session(engine) as session:
+            session.add_all(Stop(id=number, code=number, next_code=number + 10) for number in range(20))
+            session.commit()
+            ring = [session.get(Stop, number) for number in range(5)]
+            statements = statements_of(session)
+            for stop, following in zip(ring, ring[1:] + ring[:1], strict=True):
+                stop.next = following
+            error = caught(session.flush)
+        engine.dispose()
+        return error, statements
+
+    _, untraced = close_a_ring()
+    with tracer.trace():
+        error, statements = close_a_ring()
+    assert statements == untraced
+    assert blamed_line(error) == "stop.next = following"

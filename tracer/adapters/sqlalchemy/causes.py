@@ -93,8 +93,17 @@ class Flush:
             for key, relationship in owner.mapper.relationships.items()
             if key in owner.committed_state
             and not (relationship.post_update or relationship.viewonly or relationship.secondary is not None)
-            for member in self._work.get_attribute_history(owner, key).added
+            for member in self._added_to(owner, relationship)
         ]
+
+    def _added_to(self, owner: State, relationship: Any) -> list[State | None]:
+        if relationship.uselist:
+            return list(self._work.get_attribute_history(owner, relationship.key).added)
+        # Asking for the history of a single object would query the database for the one that it replaced.
+        member = owner.dict.get(relationship.key)
+        if member is None or member is owner.committed_state[relationship.key]:
+            return []
+        return [getattr(member, "_sa_instance_state", None)]
 
     def relating(self, state: State, column: Any, is_blank: bool) -> list[Suspect]:
         """Why the flush filled this foreign key, or blanked it."""
