@@ -48,7 +48,7 @@ def _without_backward() -> Adapter:
 
 
 def _whole() -> Adapter:
-    from . import autograd, checkpoints, nan_check, optimisers
+    from . import autograd, checkpoints, hook_stack, nan_check, optimisers
 
     probes = [
         Probe(
@@ -59,6 +59,12 @@ def _whole() -> Adapter:
             reads="t_outputs, args, kwargs",
         ),
         Probe("torch:Tensor.register_hook", on_start=autograd.tensor_hooked, reads="self"),
+        Probe(
+            "torch.autograd.graph:node_creation_hook.__enter__",
+            on_return=hook_stack.program_pushed,
+            reads="self",
+        ),
+        Probe("torch.autograd.graph:node_creation_hook.__exit__", on_return=hook_stack.program_popped),
         # PyTorch's hooks are for one thread.
         Probe(
             "threading:Thread._bootstrap_inner",
@@ -91,6 +97,8 @@ def _whole() -> Adapter:
     ]
     names = [
         "torch:_C._current_autograd_node",
+        *(f"torch:_C._autograd._{name}_node_creation_hook" for name in ("push", "pop")),
+        "torch.autograd.graph:node_creation_hook.hook",
         "torch:_C._functions.AccumulateGrad.variable",
         "torch:_C._autograd.SavedTensor.data",
         "torch:_C._autograd.SavedTensor.unpack_hook",
@@ -115,6 +123,7 @@ def _whole() -> Adapter:
         "torch.nn.modules.module:Module._modules",
         "torch.utils._python_dispatch:TorchDispatchMode._should_skip_dynamo",
         "torch.utils.hooks:RemovableHandle.hooks_dict_ref",
+        "torch.utils.hooks:RemovableHandle.next_id",
         f"{checkpoints.MODULE}:CheckpointFunction.backward()",
         f"{checkpoints.MODULE}:_checkpoint_hook.__init__.<locals>.unpack_hook(frame)",
         "torch._dynamo.compiled_autograd:compiled_autograd_enabled",

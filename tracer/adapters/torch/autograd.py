@@ -7,7 +7,6 @@ hook: those run before the program's own, and cost half as much as `register_pre
 from __future__ import annotations
 
 import sys
-import threading
 from collections import OrderedDict
 from traceback import walk_tb
 from types import FrameType
@@ -16,18 +15,12 @@ from typing import Any
 import torch
 
 from ... import attach, capture
-from . import checkpoints, nan_check, nan_stops, optimisers, places, views, writes
+from . import checkpoints, hook_stack, nan_check, nan_stops, optimisers, places, views, writes
 from .certainty import Failure
 from .hooks import contain, hide_from_dynamo, raise_fault
 from .passes import Backward, Elsewhere, thread
 from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
 
-
-class _Hooked(threading.local):
-    is_on = False
-
-
-_hooked = _Hooked()
 _is_active = False
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
 _leaf_type = torch._C._functions.AccumulateGrad
@@ -39,9 +32,11 @@ _is_checking = False
 def start() -> None:
     global _is_active, _marker
     hide_from_dynamo(_node_created, _node_starts, Backward.finish)
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-        _marker = torch.empty(0, device="cpu")
-    _marker._backward_hooks = OrderedDict({0: _node_starts})
+    if _marker is None:
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            _marker = torch.empty(0, device="cpu")
+        _marker._backward_hooks = OrderedDict()
+    _marker._backward_hooks[0] = _node_starts
     _is_active = True
     hook_thread()
 
@@ -50,6 +45,7 @@ def stop() -> None:
     """The hooks of other threads cannot be reached from here. They stay, idle, until those threads end."""
     global _is_active
     _is_active = False
+    _marker._backward_hooks.clear()  # which takes the mark off every node that outlives the trace
     thread.backward = None
     Elsewhere.unmarked_passes = 0
     switch_check(False)
@@ -59,16 +55,12 @@ def stop() -> None:
 
 
 def hook_thread(*_: object) -> None:
-    if not _hooked.is_on:
-        torch.autograd.graph.node_creation_hook(_node_created).__enter__()
-        _hooked.is_on = True
+    hook_stack.add(_node_created)
     nan_check.join_thread()
 
 
 def unhook_thread(*_: object) -> None:
-    if _hooked.is_on:
-        torch.autograd.graph.node_creation_hook(_node_created).__exit__()
-        _hooked.is_on = False
+    hook_stack.remove()
     nan_check.leave_thread()
 
 
@@ -144,7 +136,7 @@ def _step_aside(backward: Backward) -> None:
     def come_back() -> None:
         Elsewhere.unmarked_passes -= 1
         Elsewhere.passes_ended += 1
-        if not Elsewhere.unmarked_passes:
+        if _is_active and not Elsewhere.unmarked_passes:
             hooks[0] = _node_starts
 
     backward.undo.append(come_back)

@@ -7,8 +7,10 @@ from types import CodeType, FrameType
 from typing import Any
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from . import views
+from .modes import unseen
 from .nan_check import came_from_a_kernel
 from .places import ORIGIN, PLACE
 
@@ -62,7 +64,7 @@ class Failure:
         if self._called is None and not self._names_the_node:
             if self._leaf_hooks:
                 doubts.append("a hook of one of its leaves may have returned something unfit")
-            if any(leaf.variable.grad is not None for leaf in self._leaves):
+            if any(map(_has_a_gradient, self._leaves)):
                 doubts.append("adding its result to the .grad of a leaf may have failed")
         if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in self._graph):
             doubts.append("a part of this graph was built without tracing")
@@ -92,13 +94,19 @@ def _leaves_of(node: Any) -> list[Any]:
     return [following for following, _ in node.next_functions if _is_leaf(following)]
 
 
+def _has_a_gradient(leaf: Any) -> bool:
+    with unseen():
+        return leaf.variable.grad is not None
+
+
 def _code_of(hook: object) -> CodeType | None:
     """None stands for a hook that is no plain function."""
     return getattr(hook, "__code__", None)
 
 
 def _hooks_of_leaf(leaf: Any) -> list[object]:
-    tables = leaf.variable._backward_hooks, leaf.variable._post_accumulate_grad_hooks
+    with unseen():
+        tables = leaf.variable._backward_hooks, leaf.variable._post_accumulate_grad_hooks
     return [hook for table in tables if table for hook in table.values()] + _hooks_of_node(leaf)
 
 
@@ -108,6 +116,9 @@ def _hooks_of_node(node: Any) -> list[object]:
     for register in (node.register_prehook, node.register_hook):
         with register(lambda *_: None) as handle:
             table = handle.hooks_dict_ref()
+        # Give the id back: the program's later hooks are numbered from it, also in a module's pickle.
+        if RemovableHandle.next_id == handle.id + 1:
+            RemovableHandle.next_id = handle.id
         hooks += table.values()
     return hooks
 
@@ -116,7 +127,8 @@ def _graph_of(outputs: Iterable[Any]) -> Iterator[Any]:
     pending = []
     for output in outputs:
         if isinstance(output, torch.Tensor):
-            pending.append(output.grad_fn)
+            with unseen():
+                pending.append(output.grad_fn)
         else:
             pending.append(output.node)  # a GradientEdge
     seen = set()
