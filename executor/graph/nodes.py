@@ -13,6 +13,7 @@ import numpy as np
 
 import tracer
 
+from .lines import building_line
 from .trees import Structure
 
 type Wrap = Callable[[Node], Any]  # `Array`, which is handed down since it imports all the folders
@@ -107,13 +108,14 @@ current_scope = ContextVar("executor scope", default=Scope())  # noqa: B039 (it 
 class Node:
     """Immutable. An argument is another node, or else a literal that is passed as it is."""
 
-    __slots__ = ("__tracer_origin__", "args", "op", "order", "scope")
+    __slots__ = ("__tracer_origin__", "args", "line", "op", "order", "scope")
     __tracer_origin__: tracer.Origin | None
 
     def __init__(self, op: Op, args: tuple[Any, ...] = ()) -> None:
         self.op = op
         self.args = args
         self.order = next(_build_order)  # the order in which eager code would have run
+        self.line = building_line()
         self.scope = scope = current_scope.get()
         # A body is built only once, and may yet be called under a trace.
         self.__tracer_origin__ = None if scope.body is None else tracer.capture()

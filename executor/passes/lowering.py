@@ -118,7 +118,9 @@ class _Level:
         if self._body is not None and node.owner is not self._body:
             self.outer.append(node)
             return self._add_input(node, Step(_ARGUMENT, (), None, False))
-        step = Step(op, self._operands(node.args), self._origin(node), node.scope.checked, node.order)
+        step = Step(
+            op, self._operands(node.args), self._origin(node), node.scope.checked, node.order, node.line
+        )
         if type(op) is not Kernel:
             if isinstance(op, Placeholder | Interface):
                 self._lowering.feedable.setdefault(op.name, node.__tracer_origin__)

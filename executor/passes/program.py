@@ -8,25 +8,33 @@ from typing import Any
 
 import tracer
 
+from ..graph.lines import Line
 from ..graph.nodes import Kernel, Op
 
 
 class Step:
     """An argument is an earlier step, or else a literal. Inside a body, `origin` starts at the body."""
 
-    __slots__ = ("args", "checked", "op", "order", "origin")
+    __slots__ = ("args", "checked", "line", "op", "order", "origin")
 
     def __init__(
-        self, op: Op, args: tuple[Any, ...], origin: tracer.Origin | None, checked: bool, order: int = -1
+        self,
+        op: Op,
+        args: tuple[Any, ...],
+        origin: tracer.Origin | None,
+        checked: bool,
+        order: int = -1,
+        line: Line | None = None,
     ) -> None:
         self.op = op
         self.args = args
         self.origin = origin
         self.checked = checked
         self.order = order  # of the node that it came from
+        self.line = line  # which its warnings point at
 
     def with_args(self, args: tuple[Any, ...]) -> Step:
-        return Step(self.op, args, self.origin, self.checked, self.order)
+        return Step(self.op, args, self.origin, self.checked, self.order, self.line)
 
 
 @dataclass(eq=False)

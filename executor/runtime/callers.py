@@ -12,7 +12,7 @@ from functools import lru_cache
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, cast
 
-import tracer
+from ..graph.lines import Line
 
 _NAME = "<op>"  # the tracer hides frames of this name
 
@@ -22,13 +22,10 @@ BINARY: Callable[..., Any] = lambda function, a, b: function(a, b)  # noqa: E731
 GENERAL: Callable[..., Any] = lambda function, args, kwargs: function(*args, **kwargs)  # noqa: E731
 
 
-def caller_at(origin: tracer.Origin | None, template: Callable[..., Any]) -> Callable[..., Any]:
-    if origin is None:
+def caller_at(line: Line | None, template: Callable[..., Any]) -> Callable[..., Any]:
+    if line is None:
         return template
-    location = origin.location()
-    if location is None:
-        return template
-    return _moved(template, *location)
+    return _moved(template, *line)
 
 
 def caller_in(frame: FrameType, template: Callable[..., Any]) -> Callable[..., Any]:

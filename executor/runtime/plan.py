@@ -64,7 +64,6 @@ class _Planner:
         self._slot_of = {step: slot for slot, step in enumerate(program.inputs)}
         self._literal_slots: dict[int, int] = {}
         self._free: list[int] = []
-        self._callers: dict[tuple[int, int], Callable[..., Any]] = {}
         self._last_user = {arg: step for step in program.steps for arg in step.args if type(arg) is Step}
         for result in program.results:
             if type(result) is Step:
@@ -157,10 +156,10 @@ class _Planner:
         return [fused, *checks, *instructions]
 
     def _caller(self, step: Step, template: Callable[..., Any]) -> Callable[..., Any]:
-        key = id(step.origin), id(template)
-        if key not in self._callers:
-            self._callers[key] = caller_at(step.origin, template)
-        return self._callers[key]
+        line = step.line
+        if line is None and step.origin is not None:  # a loaded graph has only its origins
+            line = step.origin.location()
+        return caller_at(line, template)
 
     def _slot(self, arg: Any) -> int:
         if type(arg) is Step:

@@ -184,3 +184,20 @@ def test_a_ufunc_given_to_apply_warns_at_that_line(traced):
     with pytest.warns(RuntimeWarning) as seen:
         graph.compute()
     assert [(w.filename, w.lineno) for w in seen] == [tracer.origin_of(graph).location()]
+
+
+def test_a_filter_by_module_acts_the_same_with_and_without_a_trace(tmp_path):
+    program = """
+        import warnings
+        import numpy as np
+        import executor
+
+        warnings.filterwarnings("error", module="__main__")
+        for invert in (lambda x: 1 / x, executor.function(lambda x: 1 / x), np.reciprocal):
+            try:
+                invert(executor.asarray(np.zeros(3))).compute()
+            except RuntimeWarning:
+                print("raised")
+    """
+    script = write_source(tmp_path / "model.py", program)
+    assert run_python(script).stdout == run_python("-m", "tracer", "run", script).stdout == "raised\n" * 3
