@@ -100,3 +100,24 @@ def test_callbacks_that_are_added_to_a_finished_future(caplog):
         future.add_done_callback(partial(lambda action, _: action(), action))
     future.add_done_callback(partial(lambda action, _: action(), fail))  # this one
     assert blamed_line(caplog.records[0].exc_info[1]).endswith("# this one")
+
+
+def test_the_done_callback_of_a_cancelled_future_is_not_inspected(traced):
+    asked = []
+
+    class Proxy:
+        def __getattr__(self, name):
+            asked.append(name)
+            raise AttributeError(name)
+
+        def __call__(self, future):
+            asked.append("called")
+
+    async def main():
+        future = asyncio.get_running_loop().create_future()
+        future.add_done_callback(Proxy())
+        future.cancel()
+        await asyncio.sleep(0)
+
+    asyncio.run(main(), debug=False)
+    assert asked == ["called"]

@@ -122,3 +122,21 @@ print([name for name in set(sys.modules) - before if name.startswith(("matplotli
 """
     done = run_python("-c", program)
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+def test_a_list_of_the_programs_is_iterated_no_more_often():
+    def count_iterations():
+        iterations = []
+
+        class Counting(list):
+            def __iter__(self):
+                iterations.append(self)
+                return super().__iter__()
+
+        axes = Figure().subplots()
+        axes.legend(Counting(axes.plot([1, 2])), ["$a$"])
+        axes.set_xticks([0, 1], Counting(["$a$", "b"]))
+        return len(iterations)
+
+    traced, untraced = both_ways(count_iterations)
+    assert traced == untraced

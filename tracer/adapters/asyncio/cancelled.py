@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from asyncio import CancelledError, Future, Task
-from types import FrameType
+from types import BuiltinMethodType, FrameType, MethodType
 from typing import Any
 from weakref import ref
 
@@ -42,8 +42,11 @@ class _Cancellation:
 def woken(frame: FrameType, _: object) -> None:
     """A callback is scheduled for a future that was cancelled."""
     variables = frame.f_locals
-    task, future = getattr(variables["callback"], "__self__", None), variables["args"][0]
-    if isinstance(task, Task) and not isinstance(future, Task):
+    callback, future = variables["callback"], variables["args"][0]
+    if type(callback) not in (BuiltinMethodType, MethodType):
+        return  # no task's wake-up, and looking for its `__self__` could run the program's `__getattr__`
+    task = callback.__self__
+    if issubclass(type(task), Task) and not isinstance(future, Task):
         frames = waiting_frames(task.get_coro())
         if frames:
             cancellations[task.get_coro()] = _Cancellation(task, future, frames[-1]).canceller_behind

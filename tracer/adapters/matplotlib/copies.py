@@ -178,5 +178,12 @@ def _with_insets(all_axes: Iterable[Any]) -> Iterator[Any]:
 
 
 def _listed(items: Any) -> list[Any]:
-    """An iterator is left alone: matplotlib has yet to read it."""
-    return list(items) if issubclass(type(items), list | tuple | np.ndarray) and np.iterable(items) else []
+    """An iterator is left alone, since matplotlib has yet to read it, and so is a subclass's `__iter__`."""
+    kind = type(items)
+    if issubclass(kind, list):
+        return list.copy(items)
+    if issubclass(kind, tuple):
+        return list(tuple.__iter__(items))
+    if issubclass(kind, np.ndarray):
+        return list(np.asarray(items).flat)
+    return []
