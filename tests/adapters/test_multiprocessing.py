@@ -181,3 +181,26 @@ def test_a_timeout_names_the_job_that_was_waited_for(traced):
     assert [blamed_line(error).split()[0] for error in errors] == ["one", "each"]
     assert all("still running" in tracer.explain(error).label for error in errors)
     assert tracer.explain(own).label == "a pool job"
+
+
+@pytest.mark.parametrize("method", sorted({*METHODS} - {"fork"}))
+def test_a_childs_trace_hides_no_file_of_the_program(tmp_path, method):
+    """That trace starts before the child has the program's `sys.path`."""
+    names = ["tracer", "argparse", "json", "shlex", "dataclasses"]
+    for name in names:
+        write_source(tmp_path / f"{name}.py", "IS_MINE = True")
+    program = f"""
+        import multiprocessing, sys
+
+        def look():
+            print([hasattr(__import__(name), "IS_MINE") for name in {names}])
+
+        if __name__ == "__main__":
+            multiprocessing.get_context(sys.argv[1]).Process(target=look).start()
+    """
+    script = write_source(tmp_path / "main.py", program)
+    launch = "import runpy, sys, _op_tracer; del sys.argv[0]; _op_tracer.trace().start(); "
+    launch += f"sys.path.insert(0, {str(tmp_path)!r}); runpy.run_path(sys.argv[0], run_name='__main__')"
+    done = run_python("-c", launch, script, method)
+    assert (done.stdout, done.stderr) == (run_python(script, method).stdout, "")
+    assert done.stdout.startswith("[True, ")
