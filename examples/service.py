@@ -1,6 +1,6 @@
 """A shop whose receipts are sent by one shared worker. Which request queued the one that fails?
 
-python -m tracer run --notes printed examples/service.py
+python -m tracer run examples/service.py
 
 It needs fastapi, httpx and uvicorn. It serves on loopback, makes two requests of itself, and stops.
 """

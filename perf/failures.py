@@ -111,7 +111,7 @@ def _first_failure_sides() -> dict[str, Side]:
         command = [sys.executable, "-m", "tracer", "run", *flags, Path(folder.name, "app.py")]
         return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
-    return {"printed": partial(seconds, "--notes=printed"), "with notes": seconds}
+    return {"printed": seconds, "with notes": partial(seconds, "--notes=attached")}
 
 
 def _memory_sides() -> dict[str, Side]:
@@ -161,7 +161,7 @@ def _many_files_sides() -> dict[str, Side]:
 
 _WEB = ("fastapi", "httpx")
 BUDGETS = [
-    overhead("tasks that fail 25 frames down, with notes", 2, _deep_failures),
+    overhead("tasks that fail 25 frames down, with notes", 2, _deep_failures, notes=True),
     overhead("tasks that fail 25 frames down, printed", 1.6, _deep_failures, notes="printed"),
     overhead("ten failures in a FastAPI request, printed", 1.2, _failing_requests, *_WEB, notes="printed"),
     Budget("each failure of a retry loop, with notes", _retry_sides, (), at_most=1e-3, rounds=9),

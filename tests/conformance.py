@@ -1,4 +1,4 @@
-"""Runs other projects' tests untraced, traced without notes, and traced, and compares the outcomes.
+"""Runs other projects' tests untraced and traced with default options, and compares the outcomes.
 
     python -m tests.conformance [--quick] [cpython] [dask] [anyio] [trio] [tornado] [joblib]
 
@@ -27,7 +27,6 @@ class Suite:
     quick: str
     whole: str
     sdist: str | None = None  # the distribution whose source holds the tests
-    notes: str = ""  # the flag for the run with notes
 
 
 def pytest_with(*options):
@@ -75,7 +74,6 @@ SUITES = {
             "trio._tests.test_{}",
             "channel contextvars file_io path signals subprocess sync threads timeouts tracing util",
         ),
-        notes="--notes=printed",  # its tests match whole messages, and pytest reads `__notes__` into those
     ),
     "tornado": Suite(
         # test_gc allows a full collection 0.2 seconds, which a busy machine exceeds, traced or not.
@@ -101,7 +99,7 @@ SUITES = {
     ),
 }
 SECONDS_TO_A_HANG = 1200
-MODES = {"untraced": "", "no notes": "-m tracer run --no-notes", "notes": "-m tracer run {notes}"}
+MODES = {"untraced": "", "traced": "-m tracer run"}
 
 
 def fetch_source(name, folder):
@@ -140,7 +138,7 @@ def outcomes_by_mode(suite, tests):
         runs = {}
         for mode, prefix in MODES.items():
             folder = shutil.copytree(source, Path(scratch, mode.replace(" ", "-")))
-            words = [*prefix.format(notes=suite.notes).split(), *suite.command]
+            words = [*prefix.split(), *suite.command]
             runs[mode] = pool.submit(outcomes, words, tests, folder)
         return {mode: run.result() for mode, run in runs.items()}
 

@@ -37,7 +37,7 @@ def test_the_yaml_pipeline_points_at_its_line():
 def test_the_service_names_the_request_that_queued_the_job():
     for package in ("fastapi", "httpx", "uvicorn"):
         pytest.importorskip(package)
-    done = run_python("-m", "tracer", "run", "--notes", "printed", "examples/service.py", cwd=ROOT)
+    done = run_python("-m", "tracer", "run", "examples/service.py", cwd=ROOT)
     assert (done.returncode, done.stdout) == (0, "sent a receipt to ada@example.com\n")
     logged, note = done.stderr.split("KeyError: 'email'\n")
     assert "refund" not in logged

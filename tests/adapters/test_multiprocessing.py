@@ -56,7 +56,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("flag", ["--context=0", "--subprocesses", "--notes=printed"])
+@pytest.mark.parametrize("flag", ["--context=0", "--subprocesses", "--notes=attached"])
 @pytest.mark.parametrize("method", METHODS)
 def test_a_process_has_its_origin(tmp_path, method, flag):
     script = write_source(tmp_path / "main.py", NESTED)

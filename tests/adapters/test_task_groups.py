@@ -90,7 +90,7 @@ def test_trios_main_task_and_its_cancellations_get_no_note(trio):
         fail()
 
     assert tracer.explain(caught(trio.run, main)) is None
-    assert [hasattr(each, "__notes__") for each in cancellations] == [False]
+    assert [tracer.explain(each) for each in cancellations] == [None]
 
 
 def test_a_system_task_of_trios_gets_no_note(trio):

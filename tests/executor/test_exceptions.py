@@ -83,7 +83,7 @@ def test_cause_traceback_and_own_notes_are_kept():
 
     error = caught(executor.apply(kernel).compute)
     assert error.__cause__ is cause
-    assert error.__notes__ == ["mine", str(tracer.explain(error))]
+    assert error.__notes__ == ["mine"] and "was built here:" in note_of(error)
     assert traceback.extract_tb(error.__traceback__)[-1].line == "raise error from cause"
 
 

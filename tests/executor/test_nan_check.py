@@ -313,4 +313,4 @@ def test_a_bad_input_of_a_first_fused_group_is_reported_as_that_input(traced, fo
     feed["y"][-1] = bad
     with pytest.raises(FloatingPointError, match="the input 'y' already holds") as failure:
         graph.compute(feed, check_nan_inf=True)
-    assert "placeholder 'y', was built here" in failure.value.__notes__[0]
+    assert "placeholder 'y', was built here" in str(tracer.explain(failure.value))

@@ -186,11 +186,11 @@ class TestOrigins:
         script = write_source(
             path.with_name("serve.py"),
             """
-            import sys, executor
+            import sys, executor, tracer
             try:
                 executor.load(sys.argv[1]).compute({"x": [1.0] * 3, "y": [1.0] * 2})
             except ValueError as error:
-                print(*error.__notes__)
+                print(tracer.explain(error))
             """,
         )
         assert '("é" and left) + (' in note
@@ -215,7 +215,7 @@ class TestOrigins:
         loaded = reloaded(load("saved_model", MODEL).build(), origins=False)
         assert b".py" not in path.read_bytes() and b"left" not in path.read_bytes()
         assert tracer.origin_of(loaded) is None
-        assert "built here" not in "".join(getattr(caught(loaded.compute, MISFIT), "__notes__", []))
+        assert "built here" not in str(tracer.explain(caught(loaded.compute, MISFIT)))
 
     def test_paths_can_be_relative(self, load, reloaded, path):
         loaded = reloaded(load("saved_model", MODEL).build(), relative_to=path.parent)

@@ -45,7 +45,8 @@ def test_without_it_nothing_is_imported():
 
 
 def test_tracer_0_turns_all_tracing_off(script):
-    assert "has no recorded origin" in run_python("-m", "tracer", "run", script, TRACER="0").stderr
+    stderr = run_python("-m", "tracer", "run", script, TRACER="0").stderr
+    assert "ValueError" in stderr and "The failing operation" not in stderr
 
 
 @pytest.mark.parametrize("options", ["--contxt 1", "stray", "'open"])

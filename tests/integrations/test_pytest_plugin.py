@@ -35,6 +35,23 @@ def test_the_origin_is_a_section_and_no_note(tmp_path, flags):
     assert section.count('File "') == 1 and "return executor.asarray([1, 2]) +" in section
 
 
+def test_a_captured_log_has_the_origin_of_a_lost_task(tmp_path):
+    source = """
+        import asyncio
+        async def job():
+            raise KeyError
+        async def main():
+            asyncio.create_task(job())
+            await asyncio.sleep(0.01)
+        def test_it():
+            asyncio.run(main())
+            assert False
+    """
+    write_source(tmp_path / "test_it.py", source)
+    stdout = run_python("-m", "pytest", "--tracer", cwd=tmp_path).stdout
+    assert "the task job, was built here:" in stdout.partition("Captured log")[2]
+
+
 def test_it_imports_nothing_unless_asked(tmp_path):
     source = """
         import sys

@@ -172,7 +172,7 @@ def check_requests(server, count, seed):
 @pytest.mark.parametrize(
     ("loop", "http", "notes", "count"),
     [
-        pytest.param("uvloop", "httptools", "--notes=printed", 1000, marks=pytest.mark.slow),
+        pytest.param("uvloop", "httptools", "--notes=attached", 1000, marks=pytest.mark.slow),
         pytest.param("asyncio", "h11", "--notes=printed", 1000, marks=pytest.mark.slow),
         ("uvloop", "h11", "--context=0", 100),
         ("asyncio", "httptools", "--context=0", 100),
@@ -195,7 +195,7 @@ def test_as_the_main_module_uvicorn_is_still_no_caller_of_a_request(tmp_path):
 )
 @pytest.mark.slow
 def test_gunicorns_asynchronous_workers(tmp_path, worker, app):
-    with serving(tmp_path, "--notes=printed", *gunicorn(app, worker)) as server:
+    with serving(tmp_path, *gunicorn(app, worker)) as server:
         check_requests(server, 60, seed=worker)
 
 
@@ -221,5 +221,5 @@ def test_untraced_workers_get_one_hint(tmp_path, flag):
 
 @pytest.mark.slow
 def test_traced_workers_get_notes_and_no_hint(tmp_path):
-    with serving(tmp_path, "--subprocesses", "--notes=printed", *uvicorn(), "--workers=2") as server:
+    with serving(tmp_path, "--subprocesses", *uvicorn(), "--workers=2") as server:
         check_requests(server, 40, seed=2)

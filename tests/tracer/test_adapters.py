@@ -9,7 +9,17 @@ import pytest
 
 import tracer
 from tests.installing import build_wheel, install
-from tests.support import ROOT, blamed_line, caught, fail, lines_of, run_python, warns_once, write_source
+from tests.support import (
+    ROOT,
+    blamed_line,
+    caught,
+    fail,
+    lines_of,
+    note_of,
+    run_python,
+    warns_once,
+    write_source,
+)
 from tracer import Adapter, Probe, Resumes, Spawns
 
 ENGINE = """
@@ -378,7 +388,7 @@ def test_two_adapters_on_one_function_both_work_and_leave_alone(belt):
         with tracer.trace(adapters=[recorder("b", seen)]):
             belt.run(belt.Job(int))
             error = caught(belt.run, belt.Job(fail))
-        assert len(error.__notes__) == 1
+        assert "was built here:" in note_of(error)
         assert report_on_failing_job(belt).certain
     assert ", ".join(seen) == (
         "a on_start, b on_start, a on_return, b on_return, "

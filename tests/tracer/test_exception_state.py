@@ -4,9 +4,11 @@ import copy
 import dataclasses
 import gc
 import json
+import marshal
 import pickle
 import traceback
 import tracemalloc
+import weakref
 import xmlrpc.client
 
 import pytest
@@ -86,6 +88,12 @@ REFUSING = [
 ]
 
 
+@pytest.fixture
+def traced():
+    with tracer.trace(notes=True):
+        yield
+
+
 def failed(error):
     return caught(evaluate, Node(lambda: fail(error)))
 
@@ -106,6 +114,32 @@ def test_without_notes_the_exception_and_its_copies_are_as_untraced(make, notes)
         error = failed(make())
     assert blamed_line(error).startswith("return caught(evaluate")
     assert as_seen(error) == as_seen(make())
+
+
+@pytest.mark.parametrize("make", ORDINARY + REFUSING)
+def test_by_default_a_pickle_has_the_same_bytes_also_after_printing(make):
+    rich = pytest.importorskip("rich.traceback")
+    with tracer.trace():
+        error = failed(make())
+        assert "was built here:" in note_of(error)
+        if make is not LooksInADict:  # which rich itself cannot print
+            assert "was built here:" in rich.Traceback.extract(type(error), error, None).stacks[0].notes[-1]
+    assert pickle.dumps(error.__reduce__()) == pickle.dumps(make().__reduce__())
+
+
+def test_the_state_goes_with_its_exception_also_in_a_cycle():
+    class Held:
+        def __call__(self):
+            return None
+
+    held, error = Held(), ValueError()
+    held.error, is_alive = error, weakref.ref(held)
+    tracer.attach(error, held, label="op")
+    del held
+    assert is_alive()
+    del error
+    gc.collect()
+    assert not is_alive()
 
 
 @pytest.mark.parametrize("make", REFUSING)
@@ -129,6 +163,7 @@ def test_another_process_explains_it_from_the_note(tmp_path):
         def at(*lines):
             return tracer.Origin.from_frames([("a, b.py", line, "f", f"step({line})") for line in lines])
         if sys.argv[1] == "save":
+            tracer.trace(notes=True).start()
             errors = ValueError(), ValueError(), ValueError()
             tracer.attach(errors[0], at(1, 2), label="add(a, b)", details={"row": 7})
             tracer.attach(errors[1], [at(1, 2), at(1, 3), None], label="step", labels=["cast", "sum", "?"])
@@ -171,6 +206,8 @@ def test_a_dict_that_the_program_holds_stays_the_exceptions():
 def test_serialisers_that_go_by_the_exact_type_take_its_vars():
     with tracer.trace(notes="printed"):
         error = failed(FromVars())
+    assert type(vars(error)) is dict
+    assert marshal.loads(marshal.dumps(vars(error))) == {"key": "k"}
     assert xmlrpc.client.dumps((vars(error),)) == xmlrpc.client.dumps(({"key": "k"},))
     assert pytest.importorskip("yaml").safe_dump(vars(error)) == "key: k\n"
 

@@ -122,7 +122,7 @@ STORM = """
 
 
 @needs_posix
-@pytest.mark.parametrize(("seed", "flags"), [(1, []), (2, ["--notes=printed"]), (3, ["--report=lines"])])
+@pytest.mark.parametrize(("seed", "flags"), [(1, []), (2, ["--notes=attached"]), (3, ["--report=lines"])])
 def test_signals_forks_and_threads_at_random_moments_change_no_output(run, seed, flags):
     expected = run(STORM, traced=False, arguments=[seed, "untraced"])
     assert "LOST" not in expected
@@ -192,7 +192,7 @@ def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event, has_
                 break
             print(["", "raised", "lost"][outcome])
     """
-    assert set(run(source).split()) == {"raised"}
+    assert set(run(source, "--notes=attached").split()) == {"raised"}
 
 
 @needs_posix
@@ -262,19 +262,19 @@ def test_a_child_that_is_forked_during_a_late_import_does_not_wait_for_it(run):
         assert importing.wait(30)
         if not os.fork():
             signal.alarm(20)
-            print("perform(Job())" in failure().__notes__[0], flush=True)
+            print("perform(Job())" in str(tracer.explain(failure())), flush=True)
             os._exit(0)
         forked.set()
         os.wait()
     """
-    assert run(source) == "True\n"
+    assert run(source, "--notes=attached") == "True\n"
 
 
 @pytest.mark.parametrize("name", ["json", "ast", "typing", "traceback", "re", "token", "dis", "linecache"])
 def test_a_report_runs_no_file_of_the_program(run, tmp_path, name):
     write_source(tmp_path / f"{name}.py", "print('my own')")
     source = f"""
-        print("perform(Job())" in failure().__notes__[0])
+        print("perform(Job())" in str(tracer.explain(failure())))
         import {name}
     """
     expected = run(f"import {name}", traced=False)
@@ -304,7 +304,7 @@ def test_a_report_calls_no_mock_of_the_program(run):
         with ExitStack() as stack:
             mocks = [stack.enter_context(mock.patch(name)) for name in names.split()]
             error = failure()
-        print([each for each in mocks if each.called], "perform(Job())" in error.__notes__[0])
+        print([each for each in mocks if each.called], "perform(Job())" in str(tracer.explain(error)))
     """
     assert run(source, "--report=lines") == "[] True\n"
 
@@ -316,7 +316,7 @@ def test_a_report_trips_no_detector_of_blocking_calls(run):
         async def main():
             with blockbuster.blockbuster_ctx():
                 return failure()
-        print("perform(Job())" in asyncio.run(main()).__notes__[0])
+        print("perform(Job())" in str(tracer.explain(asyncio.run(main()))))
     """
     assert run(source, "--report=lines") == "True\n"
 
@@ -359,7 +359,7 @@ def test_a_file_that_is_older_than_its_import_is_not_compiled(run, tmp_path):
         import layer, traceback
         compiled = []
         sys.addaudithook(lambda event, args: event == "compile" and compiled.append(args[0]))
-        print("return function()" in layer.call(failure).__notes__[0])
+        print("return function()" in str(tracer.explain(layer.call(failure))))
         print(any(str(each).startswith(("def call", "b'def call")) for each in compiled))
     """
     run("import time; time.sleep(0.05)")
@@ -378,7 +378,7 @@ def test_an_old_file_that_is_swapped_in_is_not_trusted(run, tmp_path):
         import layer
         os.remove("current")
         os.symlink("old", "current")
-        print("the source has changed" in layer.call(failure).__notes__[0])
+        print("the source has changed" in str(tracer.explain(layer.call(failure))))
     """
     run("import time; time.sleep(0.05)")
     assert run(source) == "True\n"

@@ -1,12 +1,13 @@
-"""notes="printed": the note is wherever the traceback is printed, and never on the exception."""
+"""By default the note is wherever the traceback is printed, and never on the exception."""
 
+import multiprocessing
 import textwrap
 import traceback
 
 import pytest
 
 import tracer
-from tests.support import Node, caught, evaluate, fail, run_python, write_source
+from tests.support import Node, caught, evaluate, fail, note_of, run_python, warns_once, write_source
 
 PRELUDE = """
 import atexit, sys, tracer
@@ -39,6 +40,27 @@ WAYS = {
     "uncaught cause and member": (None, "in_a_group()"),
     "thread": (None, "import threading; threading.Thread(target=work).start()"),
     "own excepthook": (None, "import traceback; sys.excepthook = traceback.print_exception; work()"),
+    "a hook that calls the one before it": (
+        None,
+        "earlier = sys.excepthook; sys.excepthook = lambda *info: earlier(*info); work()",
+    ),
+    "a thread's hook that calls the one before it": (
+        None,
+        """
+        import threading
+        earlier = threading.excepthook
+        threading.excepthook = lambda info: earlier(info)
+        threading.Thread(target=work).start()
+        """,
+    ),
+    "a console": (None, "import code; code.InteractiveConsole(globals()).push('work()')"),
+    "Django's error mail and debug page": (
+        "django",
+        "from django.conf import settings; settings.configure(USE_I18N=False)\n"
+        "from django.views.debug import ExceptionReporter\n"
+        + HANDLING
+        + "print(ExceptionReporter(None, *sys.exc_info()).get_traceback_text())",
+    ),
     "logging": (None, "import logging\n" + HANDLING + "logging.exception('failed')"),
     "traceback": (None, HANDLING + "import traceback; traceback.print_exc()"),
     "asyncio's handler, from the garbage collector": (
@@ -77,13 +99,56 @@ WAYS = {
 }
 
 
+@pytest.mark.parametrize("way", list(WAYS)[:7])
+def test_the_note_is_printed_once_without_the_launcher(tmp_path, way):
+    source = PRELUDE + "tracer.trace().start()\n" + textwrap.dedent(WAYS[way][1])
+    done = run_python(write_source(tmp_path / "main.py", source))
+    assert done.stderr.count("The failing operation, Job, was built here:") == 1, done.stderr
+    assert done.stdout == "untouched: True\n"
+
+
+def test_a_hook_that_prints_no_traceback_sees_no_note(tmp_path):
+    source = PRELUDE + "sys.excepthook = lambda kind, error, _: print(error, vars(error)); work()"
+    done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source))
+    assert (done.stdout, done.stderr) == ("'tea' {}\nuntouched: True\n", "")
+
+
+def test_an_op_that_fails_while_nothing_is_traced_has_its_note_printed(tmp_path):
+    source = """
+        import executor, tracer
+        with tracer.trace():
+            total = executor.asarray([1, 2]) + executor.asarray([1, 2, 3])
+        total.compute()
+    """
+    stderr = run_python(write_source(tmp_path / "main.py", source)).stderr
+    assert stderr.count("was built here:") == 1 and "RuntimeError" not in stderr
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize(
+    "job",
+    ["ProcessPoolExecutor(1, context).submit(work).result()", "pool = context.Pool(1); pool.apply(work)"],
+)
+def test_a_note_comes_back_from_a_pool_of_processes(tmp_path, method, job):
+    source = f"""
+        if __name__ == "__main__":
+            import multiprocessing
+            from concurrent.futures import ProcessPoolExecutor
+            context = multiprocessing.get_context({method!r})
+            {job}
+    """
+    script = write_source(tmp_path / "main.py", PRELUDE + textwrap.dedent(source))
+    stderr = run_python("-m", "tracer", "run", "--subprocesses", script).stderr
+    assert stderr.count("The failing operation, Job, was built here:") == 1, stderr
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_the_note_is_printed_once(tmp_path, way):
     needed, source = WAYS[way]
     if needed:
         pytest.importorskip(needed)
     script = write_source(tmp_path / "main.py", PRELUDE + textwrap.dedent(source))
-    done = run_python("-m", "tracer", "run", "--notes", "printed", script, IPYTHONDIR=str(tmp_path))
+    done = run_python("-m", "tracer", "run", script, IPYTHONDIR=str(tmp_path))
     output = done.stdout + done.stderr
     assert output.count("The failing operation, Job, was built here:") == 1, output
     assert "untouched: True" in output
@@ -100,7 +165,7 @@ def test_pytest_prints_it_and_does_not_match_against_it(tmp_path):
             work()
     """
     write_source(tmp_path / "test_it.py", PRELUDE + textwrap.dedent(tests))
-    done = run_python("-m", "tracer", "run", "--notes=printed", "-m", "pytest", "-q", cwd=tmp_path)
+    done = run_python("-m", "tracer", "run", "-m", "pytest", "-q", cwd=tmp_path)
     assert "1 failed, 1 passed" in done.stdout
     assert "was built here:" in done.stdout
 
@@ -130,7 +195,15 @@ print(tools())
 def test_the_message_alone_has_no_note():
     with tracer.trace(notes="printed"):
         error = caught(evaluate, Node(fail))
-        assert traceback.format_exception_only(error) == ["ValueError: failed\n"]
+        summary = traceback.TracebackException.from_exception(error)
+        assert "was built here:" in "".join(summary.format())
+        for lines in (
+            traceback.format_exception_only(error),
+            summary.format_exception_only(),
+            traceback.format_exception(ValueError, error, None),
+            traceback.format_exception(error, limit=0),
+        ):
+            assert list(lines) == ["ValueError: failed\n"]
 
 
 def test_without_notes_nothing_is_printed():
@@ -159,6 +232,31 @@ def test_a_printer_that_fails_gives_the_note_back():
         error = caught(evaluate, Node(fail))
         assert isinstance(caught(rich.Traceback.extract, None, error, None), AttributeError)
     assert vars(error) == {}
+
+
+def test_a_diagnosis_waits_until_its_note_is_wanted():
+    calls = []
+
+    def diagnose():
+        calls.append(None)
+        return tracer.Blame(origin, label="the step", details={"column": "a"})
+
+    with tracer.trace():
+        error, origin = caught(fail), tracer.capture()
+        tracer.attach(error, diagnose, label="a query")
+        traceback.format_exception_only(error)
+    assert calls == []
+    assert "the step, was built here:" in note_of(error)
+    assert (tracer.explain(error).details, len(calls)) == ({"column": "a"}, 1)
+
+
+def test_a_diagnosis_may_find_nothing_or_break():
+    errors = caught(fail), caught(fail)
+    tracer.attach(errors[0], lambda: None, label="a query")
+    tracer.attach(errors[1], lambda: 1 / 0, label="a query")
+    with warns_once("the diagnosis of a query raised ZeroDivisionError"):
+        assert [tracer.explain(error) for error in errors] == [None, None]
+    assert all(traceback.format_exception(error)[-1] == "ValueError: failed\n" for error in errors)
 
 
 def test_a_mistyped_mode_is_refused():

@@ -77,8 +77,8 @@ def test_the_exception_is_otherwise_as_it_was(traced):
     assert (error.__cause__, error.__context__) == (cause, context)
     names = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
     assert names == ["caught", "evaluate", "<lambda>", "fail"]
-    assert set(vars(error)) == {"__notes__"}
-    assert "secret" not in repr(vars(error))
+    assert vars(error) == {}
+    assert "secret" not in note_of(error)
 
 
 def test_a_report_does_not_keep_its_op_alive(traced):
@@ -139,7 +139,7 @@ def test_an_explained_exception_unpickles_without_the_tracer(tmp_path):
     source = """
         import pickle, tracer
         from tests.support import Node, caught, evaluate, fail, note_of
-        with tracer.trace(), open("error", "wb") as file:
+        with tracer.trace(notes=True), open("error", "wb") as file:
             pickle.dump(error := caught(evaluate, Node(fail)), file)
         print(note_of(error))
     """
@@ -192,13 +192,13 @@ def test_attach_never_raises_and_lets_no_other_op_take_the_blame():
     with warns_once("making a report raised AttributeError"):
         error = attached(["no origin"])
     assert tracer.attach(error, at(1), label="outer") is None
-    assert not hasattr(error, "__notes__")
+    assert tracer.explain(error) is None
 
 
 def test_without_notes_the_report_is_still_made(tmp_path):
     with tracer.trace(notes=False, report=tmp_path / "reports"):
         error = attached(at(1))
-    assert not hasattr(error, "__notes__")
+    assert "built here" not in "".join(traceback.format_exception(error))
     assert json.loads((tmp_path / "reports").read_text())["note"] == str(tracer.explain(error))
 
 

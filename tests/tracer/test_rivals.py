@@ -90,7 +90,7 @@ def test_two_threads_that_claim_it_at_once_are_both_named(monkeypatch):
         return format_note(found)
 
     monkeypatch.setattr(finding, "format_note", slowly)
-    with ThreadPoolExecutor(2) as pool:
+    with tracer.trace(notes=True), ThreadPoolExecutor(2) as pool:
         first = pool.submit(fail, error)
         second = pool.submit(fail, error)
     assert first.exception() is second.exception()
@@ -158,7 +158,7 @@ def test_an_exception_that_a_compiled_library_kept_names_each_job():
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system has no fork")
 def test_an_exception_that_a_process_was_given_with_a_note_names_that_job_too():
-    with ThreadPoolExecutor(1) as threads:
+    with tracer.trace(notes=True), ThreadPoolExecutor(1) as threads:
         error = threads.submit(fail).exception()
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as processes:
         copy = processes.submit(fail, error).exception()

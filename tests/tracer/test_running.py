@@ -77,7 +77,7 @@ def test_an_exception_that_another_op_raises_again_gets_a_new_note(traced):
     again = Node(lambda: fail(error))
     caught(evaluate, Node(abs, again))
     assert blamed_line(error) == "again = Node(lambda: fail(error))"
-    assert error.__notes__ == ["the program's own", str(tracer.explain(error))]
+    assert error.__notes__ == ["the program's own"] and "was built here:" in note_of(error)
 
 
 def test_an_exception_on_its_way_out_keeps_the_first_note():
@@ -131,7 +131,8 @@ def test_awaiting_a_failed_task_keeps_its_note(traced):
 
 def test_a_stale_note_is_removed_even_when_notes_are_off():
     error = ValueError()
-    tracer.attach(error, FIRST, label="op")
+    with tracer.trace(notes=True):
+        tracer.attach(error, FIRST, label="op")
     with tracer.trace(notes=False), tracer.running(SECOND, "op"):
         tracer.attach(error, SECOND, label="op")
     assert (error.__notes__, blamed_line(error)) == ([], "second")

@@ -16,7 +16,7 @@ from tracer._reports import printed
 monitoring = sys.monitoring
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def no_exception_waits():
     """One that an earlier test left would keep the probes on the printers, and so the tool id."""
     printed._demand = type(None)

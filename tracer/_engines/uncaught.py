@@ -46,7 +46,7 @@ def _hook_is_due(arguments: tuple[Any, ...]) -> None:
             printers.take_back(__name__)
     except Exception as fault:
         return _faults.broke("printing a note", fault)
-    # No event would follow the interpreter's own call, to end the loan. This is the documented way to skip it.
+    # No event would follow the interpreter's own call and end the loan. Raising this skips that call.
     raise RuntimeError("the error has been printed")
 
 

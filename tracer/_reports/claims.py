@@ -50,8 +50,8 @@ def stake(exception: BaseException) -> Claim:
 
 def attributes_of(exception: BaseException) -> dict[str, Any] | None:
     """Its `__dict__`, if it has one yet. `vars` would make one, which changes the exception's pickle."""
-    _, _, *state = BaseException.__reduce__(exception)
-    return state[0] if state else None  # type: ignore[return-value]
+    reduced: Any = BaseException.__reduce__(exception)
+    return reduced[2] if len(reduced) > 2 else None
 
 
 def put_note(exception: BaseException, note: str | None) -> bool:
