@@ -41,7 +41,7 @@ def test_importing_and_tracing_load_no_module_that_could_hide_a_file_of_the_prog
             print([name for name in sys.modules if name not in before and name.split(".")[0] != "tracer"])
     """
     write_source(tmp_path / "program.py", program)
-    assert run_python("-S", "-m", "program", cwd=tmp_path, TRACER_CORE=core).stdout == "[]\n"
+    assert run_python("-S", "-m", "program", core, cwd=tmp_path, TRACER_CORE=core).stdout == "[]\n"
 
 
 PRELUDE = """
