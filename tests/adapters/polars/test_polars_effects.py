@@ -16,6 +16,10 @@ def bad_pattern(lf):
     return lf.with_columns(pl.col("text").str.contains("("))
 
 
+def code_of_a_new_category(kind):
+    return pl.Series([uuid.uuid4().hex], dtype=kind).to_physical().item()
+
+
 CATEGORY_MAKERS = {
     "cast": lambda kind: pl.col("text").cast(kind),
     "cast and back": lambda kind: pl.col("text").cast(kind).cast(pl.String).str.len_chars(),
@@ -42,13 +46,12 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("maker", CATEGORY_MAKERS)
 def test_no_category_is_added(traced, maker, fault):
-    categories = pl.Categories(uuid.uuid4().hex)
-    kind = pl.Categorical(categories)
+    kind = pl.Categorical(pl.Categories(uuid.uuid4().hex))
     lf = pl.LazyFrame({"text": ["red"], "colour": pl.Series(["red"], dtype=kind)})
     error = caught(FAULTS[fault](lf, CATEGORY_MAKERS[maker](kind)).collect, engine="in-memory")
-    before = categories.to_series().to_list()
+    before = code_of_a_new_category(kind)
     assert tracer.explain(error) is not None
-    assert categories.to_series().to_list() == before
+    assert code_of_a_new_category(kind) == before + 1
 
 
 def test_a_fault_on_a_categorical_column_is_still_certain(traced):

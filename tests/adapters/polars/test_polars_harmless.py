@@ -56,7 +56,8 @@ def test_no_function_is_called_again(use, fault):
         seen = []
         lf = USES[use](table(), lambda given: seen.append(1) or given)
         error = caught(lf.with_columns(fault).collect, engine="in-memory")
-        return len(seen), tracer.explain(error) is not None
+        has_a_note = tracer.explain(error) is not None
+        return len(seen), has_a_note
 
     untraced, _ = calls()
     with tracer.trace():
@@ -111,7 +112,7 @@ def test_diagnosis_neither_warns_nor_prints(rerun, capfd):
             before = list(warnings.filters)
             lf = table().join(table(), on="n", how="left", coalesce=True, suffix="2")
             lf = lf.join(table(), on=pl.col("n") + 1, coalesce=True, suffix="3")  # Polars warns of this
-            caught(lf.select("absent").collect)
+            tracer.explain(caught(lf.select("absent").collect))
             assert warnings.filters == before
         return len(seen)
 
@@ -216,7 +217,7 @@ def test_a_trial_draws_no_random_numbers():
     def next_draw():
         pl.set_random_seed(1)
         lf = table().with_columns(pl.col("n").shuffle(), pl.col("n").sample(2).alias("some"))
-        caught(lf.filter(pl.col("text") == 1).collect, engine="in-memory")
+        tracer.explain(caught(lf.filter(pl.col("text") == 1).collect, engine="in-memory"))
         return pl.select(pl.int_range(50).shuffle()).to_series().to_list()
 
     untraced = next_draw()
@@ -250,8 +251,8 @@ def test_diagnosis_calls_nothing_that_tests_often_mock(traced, tmp_path, monkeyp
     with monkeypatch.context() as patch:
         for name in ("os.scandir", "os.listdir", "os.path.basename", "os.path.isdir", "time.monotonic"):
             patch.setattr(name, watched(pkgutil.resolve_name(name)))
-        error = caught(lf.collect)
-    assert tracer.explain(error).details == {"file": "a.parquet"}
+        report = tracer.explain(caught(lf.collect))
+        assert report.details == {"file": "a.parquet"}
     assert threading.get_ident() not in callers
 
 
@@ -262,15 +263,17 @@ def test_a_struct_with_two_fields_of_one_name_causes_no_panic(traced, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("is_explained", [False, True])
 @pytest.mark.parametrize("name", ["qty", "missing"])
-def test_a_handled_failure_keeps_no_data_alive(name):
+def test_a_handled_failure_keeps_no_data_alive(name, is_explained):
     def attempt():
         values = np.full(1000, 1000)
         query = pl.LazyFrame({"qty": values}).select(pl.col(name).cast(pl.Int8) + 1)
         try:
             query.collect()
         except pl.exceptions.PolarsError as error:
-            assert tracer.explain(error).certain
+            if is_explained:
+                assert tracer.explain(error).certain
         return weakref.ref(values)
 
     gc.disable()

@@ -25,6 +25,8 @@ _NEVER_RUN = re.compile(r"sample|shuffle|random|\brank\(|range|repeat|linear_spa
 _MAY_MAKE_CATEGORIES = re.compile(
     r"Categorical|dtype_of|Series|\bcat\.|\bext\.|replace_strict|json_decode|cut\(|bin_\w+\(|hist\(|reinterpret"
 )
+# Polars 1.34 resolves each scan only as it reaches it.
+_RESOLVES_ALL_SCANS_FIRST = not pl.__version__.startswith("1.")
 
 type Outcome = Error | None
 
@@ -76,7 +78,7 @@ class Trials:
             step = choices[-1]  # after a data error, this one trial settles them all
             if failed:
                 step = choices[len(choices) // 2]
-            if step in past_barred and self._may_make_categories(step):
+            if step in past_barred and self._may_leave_a_mark(step):
                 settled = downstream([step], untried)
             elif failure := self._schema_error(step.frame_plan):
                 failed = step, failure
@@ -124,6 +126,12 @@ class Trials:
         return (
             step.kind == UNKNOWN or step.may_be_remote or is_called_for_schema(step, self.query.parts(step))
         )
+
+    def _may_leave_a_mark(self, step: Step) -> bool:
+        """True if it matters whether the failed call has resolved this step already."""
+        if step.paths:
+            return not _RESOLVES_ALL_SCANS_FIRST
+        return self._may_make_categories(step)
 
     def _may_make_categories(self, suspect: Suspect) -> bool:
         """Polars converts a literal that meets a Categorical as soon as it resolves the step."""
