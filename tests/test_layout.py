@@ -10,7 +10,7 @@ import tracer
 from tests.support import ROOT
 
 FOLDERS = ["_capture", "_reports", "_engines", "_start"]  # each may import those before it
-LEAVES = ["_compat", "_faults"]
+LEAVES = ["_clock", "_compat", "_faults"]
 LATE_IMPORT = ("tracer._capture.origin", "tracer._reports.settings")
 SHARED_BY_ADAPTERS = "_jobs"
 

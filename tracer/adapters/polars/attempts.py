@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from signal import getsignal, valid_signals
-from time import monotonic
 from typing import Any
 
 import polars as pl
@@ -17,6 +19,12 @@ from .messages import Error
 
 SECONDS = 2.0
 SECONDS_WITH_RERUN = 60.0
+
+# A fake clock may step at each read. freezegun replaces `time.monotonic`, also among our globals.
+if sys.platform == "win32":
+    _monotonic = partial(time.monotonic)
+else:
+    _monotonic = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
 
 # Polars warns in the name of its caller, or of `sys` when on one of its own threads.
 _WARNED_MODULES = re.compile(rf"{re.escape(__name__.rpartition('.')[0])}\.|(sys|<sys>)$")
@@ -28,15 +36,15 @@ class OutOfTime(Exception):
 
 class Attempts:
     def __init__(self, *, rerun: bool) -> None:
-        self._deadline = monotonic() + SECONDS
+        self._deadline = _monotonic() + SECONDS
         if rerun:
-            self._deadline = monotonic() + SECONDS_WITH_RERUN
+            self._deadline = _monotonic() + SECONDS_WITH_RERUN
         # Read now, since a handler may remove itself before it raises.
         handlers = filter(callable, map(getsignal, valid_signals()))
         self._signal_handlers = [code_of(handler) for handler in handlers]
 
     def check_time(self) -> None:
-        if monotonic() >= self._deadline:
+        if _monotonic() >= self._deadline:
             raise OutOfTime
 
     def failure_of(self, action: Callable[[], object]) -> Error | None:
