@@ -6,9 +6,9 @@ import marshal
 import sys
 from os import sep
 from stat import S_ISLNK, S_ISREG
-from time import time
 from types import CodeType
 
+from .. import _clock
 from .._capture.tables import BoundedTable
 from .._compat import CO_ITERABLE_COROUTINE, decode_source, namespace_of, typed_source, warning_filters
 from .._faults import raise_if_interruption
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
     type Codes = dict[tuple[str, int], list[CodeType]]  # by name and first line
 
-_STARTED_AT = time() - 0.02  # the clock of a file system lags by a tick
+_STARTED_AT = _clock.now() - 0.02  # the clock of a file system lags by a tick
 _IMPORTED_EARLIER = frozenset(namespace_of(module).get("__file__") for module in list(sys.modules.values()))
 _SCRATCH = "<op-tracer source check>"
+_POSTPONED_ANNOTATIONS = 0x1000000  # the flag of `from __future__ import annotations`
+_ONLY_THE_TREE = 0x400  # ast.PyCF_ONLY_AST
 
 
 class _File:
@@ -46,8 +48,8 @@ class _File:
                 return True  # an import hook, such as pytest's, changes the code: only age can vouch for it
             self._compiled = self._cached_code(module)
         if not _is_among(code, self._compiled):
-            self._compiled = _compile(self.lines)
-        return _is_among(code, self._compiled)
+            self._compiled = _compile(self.lines, like=code)
+        return _is_among(code, self._compiled) or _is_instrumented(code, self._compiled, self.lines)
 
     def _cached_code(self, module: dict[str, Any]) -> Codes:
         """From the module's .pyc file, if that was made from this very text."""
@@ -91,13 +93,13 @@ def _checked_lines(code: CodeType) -> Sequence[str] | None:
         return None if filename.endswith(".py") or _globals_of(filename) else []
     if filename.startswith("<"):  # 3.13 lends the text of `-c` to everything that exec() runs
         lines = lines or typed_source(code)
-        return lines if _is_among(code, _compile(lines)) else []
+        return lines if _is_among(code, _compile(lines, like=code)) else []
     module = _globals_of(filename)
     if not hasattr(module.get("__loader__"), "get_source"):
         return []
     lines = _split(module["__loader__"].get_source(module["__name__"]) or "")
     is_read_anew = hasattr(module["__loader__"], "archive")  # a zip file
-    return None if is_read_anew and not _is_among(code, _compile(lines)) else lines
+    return None if is_read_anew and not _is_among(code, _compile(lines, like=code)) else lines
 
 
 def _registered(filename: str) -> Sequence[str]:
@@ -165,20 +167,42 @@ def _split(text: str) -> list[str]:
 
 def _is_among(code: CodeType, codes: Codes) -> bool:
     code = code.replace(co_flags=code.co_flags & ~CO_ITERABLE_COROUTINE)  # set by @types.coroutine
-    # Equality covers bytecode, names, constants and positions, and ignores the file name.
-    return code in codes.get((code.co_name, code.co_firstlineno), ())
+    for each in codes.get((code.co_name, code.co_firstlineno), ()):
+        # Equality covers bytecode, names, constants and positions, and ignores the file name.
+        # line_profiler appends instructions that never run, to tell equal functions apart.
+        if code.co_code.startswith(each.co_code) and code.replace(co_code=each.co_code) == each:
+            return True
+    return False
 
 
-def _compile(lines: Sequence[str]) -> Codes:
+def _is_instrumented(code: CodeType, codes: Codes, lines: Sequence[str]) -> bool:
+    # A decorator that a tool adds may move the first line, so only the name must agree.
+    originals = [each for (name, _), named in codes.items() if name == code.co_name for each in named]
+    if not originals or not late.may_import():
+        return False
+    with late.importing():
+        late.load(f"{__package__}.rewritten")
+        from .rewritten import is_instrumented
+    return is_instrumented(code, originals, _compile_quietly(lines, _ONLY_THE_TREE))
+
+
+def _compile(lines: Sequence[str], like: CodeType) -> Codes:
+    """A launcher that compiles the script, as Scalene does, may pass on its own `__future__` import."""
+    module = _compile_quietly(lines, like.co_flags & _POSTPONED_ANNOTATIONS)
+    return {} if module is None else _codes_in(module)
+
+
+def _compile_quietly(lines: Sequence[str], flags: int) -> Any:
+    """None if the text is no Python."""
     # The program has seen this source's warnings once. catch_warnings() would silence other
     # threads, and would make every warning that is shown only once appear again.
     quiet, filters = ("ignore", None, Warning, _Scratch(), 0), warning_filters()
     try:
         filters.insert(0, quiet)
-        return _codes_in(compile("".join(lines), _SCRATCH, "exec", dont_inherit=True))
+        return compile("".join(lines), _SCRATCH, "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         raise_if_interruption(error)
-        return {}
+        return None
     finally:
         if quiet in filters:
             filters.remove(quiet)
