@@ -90,6 +90,27 @@ def test_the_report_file_gets_the_crash(crash, tmp_path):
     assert done.frames[0] in done.stderr
     assert (record["signal"], record["label"], record["certain"]) == ("SIGSEGV", "Job", True)
     assert record["pid"] > 0 and record["time"] > 1e9
+    assert report.stat().st_mode & 0o077 == 0
+
+
+@in_c
+@pytest.mark.parametrize("reader", ["os.close(reader)", "fill(writer)"], ids=["gone", "stuck"])
+def test_a_pipe_does_not_change_how_the_process_dies(crash, reader):
+    body = f"""
+        def fill(writer):
+            os.set_blocking(writer, False)
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    os.write(writer, bytes(1024))
+            os.set_blocking(writer, True)
+        import contextlib
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        reader, writer = os.pipe()
+        os.dup2(writer, 2)
+        {reader}
+        perform(Job(segfault))
+    """
+    assert crash(body, "--report", "/dev/stderr").returncode == -signal.SIGSEGV
 
 
 @in_c

@@ -13,8 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tracer
-from tests.support import ROOT, run_python, write_source
-from tracer._reports import finding, report_file
+from tests.support import ROOT, run_python, warns_once, write_source
+from tracer import _clock
+from tracer._reports import finding, pipes, report_file
+from tracer._start import summary
+from tracer._start.flags import UsageError
 from tracer._start.summary import summarise
 
 RELEASED = ROOT / "tests/release/d5bcf70/reports.jsonl"
@@ -173,6 +176,63 @@ def test_a_pipe_gets_every_report(tmp_path):
     assert (len(done.stdout.splitlines()), "left_out" in done.stdout, done.stderr) == (25, False, "")
 
 
+@needs_posix
+def test_a_new_file_is_its_owners_alone_and_an_old_one_keeps_its_mode(path):
+    run(path, "os.umask(0); fail(1)")
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o660)
+    run(path, "fail(1)")
+    assert (path.stat().st_mode & 0o777, counts(path)) == (0o660, (2, 2))
+
+
+@needs_posix
+def test_a_named_pipe_without_a_reader_costs_one_warning(path):
+    os.mkfifo(path)
+    done = run(path, "fail(3); print('done')")
+    assert (done.stdout, done.stderr.count("cannot write the report file")) == ("done\n", 1)
+
+
+@needs_posix
+def test_a_reader_that_is_stuck_is_waited_for_once_and_may_come_back(path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(pipes, "PATIENCE", 0.01)
+    monkeypatch.setattr(pipes, "_is_stuck", False)
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader, tracer.trace(report=path):
+        with warns_once("its reader does not keep up"):
+            fail(label="x" * 2_000_000)
+            monkeypatch.setattr(_clock, "sleep", pauses.append)
+            fail(20)
+        reader.read()
+        fail(label="later")
+        assert (json.loads(reader.read())["label"], pauses) == ("later", [])
+
+
+@needs_posix
+def test_a_slow_reader_gets_long_lines_whole(tmp_path):
+    source = "for _ in range(3): tracer.attach(ValueError(), origin, label='x' * 300_000)"
+    script = write_source(tmp_path / "main.py", PROGRAM + source)
+    done = run_python("-m", "tracer", "run", "--report", "/dev/stdout", script)
+    assert [len(json.loads(each)["label"]) for each in done.stdout.splitlines()] == [300_000] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="opens a pipe again through /dev/fd")
+@pytest.mark.parametrize("handler", ["signal.SIG_DFL", "lambda *_: print('handled')"])
+@pytest.mark.parametrize("descriptor", [2, 9], ids=["standard error", "another"])
+def test_a_reader_that_has_gone_raises_no_sigpipe(tmp_path, handler, descriptor):
+    source = f"""
+signal.signal(signal.SIGPIPE, {handler})
+reader, writer = os.pipe()
+os.dup2(writer, {descriptor})
+os.close(reader)
+with tracer.trace(report="/dev/fd/{descriptor}"):
+    fail(3)
+print(signal.pthread_sigmask(signal.SIG_BLOCK, ()))
+"""
+    done = run_python(write_source(tmp_path / "main.py", PROGRAM + source))
+    assert (done.returncode, done.stdout) == (0, "set()\n")
+
+
 def test_counting_imports_nothing_and_calls_no_mock(path):
     source = """
 from contextlib import ExitStack
@@ -292,6 +352,38 @@ def test_a_large_file_is_not_held_in_memory(path, capsys):
         tracemalloc.stop()
     assert capsys.readouterr().out.startswith("2500 failures")
     assert peak < path.stat().st_size / 10
+
+
+@pytest.mark.parametrize("length", [999, 1000, 1001, 1900, 2000, 5000])
+def test_a_line_over_the_limit_costs_only_itself(path, capsys, monkeypatch, length):
+    monkeypatch.setattr(summary, "LONGEST_LINE", 1000)
+    path.write_text(line() + "\0" * length + line() + "\0" * length + "\n" + line())
+    summarise([str(path)])
+    shown, said = capsys.readouterr()
+    assert shown.startswith("3 failures from 1 origin\n")
+    assert "in 2 lines, first in line 2" in said and "over the limit" in said
+
+
+def test_a_giant_line_is_not_held_in_memory(path, capsys):
+    with path.open("wb") as file:
+        file.seek(12 * summary.LONGEST_LINE)
+        file.write(line().encode())
+    tracemalloc.start()
+    try:
+        summarise([str(path)])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    shown, said = capsys.readouterr()
+    assert shown.startswith("1 failure") and said.endswith("(1 line over the limit of 8 MiB)\n")
+    assert peak < 6 * summary.LONGEST_LINE
+
+
+@needs_posix
+def test_a_line_without_an_end_is_refused(monkeypatch):
+    monkeypatch.setattr(summary, "LONGEST_SKIP", 2 * summary.LONGEST_LINE)
+    with pytest.raises(UsageError, match="a line is over the limit"):
+        summarise(["/dev/zero"])
 
 
 def test_an_empty_file_has_no_failures(path):

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import os
 from _io import FileIO
-from os import getpid
-from time import time
+from os import fstat, getpid, stat
+from os import open as open_descriptor
 
-from .. import _faults
+from .. import _clock, _faults
 from .._capture.tables import BoundedTable
 from .._compat import RLock, to_json
+from . import pipes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 MOST_LINES = 10  # for each origin and class of exception, from one process
 MOST_ORIGINS = 4096  # one that is forgotten gets its lines again
+
+_NEVER_WAIT = getattr(os, "O_NONBLOCK", 0)  # Windows has none
 
 
 class _Tally:
@@ -35,7 +38,7 @@ class _Tally:
     def add_one(self) -> bool:
         """False if the line is out of reach, as when the file was rotated."""
         try:
-            with FileIO(self._path, "r+") as file:
+            with FileIO(self._path, "r+", opener=_open) as file:
                 file.seek(self._offset)
                 if file.read(len(self._head)) != self._head:
                     return False
@@ -44,7 +47,7 @@ class _Tally:
                 while written != self._left_out:  # an op may fail in a signal's handler meanwhile
                     written = self._left_out
                     file.seek(self._offset + len(self._head))
-                    file.write(_count_text(written, time()))
+                    file.write(_count_text(written, _clock.now()))
         except OSError as error:
             _faults.raise_if_interruption(error)
             return False
@@ -65,17 +68,21 @@ class _Share:
         return self._tally is not None
 
     def append(self, path: str, fields: bytes) -> None:
-        now = time()
+        now = _clock.now()
         head = f'{{"time": {now}, "pid": {getpid()}, '.encode()
-        with FileIO(path, "a") as file:
-            has_tally = self._lines + 1 >= MOST_LINES and file.seekable()
+        with FileIO(path, "a", opener=_open) as file:
+            if not file.seekable():
+                if not pipes.send(file, head + fields):
+                    _warn(path, "its reader does not keep up")
+                return
+            has_tally = self._lines + 1 >= MOST_LINES
             if has_tally:
                 head += b'"left_out": '
                 fields = _count_text(0, now) + fields
             # One unbuffered write in append mode, so that the lines of several processes do not mix.
             line = head + fields
             if file.write(line) != len(line):
-                _faults.warn_once(f"cannot write the report file {path}: a line was cut short")
+                _warn(path, "a line was cut short")
                 return
             self._lines += 1
             if has_tally:
@@ -102,7 +109,21 @@ def write(path: str, exception: BaseException, finding: Finding) -> None:
                 share.append(path, fields.encode())
     except OSError as error:
         _faults.raise_if_interruption(error)
-        _faults.warn_once(f"cannot write the report file {path}: {error.strerror}")
+        _warn(path, error.strerror)
+
+
+def _open(path: str, flags: int) -> int:
+    """For its owner only, since it holds source lines. A pipe without a reader fails, and does not wait."""
+    return open_descriptor(path, flags | _NEVER_WAIT, 0o600)
+
+
+def _warn(path: str, reason: str | None) -> None:
+    try:
+        if os.path.samestat(stat(path), fstat(2)):
+            return  # the warning would go into the same pipe, and wait there or raise SIGPIPE
+    except OSError as error:
+        _faults.raise_if_interruption(error)
+    _faults.warn_once(f"cannot write the report file {path}: {reason}")
 
 
 def _key(path: str, kind: str, finding: Finding) -> int:

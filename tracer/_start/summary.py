@@ -10,10 +10,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, BinaryIO
 
 from .._reports.note import CERTAIN, SUBJECT, UNKNOWN
 from .flags import UsageError
+
+LONGEST_LINE = 8 << 20  # bytes; as objects, JSON can take twenty times its size
+LONGEST_SKIP = 2 << 30  # a line that has not ended by then may never end, as in /dev/zero
 
 _REPORT_START = re.compile(r'(?=\{"time": [\d.]+, "pid": )')
 _PLACE = ("remark", "filename", "name", "lineno", "end_lineno", "colno", "end_colno")
@@ -48,30 +51,50 @@ def summarise(paths: list[str]) -> None:
     by_origin: _ByOrigin = {}
     for path in paths:
         try:
-            with open(path, encoding="utf-8-sig", errors="replace") as file:
-                _read(path, file, by_origin)
+            with open(path, "rb", buffering=1 << 16) as file:
+                _read(path, _lines_in(path, file), by_origin)
+        except MemoryError:
+            by_origin.clear()
+            raise UsageError(f"cannot read {path!r}: it needs more memory than there is") from None
         except OSError as error:
             raise UsageError(f"cannot read {path!r}: {error.strerror}") from None
     _show(_lines_on(list(by_origin.values())))
 
 
-def _read(path: str, lines: Iterable[str], by_origin: _ByOrigin) -> None:
-    skipped = first_skipped = 0
+def _lines_in(path: str, file: BinaryIO) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it is too long. Of such a line only the end is kept, where a report may be."""
+    while piece := file.readline(LONGEST_LINE):
+        before, length = b"", len(piece)
+        while len(piece) == LONGEST_LINE and not piece.endswith(b"\n"):
+            before, piece = piece, file.readline(LONGEST_LINE)
+            length += len(piece)
+            if length > LONGEST_SKIP:
+                raise UsageError(
+                    f"cannot read {path!r}: a line is over the limit of {LONGEST_SKIP >> 30} GiB"
+                )
+        end = (before + piece)[-LONGEST_LINE:]
+        yield end.decode("utf-8-sig", errors="replace"), length > LONGEST_LINE
+
+
+def _read(path: str, lines: Iterable[tuple[str, bool]], by_origin: _ByOrigin) -> None:
+    skipped = first_skipped = too_long = 0
     is_a_report_file = False
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
+    for number, (line, is_too_long) in enumerate(lines, 1):
+        if not line.strip() and not is_too_long:
             continue
-        is_whole = _take(line, by_origin)
+        too_long += is_too_long
+        is_whole = not is_too_long and _take(line, by_origin)
         # After a cut line, the next report goes on in the same line.
         has_a_report = is_whole or any([_take(part, by_origin) for part in _REPORT_START.split(line)])  # noqa: C419
         is_a_report_file = is_a_report_file or has_a_report or line.startswith('{"time": ')
         if not is_whole:
             skipped += 1
             first_skipped = first_skipped or number
+    excess = f" ({_counted(too_long, 'line')} over the limit of {LONGEST_LINE >> 20} MiB)" if too_long else ""
     if skipped and not is_a_report_file:
-        raise UsageError(f"{path!r} holds no reports; --report writes them as lines of JSON in UTF-8")
+        raise UsageError(f"{path!r} holds no reports{excess}; --report writes them as lines of JSON in UTF-8")
     if skipped:
-        damage = f"{_counted(skipped, 'line')}, first in line {first_skipped}"
+        damage = f"{_counted(skipped, 'line')}, first in line {first_skipped}{excess}"
         print(f"tracer: {path!r}: skipped what is no whole report in {damage}", file=sys.stderr)
 
 

@@ -4,10 +4,15 @@
 
 #ifdef HAVE_SIGACTION
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { MOST_FRAMES = 100, MOST_CHARACTERS = 300 };
+enum { MOST_WAITS = 50, WAIT_MILLISECONDS = 10 }; /* for the reader of a pipe */
 
 /* The items of the settings, which crashes.py describes, of a Call as Python sees it, and of a Frame. */
 enum { ALWAYS_HIDDEN, HIDDEN, STANDARD, INSTALLED, STARTS, REPORT_FILE, PRINT_STACK, DESCRIPTOR };
@@ -83,13 +88,27 @@ put_text(PyObject *text, void (*put_character)(Py_UCS4))
     }
 }
 
+/* The process must die of its own signal, and soon. So a reader that has gone raises no SIGPIPE, and one that
+   is stuck is not waited for long. Standard error may block, but not for PIPE_BUF bytes once poll() allows it. */
 static void
 flush(int descriptor)
 {
-    for (size_t done = 0; done < length;) {
-        ssize_t written = write(descriptor, buffer + done, length - done);
+    struct stat status;
+    int is_file = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
+    size_t most = is_file ? length : PIPE_BUF; /* one write, so that the lines of several processes do not mix */
+    struct sigaction previous, ignore = {.sa_handler = SIG_IGN};
+    sigaction(SIGPIPE, &ignore, &previous);
+    int waits = 0;
+    for (size_t done = 0; done < length && waits < MOST_WAITS;) {
+        struct pollfd room = {.fd = descriptor, .events = POLLOUT};
+        if (!is_file && poll(&room, 1, WAIT_MILLISECONDS) <= 0) {
+            waits++;
+            continue;
+        }
+        ssize_t written = write(descriptor, buffer + done, Py_MIN(most, length - done));
         done = written > 0 ? done + written : length;
     }
+    sigaction(SIGPIPE, &previous, NULL);
     length = 0;
 }
 
@@ -306,7 +325,7 @@ report_crash(PyObject *crash_settings, const char *signal_name, const char *desc
 
     PyObject *path = PyTuple_GET_ITEM(settings, REPORT_FILE);
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK;
-    int file = PyBytes_Check(path) ? open(PyBytes_AS_STRING(path), flags, 0666) : -1;
+    int file = PyBytes_Check(path) ? open(PyBytes_AS_STRING(path), flags, 0600) : -1;
     if (file >= 0) {
         put_json(running, signal_name);
         flush(file);
