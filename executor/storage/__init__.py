@@ -79,5 +79,8 @@ def _read(file: io.BufferedIOBase, name: str) -> Any:
         return decode(*container.read(file), wrap=Array)
     except container.Unreadable as error:
         raise ValueError(f"cannot load {name}: {error}") from None
+    except MemoryError:
+        pass  # raised below, once the traceback has let go of all that was read
     except _MALFORMED as error:
         raise ValueError(f"cannot load {name}: it is damaged ({type(error).__name__}: {error})") from error
+    raise ValueError(f"cannot load {name}: it needs more memory than the limit of this process allows")

@@ -12,6 +12,7 @@ VERSION = 1
 MOST_GRAPH_BYTES = 256 << 20
 MOST_DATA_BYTES = 8 << 30
 
+_PIECE_BYTES = 1 << 20
 _MAGIC = b"\x89OPGRAPH\r\n\x1a\n"  # a transfer that rewrites line ends or drops the top bit breaks it
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sIQQI")  # magic, version, size of the graph and the data, CRC-32
 
@@ -50,10 +51,22 @@ def read(file: io.BufferedIOBase) -> tuple[dict[str, Any], bytes]:
     if size != expected:
         raise Unreadable(f"it is damaged (it has {size} bytes, and should have {expected})")
     file.seek(_HEADER.size)
-    text, data = file.read(text_size), file.read(data_size)
-    if zlib.crc32(data, zlib.crc32(text)) != checksum:
+    if _checksum_of_the_rest(file) != checksum:
         raise Unreadable("it is damaged (its checksum is wrong)")
-    return json.loads(text), data
+    file.seek(_HEADER.size)
+    return json.loads(file.read(text_size)), file.read(data_size)
+
+
+def _checksum_of_the_rest(file: io.BufferedIOBase) -> int:
+    """Piece by piece, so that a damaged file is refused without taking memory of its size."""
+    piece = file.read(_PIECE_BYTES)
+    if not piece.startswith(b"{"):  # spares reading gigabytes that are plainly no graph
+        raise Unreadable("it is damaged (its tables are no JSON object)")
+    checksum = 0
+    while piece:
+        checksum = zlib.crc32(piece, checksum)
+        piece = file.read(_PIECE_BYTES)
+    return checksum
 
 
 def _excess(text_size: int, data_size: int) -> str | None:

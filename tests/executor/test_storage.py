@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import struct
+import sys
 import zlib
 from collections import OrderedDict, namedtuple
 from pathlib import Path
@@ -414,3 +415,32 @@ def test_a_method_is_not_called_on_a_class(tmp_path):
     with pytest.raises(TypeError, match="not a class"):
         executor.Array(node).compute()
     assert fed == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space, and sparse files")
+@pytest.mark.parametrize(
+    ("tables", "data_size", "reason"),
+    [
+        (b"", 8 << 30, "its tables are no JSON object"),
+        (b"{}", 200 << 20, "its checksum is wrong"),
+        (b"{}", 9 << 30, "the limit of 8 GiB"),
+        (None, 0, "more memory than the limit of this process"),
+    ],
+)
+def test_a_giant_file_is_refused_under_a_memory_limit(path, tables, data_size, reason):
+    executor.save(path, asarray(1))
+    magic, version, *_ = HEADER.unpack_from(path.read_bytes())
+    if tables is None:
+        tables = b'{"nodes":[' + b"[]," * 3_000_000 + b"[]]}"  # twenty times as large in memory
+    path.write_bytes(HEADER.pack(magic, version, len(tables), data_size, zlib.crc32(tables)) + tables)
+    os.truncate(path, HEADER.size + len(tables) + data_size)
+    program = """
+        import resource, sys, executor
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (64 << 20),) * 2)
+        try:
+            executor.load(sys.argv[1])
+        except ValueError as error:
+            print(error)
+    """
+    assert reason in run_python(write_source(path.with_name("serve.py"), program), path).stdout
