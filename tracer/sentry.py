@@ -5,15 +5,17 @@ Each origin goes in as a thread of the event. Sentry groups by the exceptions' f
 
 from __future__ import annotations
 
+import json
 import linecache
 import sys
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import sentry_sdk
 from sentry_sdk.integrations import Integration
 from sentry_sdk.scope import add_global_event_processor
-from sentry_sdk.utils import filename_for_module
+from sentry_sdk.utils import AnnotatedValue, filename_for_module
 
 from . import _faults
 from ._capture.origin import Origin
@@ -27,15 +29,21 @@ from ._start.trace import trace
 
 __all__ = ["TracerIntegration"]
 
-# Sentry refuses an event that is too large.
+type _Data = dict[str, Any]
+
+# Sentry drops an event above 1 MB, or 200 KB compressed, and the error with it. These leave a margin.
+_MOST_BYTES = 950_000
+_MOST_COMPRESSED_BYTES = 190_000
+_MOST_ADDED_BYTES = 250_000
 _MOST_STACKS = 20
 _MOST_FRAMES = 50
+_FEWEST_FRAMES = 10
 _LONGEST_LINE = 200
 _CONTEXT_LINES = 5  # the SDK's default
 
 
 class TracerIntegration(Integration):
-    """Adds the origin of each exception to its event. Starts `trace(notes="printed")` if no trace is on."""
+    """Adds the origin of each exception to its event. Starts a trace if no trace is on."""
 
     identifier = "op-tracer"
 
@@ -44,7 +52,7 @@ class TracerIntegration(Integration):
         add_global_event_processor(_process)
         if not in_force().is_tracing:
             try:
-                trace(notes="printed").start()
+                trace().start()
             except RuntimeError as error:
                 _faults.warn_once(f"Sentry gets no origins: {error}")
 
@@ -77,30 +85,92 @@ def _restore_messages(event: Any, exceptions: list[BaseException]) -> None:
 
 
 def _add_origins(event: Any, exceptions: list[BaseException], options: dict[str, Any]) -> None:
+    reports = [(exception, report) for exception in exceptions if (report := explain(exception)) is not None]
+    if not reports:
+        return
+    room = _Room(event)
+    _, outermost = reports[0]
+    for details in (outermost.details, "too large to send"):
+        summary = {"operation": _clipped(outermost.label), "details": details}
+        if room.take(summary):
+            event.setdefault("contexts", {}).setdefault("op-tracer", summary)
+            break
+
     stacks: dict[tuple[str, Origin], Finding] = {}  # the members of a group often share one
-    for exception in exceptions:
-        report = explain(exception)
-        if report is None:
-            continue
-        finding = report._finding
-        summary = {"operation": report.label, "details": report.details}
-        event.setdefault("contexts", {}).setdefault("op-tracer", summary)
-        for heading, origin in _stacks_of(finding):
-            stacks.setdefault((f"{type(exception).__name__}: {heading}", origin), finding)
+    for exception, report in reports:
+        for heading, origin in _stacks_of(report._finding):
+            stacks.setdefault((f"{type(exception).__name__}: {heading}", origin), report._finding)
     if not stacks:
         return
-    converter = _Converter(options)
-    added: list[dict[str, Any]] = []
-    for (name, origin), finding in list(stacks.items())[:_MOST_STACKS]:
-        added.append({"name": name, "stacktrace": {"frames": converter.frames(finding.view.dicts(origin))}})
-    if len(stacks) > _MOST_STACKS:
-        added.append({"name": f"{len(stacks) - _MOST_STACKS} more origins are not shown"})
+    added = next(filter(room.take, _ever_smaller(stacks, _Converter(options))), None)
+    if added is None:
+        return
     threads = event.setdefault("threads", {}).setdefault("values", [])
     if not threads:
         # Sentry shows the exception under the crashed thread. It could also group by a thread that is alone.
         threads.append({"id": "exception", "name": "The exception", "crashed": True, "current": True})
-    for number, thread in enumerate(added, 1):
-        threads.append({"id": f"origin-{number}", "crashed": False, "current": False} | thread)
+    threads.extend(added)
+
+
+def _ever_smaller(stacks: dict[tuple[str, Origin], Finding], converter: _Converter) -> Iterator[list[_Data]]:
+    """The origins as threads. First the lines around each frame go, then middle frames, and then origins."""
+    shown = [
+        (name, finding.view.dicts(origin)) for (name, origin), finding in list(stacks.items())[:_MOST_STACKS]
+    ]
+
+    def threads(count: int, most_frames: int, with_context: bool = False) -> list[_Data]:
+        made: list[_Data] = [
+            {"name": name, "stacktrace": {"frames": converter.frames(entries, most_frames, with_context)}}
+            for name, entries in shown[:count]
+        ]
+        if count < len(stacks):
+            made.append({"name": f"{len(stacks) - count} more origins are not shown"})
+        for number, thread in enumerate(made, 1):
+            thread.update(id=f"origin-{number}", crashed=False, current=False)
+        return made
+
+    yield threads(len(shown), _MOST_FRAMES, with_context=True)
+    yield threads(len(shown), _MOST_FRAMES)
+    for count in range(len(shown), -1, -1):
+        yield threads(count, _FEWEST_FRAMES)
+
+
+class _Room:
+    """The bytes that may be added to an event: half of what it has left, since the SDK adds more after us."""
+
+    def __init__(self, event: _Data) -> None:
+        plain, compressed = _sizes(b"".join(map(_json, list(event.values()))))
+        self._plain = min((_MOST_BYTES - plain) // 2, _MOST_ADDED_BYTES)
+        self._compressed = (_MOST_COMPRESSED_BYTES - compressed) // 2
+
+    def take(self, data: object) -> bool:
+        """False, having taken nothing, if it does not fit."""
+        plain, compressed = _sizes(_json(data))
+        if plain > self._plain or compressed > self._compressed:
+            return False
+        self._plain -= plain
+        self._compressed -= compressed
+        return True
+
+
+def _sizes(text: bytes) -> tuple[int, int]:
+    return len(text), len(zlib.compress(text))
+
+
+def _json(data: object) -> bytes:
+    """About what the SDK will send. Its own serialiser would call the program's `__repr__`s a second time."""
+    try:
+        return json.dumps(data, separators=(",", ":"), skipkeys=True, default=_stand_in).encode()
+    except (ValueError, RecursionError):
+        return b""  # the program's data has a cycle, which the SDK cuts off a few levels down
+
+
+def _stand_in(value: object) -> object:
+    if isinstance(value, AnnotatedValue):
+        return value.value
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    return object.__repr__(value)
 
 
 def _stacks_of(finding: Finding) -> Iterator[tuple[str, Origin]]:
@@ -137,13 +207,13 @@ class _Converter:
             if isinstance(file, str):
                 self._modules.setdefault(file, name)
 
-    def frames(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        if len(entries) > _MOST_FRAMES:
-            outer, inner = entries[: _MOST_FRAMES // 2], entries[-_MOST_FRAMES // 2 :]
-            entries = [*outer, {"remark": f"{len(entries) - _MOST_FRAMES} frames are left out here"}, *inner]
-        return [self._frame(entry) for entry in entries]
+    def frames(self, entries: list[_Data], most: int, with_context: bool) -> list[_Data]:
+        if len(entries) > most:
+            outer, inner = entries[: most // 2], entries[-most // 2 :]
+            entries = [*outer, {"remark": f"{len(entries) - most} frames are left out here"}, *inner]
+        return [self._frame(entry, with_context) for entry in entries]
 
-    def _frame(self, entry: dict[str, Any]) -> dict[str, Any]:
+    def _frame(self, entry: _Data, with_context: bool) -> _Data:
         if "remark" in entry:
             return {"function": f"[{entry['remark']}]", "in_app": False}
         file = entry["filename"]
@@ -158,7 +228,10 @@ class _Converter:
         if not any(f"{module}.".startswith(f"{name}.") for name in self._listed):  # those the SDK decides
             frame["in_app"] = owner_of(file) == "program"
         if self._context_lines and entry["source"] and entry["lineno"]:
-            frame |= self._source(file, entry["lineno"], entry["source"])
+            if with_context:
+                frame |= self._source(file, entry["lineno"], entry["source"])
+            else:
+                frame["context_line"] = _clipped(entry["source"].partition("\n")[0])
         return frame
 
     def _source(self, file: str, lineno: int, source: str) -> dict[str, Any]:

@@ -32,8 +32,8 @@ LABELS = {
 SCENARIOS = [*LABELS, "group", "candidates", "huge", "no_op"]
 LAUNCHERS = {
     "alone": "",
-    "notes": "-m tracer run",
-    "printed": "-m tracer run --notes printed",
+    "notes": "-m tracer run --notes attached",
+    "printed": "-m tracer run",
     "no notes": "-m tracer run --no-notes",
 }
 
@@ -84,10 +84,6 @@ def test_what_sentry_groups_by_is_as_without_the_tracer(launcher):
     assert events(launcher).keys() == untraced.keys()
     for scenario, traced in events(launcher).items():
         expected = list(map(grouped_by, untraced[scenario]))
-        if scenario in ("candidates", "huge"):
-            # `attach` adds a note even with no trace on.
-            for exception in expected[0][0]:
-                exception["value"] = exception["value"].partition("\n\nThe failing operation")[0]
         assert list(map(grouped_by, traced)) == expected, scenario
 
 
@@ -154,12 +150,12 @@ def test_an_event_stays_small_and_says_what_it_lacks():
     _, *shown, last = events()["huge"][0]["threads"]["values"]
     assert (len(shown), last["name"]) == (20, "5 more origins are not shown")
     frames = shown[0]["stacktrace"]["frames"]
-    assert [frames[0]["lineno"], frames[25]["function"], frames[-1]["lineno"]] == [
+    assert [frames[0]["lineno"], frames[5]["function"], frames[-1]["lineno"]] == [
         1,
-        "[250 frames are left out here]",
+        "[290 frames are left out here]",
         300,
     ]
-    assert len(json.dumps(shown)) < 500_000
+    assert len(json.dumps(shown)) < 250_000
 
 
 def test_other_events_gain_nothing():
@@ -200,7 +196,7 @@ def run(tmp_path):
 
 @pytest.mark.parametrize(
     "environment, expected",
-    [({}, "printed True"), ({"TRACER": "0"}, "True False")],
+    [({}, "printed True"), ({"TRACER": "0"}, "printed False")],
 )
 def test_it_starts_a_trace_that_leaves_exceptions_alone(run, environment, expected):
     source = (
@@ -218,7 +214,7 @@ fail_in_a_thread()
 print(tracer.options().notes, seen)
 """
     done = run(source)
-    assert done.stdout == "True ['a Thread']\n"
+    assert done.stdout == "printed ['a Thread']\n"
     assert done.stderr.count("was built here:") == 1
 
 
@@ -237,6 +233,52 @@ print(len(events))
     done = run(source)
     assert done.stdout == "1\n"
     assert "the Sentry integration raised TypeError" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("message", "has_origins"),
+    [
+        ("''", True),
+        ("'x' * 900_000", True),
+        ("'x' * 990_000", False),
+        ("random.randbytes(150_000).hex()", True),
+        ("random.randbytes(170_000).hex()", False),
+    ],
+)
+def test_origins_never_take_an_event_past_sentrys_limits(run, message, has_origins):
+    source = f"""
+import gzip, json, random
+random.seed(0)
+init(TracerIntegration())
+sentry_sdk.get_client().options["max_value_length"] = None
+errors = [ValueError() for _ in range(25)]
+for error in errors:
+    frames = [("deep.py", line, random.randbytes(50).hex(), "\\u6f22" * 200) for line in range(1, 60)]
+    tracer.attach(error, tracer.Origin.from_frames(frames), label="step", details=dict(row="y" * 2_000_000))
+sentry_sdk.capture_exception(ExceptionGroup({message}, errors))
+(event,) = events
+sent = json.dumps(event, separators=(",", ":")).encode()
+print(len(sent), len(gzip.compress(sent)), "deep.py" in str(event.get("threads")))
+"""
+    plain, compressed, shown = run(source).stdout.split()
+    assert (int(plain) < 1_000_000, int(compressed) < 200_000, shown) == (True, True, str(has_origins))
+
+
+def test_measuring_an_event_calls_no_repr_and_survives_a_cycle(run):
+    source = """
+class Query:
+    def __repr__(self):
+        print("evaluated")
+        return "Query"
+init(TracerIntegration())
+cycle = []
+cycle.append(cycle)
+sentry_sdk.set_context("query", {"query": Query()})
+sentry_sdk.set_tag("cycle", cycle)
+fail_in_a_thread()
+print("threads" in events[0])
+"""
+    assert run(source).stdout == "evaluated\nTrue\n"
 
 
 def test_lines_of_a_changed_file_are_not_sent(run):
