@@ -21,7 +21,11 @@ _SKIPPED = _EXECUTOR, os.path.dirname(np.__file__) + os.sep
 
 def building_line() -> Line | None:
     """The innermost line outside the executor and NumPy. None for a node that is being loaded."""
-    frame: FrameType | None = sys._getframe(2)
+    try:
+        # Skips Node() and its caller, which is always the executor: each frame looked at must be allocated.
+        frame: FrameType | None = sys._getframe(3)
+    except ValueError:  # called straight from C, as by atexit
+        return None
     while frame is not None:
         filename = frame.f_code.co_filename
         if not filename.startswith(_SKIPPED):
