@@ -33,7 +33,7 @@ def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], state: An
     structure = flatten(state, _is_value, values)
     arguments = flatten(((state,), {}), _is_value, [])
     test_body, verdict = build_body(test, arguments, _is_value, Array)
-    loop_body, results = build_body(body, arguments, _is_value, Array)
+    loop_body, results = build_body(body, arguments, _is_value, Array, owns_arguments=True)
     node = Node(Control("while_loop", (test_body, loop_body)), tuple(nodes_of(values)))
     _fitted(node, test_body.results, verdict, None, "the test", "it must return one")
     loop_body.results = _fitted(node, loop_body.results, results, structure, "the body", "the state is")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-import weakref
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -13,15 +12,14 @@ from typing import Any
 from ._array import Array, Unpackable, result_arrays
 from .graph.bodies import build_body, recursion_error
 from .graph.handle import is_array, nodes_of
-from .graph.nodes import Body, Control, Interface, Node, Result, name_of
+from .graph.methods import Built, bodies_of
+from .graph.nodes import Control, Interface, Node, Result, name_of
 from .graph.trees import Structure, flatten
-
-type _Bodies = dict[Structure, tuple[Body, Structure]]
 
 
 class _Building(threading.local):
     def __init__(self) -> None:
-        self.keys: list[tuple[function, int, Structure]] = []
+        self.keys: list[tuple[object, ...]] = []
 
 
 _building = _Building()
@@ -39,11 +37,13 @@ class function:
         if inspect.isfunction(python_function):
             # A decorator's wrapper may take other arguments than the function that it wraps.
             self._signature = inspect.signature(python_function, follow_wrapped=False)
-        self._bodies: _Bodies = {}
-        self._bodies_by_instance: dict[int, _Bodies] = {}
+        self._bodies: dict[Structure, Built] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(self._bodies, (), args, kwargs)
+        arguments, arrays = self._arguments((), args, kwargs)
+        if arguments not in self._bodies:
+            self._bodies.setdefault(arguments, self._build((), arguments))
+        return _call(self._bodies[arguments], arrays)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         if instance is None:
@@ -55,27 +55,28 @@ class function:
         return str(getattr(self, "__qualname__", name_of(self._function)))
 
     def _call_method(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
-        if not type(instance).__weakrefoffset__:
-            return self(instance, *args, **kwargs)
-        # Kept beside the instance's id, so that a model's bodies and weights are freed with it.
-        if id(instance) not in self._bodies_by_instance:
-            self._bodies_by_instance[id(instance)] = {}
-            weakref.finalize(instance, self._bodies_by_instance.pop, id(instance), None)
-        return self._call(self._bodies_by_instance[id(instance)], (instance,), args, kwargs)
+        if isinstance(instance, tuple) and hasattr(instance, "_make"):
+            return self(instance, *args, **kwargs)  # a named tuple stands for its items
+        arguments, arrays = self._arguments((instance,), args, kwargs)
+        if not type(instance).__weakrefoffset__:  # nothing would tell when to free a stored body
+            return _call(self._build((instance,), arguments), arrays)
+        bodies, key = bodies_of(instance), (self, arguments)
+        built = bodies.get(key)
+        if built is None:
+            built = bodies.keep(instance, key, self._build((instance,), arguments))
+        return _call(built, arrays)
 
-    def _call(self, bodies: _Bodies, own: tuple[Any, ...], args: tuple[Any, ...], kwargs: Any) -> Any:
+    def _arguments(
+        self, own: tuple[Any, ...], args: tuple[Any, ...], kwargs: Any
+    ) -> tuple[Structure, list[Any]]:
         if kwargs and self._signature:
             bound = self._signature.bind(*own, *args, **kwargs)  # f(x=a) shares the body of f(a)
             args, kwargs = bound.args[len(own) :], bound.kwargs
         arrays: list[Any] = []
-        arguments = flatten((args, kwargs), is_array, arrays)
-        if arguments not in bodies:
-            bodies.setdefault(arguments, self._build(own, arguments, id(bodies)))
-        body, results = bodies[arguments]
-        return result_arrays(Node(Control("call", (body,)), tuple(nodes_of(arrays))), results)
+        return flatten((args, kwargs), is_array, arrays), arrays
 
-    def _build(self, own: tuple[Any, ...], arguments: Structure, instance: int) -> tuple[Body, Structure]:
-        key, building = (self, instance, arguments), _building.keys
+    def _build(self, own: tuple[Any, ...], arguments: Structure) -> Built:
+        key, building = (self, arguments, *map(id, own)), _building.keys
         if key in building:
             raise recursion_error(name_of(self._function))
         python_function = self._function
@@ -86,6 +87,11 @@ class function:
             return build_body(python_function, arguments, is_array, Array)
         finally:
             building.pop()
+
+
+def _call(built: Built, arrays: list[Any]) -> Any:
+    body, results = built
+    return result_arrays(Node(Control("call", (body,)), tuple(nodes_of(arrays))), results)
 
 
 def interface(name: str) -> Callable[..., Array]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from .program import Program, Step, pure_kernel
 
 
@@ -16,3 +18,10 @@ def exposed_steps(program: Program, handed_out: Iterable[Any] = ()) -> set[Step]
         if kernel is None or (not kernel.fresh and step in exposed):
             exposed.update(arg for arg in step.args if type(arg) is Step)
     return exposed
+
+
+def memory_owner(array: np.ndarray[Any, Any]) -> int:
+    """The id of the ndarray that this one is a view of, or else its own."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array)

@@ -7,6 +7,8 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 import tracer
 
 from ..graph.bodies import RUNAWAY_DEPTH, build_body, recursion_error
@@ -25,6 +27,7 @@ from ..graph.nodes import (
 )
 from ..graph.trees import unflatten
 from ..numpy_ops.operands import operand
+from .exposure import memory_owner
 from .program import Invoke, Program, Step
 
 _ARGUMENT = Parameter("argument")
@@ -41,6 +44,7 @@ class Lowering:
     def __init__(self, callees: Mapping[str, Any]) -> None:
         self.callees = callees
         self.feedable: dict[str, tracer.Origin | None] = {}  # each name that the feed may hold
+        self.body_memory: set[int] = set()  # the owners of bodies' ndarrays, which an output may be a view of
         self._bodies: dict[tuple[Body, bool], _LoweredBody | None] = {}
         self._callee_bodies: dict[object, Body] = {}
 
@@ -121,6 +125,10 @@ class _Level:
         step = Step(
             op, self._operands(node.args), self._origin(node), node.scope.checked, node.order, node.line
         )
+        if self._body is not None and not (type(op) is Kernel and op.fresh):
+            for value in (op.value,) if type(op) is Data else node.args:
+                if isinstance(value, np.ndarray):
+                    self._lowering.body_memory.add(memory_owner(value))
         if type(op) is not Kernel:
             if isinstance(op, Placeholder | Interface):
                 self._lowering.feedable.setdefault(op.name, node.__tracer_origin__)

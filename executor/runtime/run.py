@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import tracer
 
 from ..graph.handle import Handle, is_deferred
 from ..graph.trees import Static, flatten, unflatten
+from ..passes.exposure import memory_owner
 from ..passes.fed_numbers import PYTHON_NUMBERS
 from ..passes.lowering import Lowering
 from ..passes.pipeline import prepare
@@ -23,6 +26,7 @@ _MOST_PLANS = 16  # for each Array
 class _Prepared(NamedTuple):
     plan: Plan
     feedable: dict[str, tracer.Origin | None]
+    body_memory: set[int]
 
 
 def run(
@@ -49,13 +53,20 @@ def run(
         check = tracer.options().check_nan_inf
     else:
         check = bool(check_nan_inf)
-    plan, feedable = _prepared(arrays, feed, inline, optimize, check)
+    plan, feedable, body_memory = _prepared(arrays, feed, inline, optimize, check)
     inputs = input_values(plan, feed)
     refuse_unknown_names(feed, feedable, arrays[0].__tracer_origin__)
-    if not check:
-        return unflatten(structure, iter(execute(plan, inputs)))
-    with without_warnings():
-        return unflatten(structure, iter(execute(plan, inputs)))
+    if check:
+        with without_warnings():
+            values = execute(plan, inputs)
+    else:
+        values = execute(plan, inputs)
+    if body_memory:
+        # A body's ndarrays are made only once, so a write through a view of one would change later runs.
+        for index, value in enumerate(values):
+            if isinstance(value, np.ndarray) and memory_owner(value) in body_memory:
+                values[index] = value.copy(order="K")
+    return unflatten(structure, iter(values))
 
 
 def _prepared(
@@ -85,6 +96,6 @@ def _prepared(
         )
         kept = list(plans.items())[1 - _MOST_PLANS :]
         plans = newest._plans = dict(
-            [*kept, (key, _Prepared(make_plan(program, check, {}), lowering.feedable))]
+            [*kept, (key, _Prepared(make_plan(program, check, {}), lowering.feedable, lowering.body_memory))]
         )
     return plans[key]

@@ -118,6 +118,141 @@ def test_method_has_a_body_for_each_instance_and_is_freed_with_it():
     assert weight() is None
 
 
+class Model:
+    def __init__(self, factor):
+        self.factor, self.built, self.stored = factor, 0, self.step
+
+    def step(self, x):
+        return x * self.factor
+
+    @executor.function
+    def forward(self, x, how="method"):
+        self.built += 1
+        if how == "plain":
+            return x * self.factor
+        if callable(how):
+            return how(x)
+        kernels = {"method": self.step, "closure": lambda x: self.step(x), "stored": self.stored}
+        return executor.apply(kernels[how], x)
+
+
+@pytest.mark.parametrize("how", ["method", "closure", "stored", "argument"])
+def test_instance_that_its_body_holds_is_freed_after_its_graphs(traced, how):
+    model = Model(3)
+    for _ in range(2):
+        gc.collect()
+        y = model.forward(ones(1), model.step if how == "argument" else how)
+    assert model.built == 1
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert y.compute() == 3
+    del y
+    gc.collect()
+    assert alive() is None
+
+
+def test_instance_that_no_body_holds_gains_no_attribute():
+    model = Model(3)
+    model.forward(ones(1), "plain")
+    assert list(vars(model)) == ["factor", "built", "stored"]
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_copy_of_an_instance_builds_its_own_body(clone):
+    model = Model(3)
+    model.forward(ones(1))
+    other = clone(model)
+    other.factor = 5
+    assert executor.run([other.forward(ones(1)), model.forward(ones(1))]) == [5, 3]
+
+
+@pytest.mark.parametrize("slots", [("weight",), ("weight", "__weakref__")])
+def test_instance_with_slots_is_freed(slots):
+    class Layer:
+        __slots__ = slots
+
+        @executor.function
+        def __call__(self, x):
+            return executor.apply(lambda x: x * self.weight, x)
+
+    layer = Layer()
+    layer.weight = np.array(2)
+    assert layer(ones(1)).compute() == 2
+    weight = weakref.ref(layer.weight)
+    del layer
+    gc.collect()
+    assert weight() is None
+
+
+CALLS = {
+    "function": lambda f, *args: executor.function(f)(*args),
+    "cond": lambda f, *args: executor.cond(executor.asarray(True), f, f, *args),
+    "interface": lambda f, *args: executor.interface("f")(*args),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: state["log"].append(1),
+        lambda state: state["log"].reverse(),
+        lambda state: state.update(w=state["w"] - 1),
+        lambda state: state.pop("w"),
+    ],
+)
+def test_change_to_a_container_argument_is_refused(call, change):
+    with pytest.raises(TypeError, match=r"<lambda> changed a list or dict .* return a new one"):
+        CALLS[call](change, {"w": ones(1), "log": [ones(1), ones(2)]}).compute({"f": change})
+
+
+def test_function_may_change_its_own_kwargs_and_a_loop_its_state():
+    def count(state):
+        state["n"] = state["n"] + 1
+        return state
+
+    assert executor.while_loop(lambda state: state["n"] < 3, count, {"n": 0})["n"].compute() == 3
+    assert executor.function(lambda **options: options.pop("x") * 2)(x=ones(1)).compute() == 2
+
+
+@both_ways
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("wrap", [np.asarray, executor.asarray])
+def test_write_to_a_returned_ndarray_reaches_no_other_result(call, wrap, inline):
+    def start():
+        return wrap(np.zeros((2, 2), order="F"))
+
+    outputs, feed = [CALLS[call](start)], {"f": start} if call == "interface" else {}
+    for graph in outputs, pickle.loads(pickle.dumps(outputs)):
+        for _ in range(2):
+            (value,) = executor.run(graph, feed, inline=inline)
+            assert not value.any() and value.flags.f_contiguous
+            value += 1
+
+
+@both_ways
+def test_calls_of_one_body_do_not_share_a_returned_ndarray(inline):
+    start = executor.function(lambda: np.zeros(3))
+    assert not np.shares_memory(*executor.run([start(), start()], inline=inline))
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: executor.asarray(np.zeros((2, 2)))[0],
+        lambda x: executor.apply(np.ravel, np.zeros(4)[1:]),
+        lambda x: executor.function(lambda same: same)(np.zeros(2)),
+        lambda x: executor.while_loop(lambda total: x[0] < 0, lambda total: total + x, np.zeros(2)),
+    ],
+)
+def test_write_to_a_view_of_a_bodys_ndarray_does_not_reach_the_next_run(body, inline):
+    y = executor.function(body)(ones(2))
+    y.compute(inline=inline)[:] = 7
+    assert not y.compute(inline=inline).any()
+
+
 def test_argument_objects_may_hold_arrays():
     @dataclass(frozen=True)
     class Weights:
