@@ -10,7 +10,7 @@ from ._array import Array
 from ._control_flow import cond, while_loop
 from ._draw import draw
 from ._functions import function, interface
-from ._fuse import fuse
+from ._fuse import explain_fusion, fuse
 from ._inputs import apply, asarray, placeholder
 from ._reader import EndOfData, reader
 from .runtime.nan_check import unchecked
@@ -25,6 +25,7 @@ __all__ = [
     "asarray",
     "cond",
     "draw",
+    "explain_fusion",
     "function",
     "fuse",
     "interface",

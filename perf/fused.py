@@ -14,7 +14,7 @@ from .budget import Budget, Side, timed
 
 type Program = tuple[Callable[..., Any], list[Any]]
 
-_ENERGY = "0.5 * m * (u * u + v * v) + 9.81 * m * (u - v) / (m + 1) - 2 * v"
+_ENERGY = "0.5 * m * (u * u + v * v) + 9.81 * m * (u - v) / (m + 1) - 2 * v"  # for numexpr
 
 
 def _uniform(count: int, *shape: int) -> list[Any]:
@@ -22,7 +22,10 @@ def _uniform(count: int, *shape: int) -> list[Any]:
 
 
 def _arithmetic() -> Program:
-    return eval(f"lambda m, u, v: {_ENERGY}"), _uniform(3, 5_000_000)
+    def energy(m: Any, u: Any, v: Any) -> Any:
+        return 0.5 * m * (u * u + v * v) + 9.81 * m * (u - v) / (m + 1) - 2 * v
+
+    return energy, _uniform(3, 5_000_000)
 
 
 def _option_prices() -> Program:

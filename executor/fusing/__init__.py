@@ -1,1 +1,1 @@
-"""`fuse`: ordinary NumPy code, whose elementwise ops wait for each other and then run in blocks."""
+"""`fuse`: compiles a function again, with a faster route beside each of its elementwise expressions."""

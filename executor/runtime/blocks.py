@@ -75,13 +75,17 @@ def _is_in_row_order(array: Any) -> bool:
     return descends and array.dtype.kind != "c"  # complex loops round otherwise for a strided operand
 
 
+def raising_in_place_of_warnings() -> np.errstate:
+    modes: Any = {kind: "ignore" if mode == "ignore" else "raise" for kind, mode in np.geterr().items()}
+    return np.errstate(**modes)
+
+
 def run_in_blocks(
     steps: list[Step], outputs: Collection[Step], values: Values, check: bool, now: tracer.running
 ) -> bool:
-    """`values` has the steps' plain arguments. It gains the outputs, or has arrays for them to fill."""
-    strict: Any = {kind: "ignore" if mode == "ignore" else "raise" for kind, mode in np.geterr().items()}
+    """`values` has the steps' plain arguments. It gains the outputs."""
     try:
-        with np.errstate(**strict):
+        with raising_in_place_of_warnings():
             _compute(steps, outputs, values, check, now)
     except _REPLAYED:
         return False

@@ -49,8 +49,7 @@ class Sweep:
         self._lay_out(shape, operands)
         self._dtypes = self._result_dtypes()
         for step in kept:
-            if id(step) not in values:
-                values[id(step)] = np.empty(shape, self._dtypes[step])
+            values[id(step)] = np.empty(shape, self._dtypes[step])
             self._whole[id(step)] = values[id(step)].reshape(self._shape)
         self._suspects = self._find_suspects() if check else set()
         self._code = [self._instruction(step) for step in steps]

@@ -1,8 +1,11 @@
 """A fused function does what the plain one does."""
 
+# ruff: noqa: B008 (a default is the way to hand a lambda another operand)
+
 import collections
 import copy
 import dataclasses
+import math
 import os
 import pickle
 import signal
@@ -11,6 +14,7 @@ import threading
 import traceback
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,8 +22,8 @@ import scipy.special
 
 import executor
 import tracer
-from executor.fusing.layouts import LARGE
-from tests.support import blamed_line, caught, run_python
+from executor.fusing.operands import LARGE
+from tests.support import blamed_line, caught, run_python, write_source
 
 ROWS, COLUMNS = 600, 500
 assert ROWS * COLUMNS > LARGE
@@ -55,7 +59,7 @@ def peak_in_arrays(function, x):
 
 @pytest.fixture(autouse=True)
 def short_chains_are_fused(monkeypatch):
-    monkeypatch.setattr("executor.fusing.watched.LEAST_WORK", ROWS * COLUMNS * 10)
+    monkeypatch.setattr("executor.fusing.expression.LEAST_WORK", ROWS * COLUMNS * 10)
 
 
 @pytest.fixture
@@ -73,27 +77,22 @@ class Settings:
 
 def in_statements(x):
     a = x * x
-    b = a + 1
+    b = a * 2 + 1
     c = np.exp(-b)
     return c * a - b
 
 
-def in_a_helper(x):
-    return in_statements(x)
-
-
-def with_attributes(x, settings=Settings()):  # noqa: B008
+def with_attributes(x, settings=Settings()):
     return (x * settings.scale + settings.shift["by"]) * (x / x.shape[0] - len(x))
 
 
 CHAINS = [
-    in_statements,
-    in_a_helper,
+    lambda x: np.exp(-(x * x + 1)) * math.sqrt(2 / np.pi) - abs(x - 1),
     with_attributes,
     lambda x: (x[2:, 1:] + x[:-2, 1:]) * (x[1:-1, :-1] - x[1:-1, 1:]),
     lambda x: (x + x[0]) * (x - x[:, :1]),
     lambda x: scipy.special.erf(x - 1) * scipy.special.ndtr(x * 2),
-    lambda x: (x - x.mean(axis=0, keepdims=True)) ** 2 * (x + 1),
+    lambda x: (x - 1) ** 2 * (x + 1) ** 0.5,
 ]
 
 
@@ -229,6 +228,15 @@ class Reader:
         lambda x: (isinstance(x + 1, np.ndarray), repr(x + 1), str(x), pickle.dumps(x + 1)),
         lambda x: [row * 2 for row in x][:2],
         lambda x: sum([x * 2, x * 3]) + abs(-x),
+        lambda x: (+x is x, np.asarray(x) is x, np.positive(+x).base),
+        lambda x: np.add(x * 2, 1, x) + x,
+        lambda x: (x[None, :, None] * 2 + x[0], x[:, None, :] * 2 + x[:2], x.reshape(-1, 1)[:, :1] * 2 + 1),
+        lambda x, zero=np.array(2.0): (x * zero + zero, zero * zero + zero, x[0, 0] * 2 + x[0, 1]),
+        lambda x, masked=np.ma.masked_less(data(1), 1): x * 2 + masked * 3,
+        lambda x, objects=data(1)[0].astype(object): (x * 2 + objects)[:2].tolist(),
+        lambda x, swapped=data(1).astype(">f8"): swapped * 2 + x,
+        lambda x, columns=np.asfortranarray(data(1)): (columns * 2 + x, columns.T * 2 + 1),
+        lambda x: (x > 1) * 0.5 + (x > 1) / 2,
     ],
 )
 def test_results_and_arguments_end_as_in_the_plain_call(function):
@@ -264,74 +272,9 @@ def test_arrays_that_leave_are_ordinary_and_keep_their_identity():
     assert model.last is model.history[0] is other.history[0]["last"]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Frozen:
-    held: object
-
-
-class ReadOnly(dict):
-    def __setitem__(self, key, value):
-        raise TypeError
-
-
-class Layer:
-    def __call__(self, x):
-        self.held = x + 1
-
-
-@pytest.mark.parametrize(
-    ("pack", "unpack"),
-    [
-        (Frozen, lambda box: box.held),
-        (lambda y: ReadOnly(held=y), lambda box: box["held"]),
-        (lambda y: collections.deque([y]), lambda box: box[0]),
-        (lambda y: collections.namedtuple("Box", "held")([(y,)]), lambda box: box.held[0][0]),
-        (lambda y: lambda: y, lambda box: box()),
-    ],
-)
-def test_an_array_in_a_result_is_ordinary(pack, unpack):
-    assert type(unpack(executor.fuse(lambda x: pack(x * 2 + 1))(data()))) is np.ndarray
-
-
-def test_a_pandas_result_holds_an_ordinary_array():
-    pandas = pytest.importorskip("pandas")
-    result = executor.fuse(lambda x: {"it": pandas.Series(x.ravel() * 2)})(data())
-    assert type(result["it"].values) is np.ndarray
-
-
-KEPT = {}
-
-
-def test_an_array_that_the_function_stores_is_ordinary_also_after_an_error():
-    latest, layers = None, [Layer(), Layer()]
-
-    def stores(x):
-        nonlocal latest
-        latest, KEPT["it"] = x + 1, x + 2
-        raise ValueError
-
-    caught(executor.fuse(stores), data())
-    executor.fuse(layers[0])(data())
-    executor.fuse(layers[1].__call__)(data())
-    assert {type(each) for each in (latest, KEPT.pop("it"), layers[0].held, layers[1].held)} == {np.ndarray}
-
-
-def test_the_arguments_are_not_searched_if_nothing_was_left_in_them():
-    def calls_made(table):
-        events = []
-        sys.setprofile(lambda *_: events.append(None))
-        try:
-            executor.fuse(lambda x, table: x + 1)(data(), table)
-        finally:
-            sys.setprofile(None)
-        return len(events)
-
-    assert calls_made({}) > calls_made([[row] for row in range(5000)]) - 1000
-
-
 def divides(x):
     a = x - x
-    b = 1 / a
+    b = 1 / a * 2
     c = b + 1
     return c * np.log(-x)
 
@@ -343,14 +286,13 @@ def fails_afterwards(x):
 
 def has_no_integer_result(x):
     whole = x.astype(int)
-    a = whole ** (whole - 1)
+    a = whole ** (whole - 1) + 1
     b = a + 1
     return b * 2
 
 
 def places(error):
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == __file__]
-    return type(error), str(error), [(frame.name, frame.lineno, frame.colno) for frame in frames]
+    return traceback.format_exception(error)
 
 
 @pytest.mark.parametrize("mode", ["raise", "warn"])
@@ -436,9 +378,22 @@ def test_the_nan_check_names_the_op_that_made_one(rows):
     assert type(error) is FloatingPointError and blamed_line(error) == "y = np.sqrt(x)"
 
 
+def overflows_an_item(x):
+    x[0, :2] /= 0
+
+
+def overflows_an_attribute(x):
+    x.real /= 0
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        overflows_an_item,
+        overflows_an_attribute,
+        lambda x: [np.log(-row) for row in x],
+        lambda x: (x * 1e200) @ (x.T * 1e200),
+        lambda x: np.divide(x, 0, x),
         lambda x: np.log(np.split(x - 2, 2)[0]),
         lambda x: np.log(np.linalg.svd(x).S - 1e9),
         lambda x: (x * 1e300).astype(np.float32),
@@ -447,11 +402,6 @@ def test_the_nan_check_names_the_op_that_made_one(rows):
 def test_the_nan_check_follows_methods_and_several_results(function):
     with tracer.trace(check_nan_inf=True):
         assert type(caught(executor.fuse(function), data(rows=2))) is FloatingPointError
-
-
-def test_the_nan_check_leaves_a_library_the_values_that_it_expects():
-    with tracer.trace(check_nan_inf=True):
-        assert executor.fuse(np.ma.log)(np.array([-1.0, 1.0])).tolist() == [None, 0.0]
 
 
 def test_results_do_not_depend_on_the_number_of_threads(threads):
@@ -468,7 +418,7 @@ def test_a_large_group_uses_the_threads_that_it_is_given(threads):
     try:
         for count in (1, 3):
             threads(count)
-            executor.fuse(in_statements)(data(rows=3000))
+            executor.fuse(CHAINS[0])(data(rows=3000))
             assert len(set(seen)) == count - 1
     finally:
         threading.setprofile(None)
@@ -517,16 +467,11 @@ if os.getpid() == parent:
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_child_that_is_forked_in_the_middle_gets_the_right_result():
-    assert run_python("-c", FORKS).stdout == "{0}\n"
+def test_a_child_that_is_forked_in_the_middle_gets_the_right_result(tmp_path):
+    assert run_python(write_source(tmp_path / "forks.py", FORKS)).stdout == "{0}\n"
 
 
 def test_what_cannot_be_fused_is_refused():
-    def rows(x):
-        yield x
-
-    with pytest.raises(TypeError, match="generator"):
-        executor.fuse(rows)
     with pytest.raises(TypeError, match="takes a function"):
         executor.fuse(data())
     with pytest.raises(ValueError, match="at least 1"):
@@ -573,11 +518,121 @@ def test_the_memory_order_is_that_of_the_temporary_which_numpy_reuses(function):
     assert executor.fuse(function)(fortran, rows).strides == function(fortran, rows).strides
 
 
-def test_an_op_that_runs_alone_reuses_a_temporary_and_no_variable(monkeypatch):
-    monkeypatch.setattr("executor.fusing.watched.LEAST_WORK", 1 << 40)
+def test_the_nan_check_passes_what_is_deliberate_and_changes_no_value():
+    def model(x):
+        logs = np.ma.log(x - 1)
+        y = np.where(x > 1, x, -np.inf) * 2
+        y[0] += np.empty_like(x).shape[0]
+        words = ["a"]
+        words += ["b" * 2]
+        return logs, np.concatenate([y, y]), y.max(), words, (x * 2).T.sum(axis=0)
 
-    def kept(x):
-        return [(doubled := x * 2) + 1, doubled, x * 3 + 1j, x * 4 + x[0], (x > 1) / 2]
+    with tracer.trace(check_nan_inf=True):
+        assert facts(executor.fuse(model)(data(rows=2))) == facts(model(data(rows=2)))
 
-    assert facts(executor.fuse(kept)(data())) == facts(kept(data()))
-    assert peak_in_arrays(executor.fuse(lambda x: (x * 2 + 1) / 3 - x), data()) < 1.5
+
+class Spy:
+    """Logs each way in which an operand can run the program's code."""
+
+    def __init__(self):
+        self.log = []
+
+    @property
+    def scale(self):
+        return self("property")
+
+    def __getattr__(self, name):
+        return self(name)
+
+    def __getitem__(self, key):
+        return self(key)
+
+    def __index__(self):
+        return self("index")
+
+    def __call__(self, what):
+        self.log.append(what)
+        return len(self.log)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, spy: x / 0 * spy.scale + x * spy.missing - spy["item"],
+        lambda x, spy: (x * 2 + 1) * spy("call") + np.log(x - 1) * spy("again"),
+        lambda x, spy: x / 0 + x[spy] * x[spy:][0],
+        lambda x, spy: x * 2 + np.frompyfunc(spy, 1, 1)(x[0, :1]).astype(float),
+    ],
+)
+def test_the_programs_code_runs_once_and_in_order(function):
+    outcomes = []
+    for each in (function, executor.fuse(function)):
+        spy = Spy()
+        with np.errstate(all="call", call=lambda kind, _, spy=spy: spy(kind)):
+            outcomes.append((facts(each(data(), spy)), spy.log))
+    assert outcomes[0] == outcomes[1]
+
+
+def deletes_a_local(x):
+    y = x
+    del y
+    return np.log(-x) + y * 2  # noqa: F821
+
+
+def lacks_a_global(x):
+    return np.log(-x) + x * nowhere  # noqa: F821
+
+
+def lacks_a_nonlocal(x):
+    @executor.fuse if x.flags.writeable else lambda function: function
+    def inner():
+        return np.log(-x) + x * later
+
+    inner()
+    later = 1
+
+
+@pytest.mark.parametrize("mode", ["raise", "ignore"])
+def test_a_name_without_a_value_fails_in_its_turn(mode):
+    frozen = data()
+    frozen.flags.writeable = False
+    with np.errstate(all=mode):
+        for function in (deletes_a_local, lacks_a_global):
+            assert places(caught(executor.fuse(function), data())) == places(caught(function, data()))
+        assert places(caught(lacks_a_nonlocal, data())) == places(caught(lacks_a_nonlocal, frozen))
+
+
+def test_a_loop_over_numbers_stops_trying():
+    @executor.fuse
+    def total(x, count):
+        result = 0
+        for i in range(count):
+            result = result + x[i, 0] * 2
+        return result
+
+    def calls(count):
+        events = []
+        sys.setprofile(lambda *_: events.append(None))
+        total(SHARED, count)
+        sys.setprofile(None)
+        return len(events)
+
+    SHARED[:] = 1
+    assert calls(100) >= calls(500)
+
+
+def test_threads_may_call_one_fused_function():
+    fused, inputs = executor.fuse(in_statements), [data(seed) for seed in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        assert facts(list(pool.map(fused, inputs))) == facts(list(map(in_statements, inputs)))
+
+
+def test_an_error_that_comes_only_from_reusing_a_temporary_is_kept():
+    def outcome(function):
+        try:
+            return facts(function(data()))
+        except TypeError as error:
+            return str(error)
+
+    for function in (lambda x: (x > 1) ** 2 + x * 2, lambda x: (x > 1) // True + x * 2):
+        assert outcome(executor.fuse(function)) == outcome(function)

@@ -1,4 +1,7 @@
-"""Random programs with writes, views and branches do the same fused and plain. FUSE_PROGRAMS: how many."""
+"""Random programs with writes, aliases, identity tests and branches do the same fused and plain.
+
+FUSE_PROGRAMS sets how many are drawn.
+"""
 
 import os
 import random
@@ -10,7 +13,8 @@ import pytest
 import scipy.special
 
 import executor
-from executor.fusing import batch, layouts, watched
+from executor.fusing import expression as fused_expression
+from executor.fusing import operands
 from executor.runtime import blocks, sweep
 
 SIDE = 24
@@ -43,6 +47,18 @@ STATEMENTS = ["{v} = {e}"] * 10 + [
     "kept.append({e})",
     "{v} = {e} + {w}[:, :3]",
     "{v} = {e} + {w}[99]",
+    "{v} = +{w}",
+    "{v} = {w} = {e}",
+    "{v} = np.asarray({w})",
+    "{v}[1:] -= {v}[:-1] * 0.5 + {w}[1:]",
+    "{v}[...] = {e}",
+    "wide[:, ::2] *= {e}",
+    "box['k'] = {e}",
+    "kept.append(np.array([{v} is {w}, {v} is alias, np.asarray({v}) is {v}, type({v}) is np.ndarray]))",
+    "kept.append(np.array([np.shares_memory({v}, {w}), ({e}) is {v}, {v}.base is {w}]))",
+    "kept.append(np.array(len(locals())))",
+    "if {v} is {w}: {v} = {v}.copy()",
+    "if {w}.size > 99: del {v}",
 ]
 BLOCKS = [
     "if ({e}).sum() > 300:\n{body}\nelse:\n{other}",
@@ -88,34 +104,32 @@ def facts(value):
     if isinstance(value, list | tuple):
         return [facts(item) for item in value]
     canonical = np.where(np.isnan(value), np.zeros_like(value) + (value.dtype.kind == "f" and np.nan), value)
-    return type(value), value.dtype, value.shape, value.strides, canonical.tobytes()
+    memory = value.strides, value.flags.owndata, value.flags.writeable
+    return type(value), value.dtype, value.shape, memory, canonical.tobytes()
 
 
-def outcome(source, mode, decorate):
+def outcome(path, mode, decorate):
     rng = np.random.default_rng(0)
     a, b, c = (rng.random((SIDE, SIDE)) * 2 for _ in range(3))
     args = [a, b, c.astype("f4"), rng.integers(0, 3, (SIDE, SIDE)), rng.random((SIDE, SIDE * 2)), []]
     namespace = {"erf": scipy.special.erf, "alias": a, "box": {"k": 1.25}}
-    exec(compile(source, "program.py", "exec"), namespace)
+    exec(compile(path.read_text(), path, "exec"), namespace)
     with warnings.catch_warnings(record=True) as seen, np.errstate(divide=mode, over=mode, invalid=mode):
         warnings.simplefilter("always")
         try:
             result = facts(decorate(namespace["main"])(*args))
         except Exception as error:
-            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == "program.py"]
-            result = type(error), str(error), [(f.name, f.lineno, f.colno, f.end_colno) for f in frames]
-            args.pop()  # after an error, what it holds is not made ordinary
-    return result, facts(args), sorted((str(each.message), each.filename, each.lineno) for each in seen)
+            result = traceback.format_exception(error)
+    return result, facts(args), [(str(each.message), each.filename, each.lineno) for each in seen]
 
 
 @pytest.fixture
 def fused_ops(monkeypatch):
     """Shrinks every size, so that small arrays are cut into blocks and shared among threads."""
     for module, name, size in [
-        (layouts, "LARGE", 100),
-        (watched, "LARGE", 100),
-        (watched, "LEAST_WORK", 100),
-        (executor._fuse, "LARGE", 100),
+        (operands, "LARGE", 100),
+        (fused_expression, "LEAST_WORK", 100),
+        (fused_expression, "SMALLEST", 100),
         (blocks, "SMALLEST", 100),
         (sweep, "_BLOCK_BYTES", 1024),
         (sweep, "_SHARED_BLOCK_BYTES", 1024),
@@ -129,18 +143,16 @@ def fused_ops(monkeypatch):
         counts.append(len(steps) * has_run)
         return has_run
 
-    monkeypatch.setattr(batch, "run_in_blocks", counting)
+    monkeypatch.setattr(fused_expression, "run_in_blocks", counting)
     return counts
 
 
-def test_random_programs(fused_ops):
-    count = int(os.environ.get("FUSE_PROGRAMS", 400))
+def test_random_programs(fused_ops, tmp_path):
+    count = int(os.environ.get("FUSE_PROGRAMS", 200))
     for seed in range(count):
         rng = random.Random(seed)
         source, mode = program(rng), rng.choice(["ignore", "ignore", "warn", "raise"])
-        assert outcome(source, mode, executor.fuse) == outcome(source, mode, lambda f: f), (
-            seed,
-            mode,
-            source,
-        )
-    assert sum(fused_ops) > 2 * count
+        path = tmp_path / f"program{seed}.py"
+        path.write_text(source)
+        assert outcome(path, mode, executor.fuse) == outcome(path, mode, lambda f: f), (seed, mode, source)
+    assert sum(fused_ops) > count

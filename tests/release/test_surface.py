@@ -87,6 +87,7 @@ SURFACE = {
     "executor.asarray": "x",
     "executor.cond": "test, if_true, if_false, *args",
     "executor.draw": "outputs, error=None, *, limit=60",
+    "executor.explain_fusion": "function, /",
     "executor.function": "python_function",
     "executor.fuse": "function, /",
     "executor.set_threads": "count, /",
