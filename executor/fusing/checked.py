@@ -86,6 +86,8 @@ def _updater(function: Any, get: Any, put: Any, owner: Any, key: Any) -> Callabl
 def _watch(callee: Any) -> Any:
     kind = type(callee)
     is_method = kind is BuiltinMethodType and issubclass(type(callee.__self__), ndarray | np.ufunc)
+    if is_method and callee.__name__ == "resize":  # it refuses an array that we hold a reference to
+        return callee
     is_function = kind in _NUMPY_FUNCTIONS and str(callee.__module__).partition(".")[0] == "numpy"
     if kind is np.ufunc or is_method or is_function:
         return partial(_call_checked, callee)
@@ -93,10 +95,12 @@ def _watch(callee: Any) -> Any:
 
 
 def _is_checked(operands: list[Any]) -> bool:
-    """The check cannot see the NaNs that another library's array holds already."""
-    arrays = [type(each) for each in operands if hasattr(type(each), "__array__")]
-    is_numpy = bool(arrays) and all(issubclass(kind, ndarray | np.generic) for kind in arrays)
-    return is_numpy and current_scope.get().checked
+    """The check cannot see the NaNs that are already in an array of objects, or in another library's."""
+    arrays = [each for each in operands if hasattr(type(each), "__array__")]
+    is_readable = all(
+        issubclass(type(each), ndarray | np.generic) and each.dtype != object for each in arrays
+    )
+    return bool(arrays) and is_readable and current_scope.get().checked
 
 
 def _call_checked(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -108,11 +108,14 @@ def parts_of_operator(node: ast.AST) -> tuple[type[ast.AST], list[ast.expr]] | N
     return (type(symbol), arguments) if type(symbol) in OPERATORS else None
 
 
+def ufunc_modules() -> list[Any]:
+    return [sys.modules[name] for name in ("numpy", "scipy.special") if name in sys.modules]
+
+
 def is_pure(function: object) -> bool:
     """True for the functions that may be called twice on numbers. Others' ufuncs may run any code."""
     if type(function) is np.ufunc:
-        homes = (np, sys.modules.get("scipy.special"))
-        is_known = any(operands.attribute(home, function.__name__) is function for home in homes)
+        is_known = any(operands.attribute(home, function.__name__) is function for home in ufunc_modules())
         return is_known and function.signature is None and function.nout == 1
     if type(function) is BuiltinFunctionType:
         return function is abs or function is len or function.__self__ is math

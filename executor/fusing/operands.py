@@ -31,6 +31,8 @@ def attribute(owner: Any, name: str) -> Any:
         return vars(owner).get(name, UNKNOWN)
     if kind is ndarray:
         return getattr(owner, name) if name in _ARRAY_ATTRIBUTES else UNKNOWN
+    if type(kind).__getattribute__ is not type.__getattribute__:
+        return UNKNOWN
     if kind.__getattribute__ not in _PLAIN_LOOKUPS:
         return UNKNOWN
     for base in kind.__mro__:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import operands
-from .expression import Expression, Gate, is_pure, parts_of_operator
+from .expression import Expression, Gate, is_pure, parts_of_operator, ufunc_modules
 from .source import SCOPES
 from .templates import Templates, is_mangled
 
@@ -25,7 +25,7 @@ while True:
     if is_open:
         spend
         try:
-            [names]
+            names
         except NameError:
             pass
         else:
@@ -92,7 +92,7 @@ class Fuser(ast.NodeTransformer):
             at,
             is_open=is_open,
             spend=spend,
-            names=[_load(name, at) for name in names],
+            names=[ast.copy_location(ast.Expr(_load(name, at)), at) for name in names],
             NameError=NameError,
             any_is_large=ast.copy_location(ast.BoolOp(ast.Or(), [*tests.values(), never]), at),
             fused=[fused],
@@ -119,7 +119,8 @@ class Fuser(ast.NodeTransformer):
         if isinstance(node, ast.expr) and parts_of_operator(node):
             self.single_ops.append(node)
         for child in ast.iter_child_nodes(node):
-            yield from self._largest_expressions(child)
+            if child is not getattr(node, "annotation", None):  # which is never evaluated
+                yield from self._largest_expressions(child)
 
     def _arguments(self, node: ast.expr) -> list[ast.expr] | None:
         """None unless the node is an elementwise op."""
@@ -130,9 +131,10 @@ class Fuser(ast.NodeTransformer):
 
     def _may_be_pure(self, callee: ast.expr) -> bool:
         function = self._lookup(callee)
-        if function is operands.UNKNOWN and isinstance(callee, ast.Attribute):  # as after a local import
-            function = vars(np).get(callee.attr)
-        return is_pure(function)
+        if function is not operands.UNKNOWN:
+            return is_pure(function)
+        name = getattr(callee, "attr", None) or getattr(callee, "id", "")  # all we have after a local import
+        return any(is_pure(operands.attribute(home, name)) for home in ufunc_modules())
 
     def _lookup(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Attribute):

@@ -112,12 +112,14 @@ def _as_definition(node: Definition | ast.Lambda) -> Definition:
 
 
 def _insert_beside(node: ast.Lambda, definition: Definition, module: ast.Module) -> None:
-    """Adds the definition to the innermost block around the lambda, where it sees the same names."""
-    innermost = module.body
-    for parent in ast.walk(module):
-        for _, block in ast.iter_fields(parent):
-            if isinstance(block, list) and any(
-                isinstance(each, ast.stmt) and node in ast.walk(each) for each in block
-            ):
-                innermost = block
-    innermost.append(definition)
+    """Puts the definition before the innermost statement around the lambda, where it sees the same names."""
+    places = [
+        (block, index)
+        for parent in ast.walk(module)
+        for _, block in ast.iter_fields(parent)
+        if isinstance(block, list)
+        for index, each in enumerate(block)
+        if isinstance(each, ast.stmt) and node in ast.walk(each)
+    ]
+    block, index = places[-1]
+    block.insert(index, definition)

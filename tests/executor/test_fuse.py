@@ -523,9 +523,11 @@ def test_the_nan_check_passes_what_is_deliberate_and_changes_no_value():
         logs = np.ma.log(x - 1)
         y = np.where(x > 1, x, -np.inf) * 2
         y[0] += np.empty_like(x).shape[0]
+        grown = np.array([1.0, np.nan], object).astype(float)
+        grown.resize(4)
         words = ["a"]
         words += ["b" * 2]
-        return logs, np.concatenate([y, y]), y.max(), words, (x * 2).T.sum(axis=0)
+        return logs, np.concatenate([y, y]), y.max(), grown, words, (x * 2).T.sum(axis=0)
 
     with tracer.trace(check_nan_inf=True):
         assert facts(executor.fuse(model)(data(rows=2))) == facts(model(data(rows=2)))

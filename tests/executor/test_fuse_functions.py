@@ -303,3 +303,18 @@ def test_a_notebook_cell(tmp_path):
         "line 7: np.sqrt(x) + 1: fused",
         "line 8: np.exp(x) * 2: fused",
     ]
+
+
+def test_a_lambda_that_is_returned_and_a_ufunc_that_is_imported_locally():
+    def make(factor):
+        return lambda x: x * factor + 1
+
+    @executor.fuse
+    def imports(x):
+        from numpy import add
+
+        y: int | float | Model = add(x * 2, 1)
+        return y
+
+    assert runs_fused(executor.fuse(make(2)), X)
+    assert runs_fused(imports, X) and len(executor.explain_fusion(imports).splitlines()) == 1
