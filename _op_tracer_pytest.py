@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -22,25 +21,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("tracer") or config.getini("tracer"):
-        tracer = _import_tracer()
+        tracer = import_module("_op_tracer")
         config.add_cleanup(tracer.trace().start().stop)
         config.pluginmanager.register(_Sections(tracer), "op-tracer sections")
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     """Nothing is captured now, so a crash's origin can be sent to the real standard error."""
-    crashes = sys.modules.get("_op_tracer._reports.crashes") or sys.modules.get("tracer._reports.crashes")
+    crashes = sys.modules.get("_op_tracer._outputs.crashes") or sys.modules.get("tracer._outputs.crashes")
     if crashes is None:
         return
     descriptor = os.dup(2)
     session.config.add_cleanup(lambda: os.close(descriptor))
     session.config.add_cleanup(lambda: crashes.write_to(2))  # the last runs first
     crashes.write_to(descriptor)
-
-
-def _import_tracer() -> ModuleType:
-    # An editable install knows only the top-level modules of the release that made it.
-    return import_module("_op_tracer" if find_spec("_op_tracer") else "tracer")
 
 
 class _Sections:
@@ -50,14 +44,14 @@ class _Sections:
     @pytest.hookimpl(hookwrapper=True)  # pluggy 1.0 has no `wrapper`, and would stop every run
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any]:
         # The origins get sections of their own, which no `--tb` style cuts or marks up.
-        with import_module(f"{self.tracer.__name__}._reports.printers").withheld():
+        with import_module("_op_tracer._outputs.loans").withheld():
             result = yield
         if result.excinfo or call.excinfo is None:
             return
         outcome = result.get_result()
         if not outcome.failed:
             return
-        for error in _related(call.excinfo.value):
+        for error in import_module("_op_tracer._blame.lookup").exceptions_in(call.excinfo.value):
             report = self.tracer.explain(error)
             if report is not None:
                 section = f"origin of the {type(error).__name__}", str(report).strip()
@@ -65,15 +59,3 @@ class _Sections:
                     outcome.longrepr.addsection(*section)
                 else:
                     outcome.sections.append(section)
-
-
-def _related(error: BaseException) -> Iterator[BaseException]:
-    """The exceptions that a traceback shows: causes, contexts and the members of groups."""
-    found, seen = [error], {id(error)}
-    for each in found:
-        yield each
-        earlier = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
-        for other in (earlier, *(each.exceptions if isinstance(each, BaseExceptionGroup) else ())):
-            if other is not None and id(other) not in seen:
-                seen.add(id(other))
-                found.append(other)

@@ -1,4 +1,4 @@
-"""What `site` calls as Python starts, through `op-tracer.pth` or, from 3.18, `op-tracer.start`.
+"""What `site` calls as Python starts, through `op-tracer.pth`.
 
 Every process of the installation may import this, traced or not, so it loads nothing that it can avoid.
 
@@ -17,7 +17,7 @@ def start() -> None:
         return  # in a virtual environment, `site` reads each .pth file twice
     has_run = True
     if os.environ.get("TRACER") == "1":
-        __import__("_op_tracer._environment")._environment.start()
+        __import__("_op_tracer._start.environment")._start.environment.start()
     if os.environ.get("TRACER") != "0" and _is_python_m_tracer_run():
         _warn_of_a_namesake()
 

@@ -5,13 +5,7 @@ from glob import glob
 
 from setuptools import Distribution, Extension, setup
 
-# Any .start file makes Python import `pkgutil` and `re` in every process, which hides a program's own files.
-# So it is left out for as long as the import line of a .pth file works.
-HOOKS = ["tracer/op-tracer.pth"]
-if sys.version_info >= (3, 18):
-    HOOKS.append("tracer/op-tracer.start")
-
-UNITS = ["native", "c/signals", "c/held_signals", "c/crash_report"]
+UNITS = ["native", "c/signals", "c/crash_report"]
 
 
 class WithEditableData(Distribution):
@@ -21,7 +15,7 @@ class WithEditableData(Distribution):
 setup(
     distclass=WithEditableData,
     # From a wheel's data folder this leads to site-packages, also in an editable install.
-    data_files=[("../purelib", HOOKS)],
+    data_files=[("../purelib", ["tracer/op-tracer.pth"])],
     ext_modules=[
         Extension(
             "tracer._capture.native",

@@ -9,10 +9,11 @@ import pytest
 import tracer
 from tests.support import ROOT
 
-FOLDERS = ["_capture", "_reports", "_engines", "_start"]  # each may import those before it
-LEAVES = ["_clock", "_compat", "_faults"]
-LATE_IMPORT = ("tracer._capture.origin", "tracer._reports.settings")
-SHARED_BY_ADAPTERS = "_jobs"
+# Each may import those before it.
+FOLDERS = ["_capture", "_render", "_blame", "_outputs", "_probes", "_start"]
+LEAVES = ["_clock", "_compat", "_faults", "_shadows"]
+LATE_IMPORT = ("tracer._capture.origin", "tracer._render.settings")
+SHARED_BY_ADAPTERS = "_kit"
 
 
 def module_name(path):
@@ -74,7 +75,7 @@ def test_a_folder_imports_only_those_below_it(folder):
         for name in own_imports(module)
         if not any(is_in(package, name) for package in allowed)
     }
-    if folder in ("_engines", "_start"):
+    if folder in ("_probes", "_start"):
         upward = {(module, name) for module, name in upward if name != "tracer.adapters"}
     if folder == "_start":
         upward -= {("tracer._start.cli", "tracer")}  # for __version__
@@ -104,7 +105,7 @@ def test_no_modules_of_the_core_import_each_other():
     assert set(TopologicalSorter(imports).static_order()) >= set(core)
 
 
-@pytest.mark.parametrize("adapter", ADAPTERS)
+@pytest.mark.parametrize("adapter", sorted(set(ADAPTERS) - {SHARED_BY_ADAPTERS}))
 def test_an_adapter_uses_only_public_names_and_no_other_adapter(adapter):
     allowed = [f"tracer.{name}" for name in (*tracer.__all__, f"adapters.{SHARED_BY_ADAPTERS}")]
     allowed.append(f"tracer.adapters.{adapter}")

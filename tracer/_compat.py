@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import _thread
+import linecache
 import sys
-from _collections import deque as _deque  # type: ignore[import-not-found]
-from _thread import get_ident as get_ident
-from _weakref import ref as ref
-from importlib import _bootstrap, _bootstrap_external
-from types import FunctionType
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Generator
-    from dis import Bytecode
-    from traceback import FrameSummary
-    from types import CodeType, FrameType, ModuleType
-    from typing import Any
-
-# The public homes of these and of the names above load more modules, which would hide the program's files.
-signal: Any = _signal
-deque: Any = _deque
-CO_VARARGS = 0x4
-CO_VARKEYWORDS = 0x8
-CO_GENERATOR = 0x20
-CO_COROUTINE = 0x80
-CO_ITERABLE_COROUTINE = 0x100
-CO_ASYNC_GENERATOR = 0x200
+import warnings
+from collections.abc import Callable
+from dis import Bytecode
+from importlib import _bootstrap
+from opcode import opmap
+from traceback import FrameSummary, StackSummary
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
 
 UNWIND_EVENTS_ARE_LOCAL = sys.version_info >= (3, 15)
 LOCALS_ARE_A_PROXY = sys.version_info >= (3, 13)  # before, `f_locals` is a copy that the frame keeps
@@ -45,7 +30,7 @@ WARNS_OF_A_COROUTINE = "_warn_unawaited_coroutine"
 LOGS_A_WARNING = "_showwarning"  # of `logging`
 
 IMPORT_CODE: CodeType = _bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
-decode_source: Callable[[bytes], str] = _bootstrap_external.decode_source
+AWAIT, RAISE = opmap["SEND"], opmap["RAISE_VARARGS"]
 
 
 class RLock(_thread.RLock):  # type: ignore[misc]
@@ -73,17 +58,6 @@ def namespace_of(module: object) -> dict[str, Any]:
 
 def is_being_imported(module: object) -> bool:
     return bool(getattr(namespace_of(module).get("__spec__"), "_initializing", False))
-
-
-def abandon_imports_of(threads: Container[int]) -> None:
-    """In a forked child: forgets the modules that these threads, which are gone, had half imported."""
-    locks = vars(_bootstrap)["_module_locks"]
-    for name, reference in list(locks.items()):
-        lock = reference()
-        if lock is not None and lock.owner in threads:
-            del locks[name]
-            if is_being_imported(sys.modules.get(name)):
-                del sys.modules[name]
 
 
 def code_that_wakes(module: object) -> CodeType | None:
@@ -125,25 +99,25 @@ def source_in(summary: FrameSummary) -> str:
     return first_line
 
 
-def frame_formatter(traceback: ModuleType, suppress: type) -> Callable[[FrameSummary], str]:
-    """The module's own, except that it uses another `suppress` while it places the carets."""
-    method = traceback.StackSummary.format_frame_summary
+def frame_formatter(suppress: type) -> Callable[[FrameSummary], str]:
+    """That of `traceback`, except that it uses another `suppress` while it places the carets."""
+    method = StackSummary.format_frame_summary
     names = method.__globals__ | {"suppress": suppress}
     copy = FunctionType(method.__code__, names, argdefs=method.__defaults__, closure=method.__closure__)
     copy.__kwdefaults__ = method.__kwdefaults__
-    return lambda summary: str(copy(traceback.StackSummary(), summary))
+    return lambda summary: str(copy(StackSummary(), summary))
 
 
 def typed_source(code: CodeType) -> list[str]:
     """From 3.14 the source of the prompt and of `-c` is kept by code object."""
-    lines_of = namespace_of(sys.modules.get("linecache")).get("_getlines_from_code")
+    lines_of = getattr(linecache, "_getlines_from_code", None)
     return lines_of(code) if lines_of else []
 
 
 def warning_filters() -> list[Any]:
     """From 3.14 each context may have its own."""
-    warnings = namespace_of(sys.modules.get("warnings") or __import__("_warnings"))
-    filters: list[Any] = warnings["_get_filters"]() if "_get_filters" in warnings else warnings["filters"]
+    private: Any = warnings
+    filters: list[Any] = private._get_filters() if hasattr(private, "_get_filters") else private.filters
     return filters
 
 
@@ -153,43 +127,9 @@ def text_written_by(writer: FrameType) -> tuple[object, Any, str]:
     return variables["msg"], variables.get("file"), variables.get("text", "")
 
 
-def to_json(data: object) -> str:
-    """By the C half of `json`, since the program may have a json.py of its own."""
-    c_json: Any = __import__("_json")
-    encode = c_json.make_encoder(
-        None, str, c_json.encode_basestring_ascii, None, ": ", ", ", False, False, False
-    )
-    return "".join(encode(data, 0))
-
-
 def instruction_at(code: CodeType, offset: int) -> int:
     """Its opcode. On 3.12 a frame that has made a call points into the cache after the instruction."""
     bytecode = code.co_code
     while offset > 0 and bytecode[offset] == 0:
         offset -= 2
     return bytecode[offset]
-
-
-def _sample_opcodes() -> tuple[int, int]:
-    """They differ by version, and importing `opcode` could hide a file of the program."""
-    found = []
-
-    class Awaited:
-        def __await__(self) -> Generator[None]:
-            awaiting = sys._getframe(1)
-            found.append(instruction_at(awaiting.f_code, awaiting.f_lasti))
-            raise LookupError
-            yield
-
-    async def awaits() -> None:
-        await Awaited()
-
-    try:
-        awaits().send(None)
-    except LookupError as error:
-        raised: Any = error.__traceback__
-        raised = raised.tb_next.tb_next
-    return found[0], instruction_at(raised.tb_frame.f_code, raised.tb_lasti)
-
-
-AWAIT, RAISE = _sample_opcodes()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import warnings
+from inspect import CO_VARARGS
 from types import CodeType, FrameType
-
-from ._compat import CO_VARARGS, signal
 
 TRACER_FOLDER = os.path.dirname(__file__) + os.sep
 
@@ -16,16 +17,12 @@ said: set[str] = set()
 class TracerWarning(RuntimeWarning):
     """Something keeps the tracer from explaining failures."""
 
-    __module__ = "tracer"
-
 
 def warn_once(message: str) -> None:
     if message in said:
         return
     said.add(message)
     try:
-        import warnings
-
         warnings.warn_explicit(message, TracerWarning, "<op-tracer>", 0, module="tracer")
     except Exception as error:  # `-W error` must not turn the tracer's trouble into the program's
         raise_if_interruption(error)

@@ -1,3 +1,3 @@
 """Pickles of origins name this module."""
 
-from ._reports.frames import Frame as Frame
+from ._render.frames import Frame as Frame

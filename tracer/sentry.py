@@ -18,13 +18,12 @@ from sentry_sdk.scope import add_global_event_processor
 from sentry_sdk.utils import AnnotatedValue, filename_for_module
 
 from . import _faults
+from ._blame.lookup import exceptions_in, explain
+from ._blame.stored import is_a_note
 from ._capture.origin import Origin
 from ._compat import namespace_of
-from ._reports.finding import Finding
-from ._reports.printed import printed_with
-from ._reports.report import explain
-from ._reports.settings import in_force, owner_of
-from ._reports.stored import is_a_note
+from ._render.note import Note
+from ._render.settings import in_force, owner_of
 from ._start.trace import trace
 
 __all__ = ["TracerIntegration"]
@@ -62,7 +61,7 @@ def _process(event: Any, hint: Any) -> Any:
         client = sentry_sdk.get_client()
         _, exception, _ = (hint or {}).get("exc_info") or (None, None, None)
         if isinstance(exception, BaseException) and client.get_integration(TracerIntegration) is not None:
-            exceptions = list(printed_with(exception))
+            exceptions = exceptions_in(exception)
             _restore_messages(event, exceptions)
             _add_origins(event, exceptions, client.options)
     except Exception as error:  # the SDK would drop the event
@@ -96,10 +95,10 @@ def _add_origins(event: Any, exceptions: list[BaseException], options: dict[str,
             event.setdefault("contexts", {}).setdefault("op-tracer", summary)
             break
 
-    stacks: dict[tuple[str, Origin], Finding] = {}  # the members of a group often share one
+    stacks: dict[tuple[str, Origin], Note] = {}  # the members of a group often share one
     for exception, report in reports:
-        for heading, origin in _stacks_of(report._finding):
-            stacks.setdefault((f"{type(exception).__name__}: {heading}", origin), report._finding)
+        for heading, origin in _stacks_of(report._note()):
+            stacks.setdefault((f"{type(exception).__name__}: {heading}", origin), report._note())
     if not stacks:
         return
     added = next(filter(room.take, _ever_smaller(stacks, _Converter(options))), None)
@@ -112,11 +111,9 @@ def _add_origins(event: Any, exceptions: list[BaseException], options: dict[str,
     threads.extend(added)
 
 
-def _ever_smaller(stacks: dict[tuple[str, Origin], Finding], converter: _Converter) -> Iterator[list[_Data]]:
+def _ever_smaller(stacks: dict[tuple[str, Origin], Note], converter: _Converter) -> Iterator[list[_Data]]:
     """The origins as threads. First the lines around each frame go, then middle frames, and then origins."""
-    shown = [
-        (name, finding.view.dicts(origin)) for (name, origin), finding in list(stacks.items())[:_MOST_STACKS]
-    ]
+    shown = [(name, note.view.dicts(origin)) for (name, origin), note in list(stacks.items())[:_MOST_STACKS]]
 
     def threads(count: int, most_frames: int, with_context: bool = False) -> list[_Data]:
         made: list[_Data] = [
@@ -173,20 +170,19 @@ def _stand_in(value: object) -> object:
     return object.__repr__(value)
 
 
-def _stacks_of(finding: Finding) -> Iterator[tuple[str, Origin]]:
+def _stacks_of(note: Note) -> Iterator[tuple[str, Origin]]:
     """Each traceback of the note, with a heading."""
-    yield from _origins_of(finding, finding.certain and not finding.more_others)
-    for heading, origin in finding.related.items():
+    yield from _origins_of(note, note.certain and not note.more_others)
+    for heading, origin in note.related.items():
         yield heading.removesuffix(":"), origin
-    for other in finding.others:
-        for heading, origin in _origins_of(other, other.certain and not finding.more_others):
+    for other in note.others:
+        for heading, origin in _origins_of(other, other.certain and not note.more_others):
             yield f"{heading} (the same exception object failed it earlier)", origin
 
 
-def _origins_of(finding: Finding, is_certain: bool) -> Iterator[tuple[str, Origin]]:
-    labels = finding.labels or [finding.label] * len(finding.origins)
-    count = len(finding.origins) + finding.omitted
-    for number, (label, origin) in enumerate(zip(labels, finding.origins, strict=True), 1):
+def _origins_of(note: Note, is_certain: bool) -> Iterator[tuple[str, Origin]]:
+    count = len(note.candidates) + note.unknown
+    for number, (origin, label) in enumerate(note.candidates[: len(note.origins)], 1):
         if is_certain:
             yield f"{label} was built here", origin
         elif count == 1:

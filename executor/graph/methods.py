@@ -59,6 +59,6 @@ def _refers_to(start: object, target: object) -> bool:
             continue
         seen.add(id(item))
         if type(item) is FunctionType:
-            seen.update((id(item.__globals__), id(item.__builtins__)))
+            seen.update((id(item.__globals__), id(item.__builtins__)))  # type: ignore[attr-defined]
         pending += gc.get_referents(item)
     return False

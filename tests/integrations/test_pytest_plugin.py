@@ -1,9 +1,8 @@
 import os
-import sysconfig
 
 import pytest
 
-from tests.support import ROOT, run_python, write_source
+from tests.support import run_python, write_source
 from tracer._capture.core import CORE_NAME
 
 TESTS = """
@@ -61,16 +60,6 @@ def test_it_imports_nothing_unless_asked(tmp_path):
     """
     write_source(tmp_path / "test_it.py", source)
     assert "1 passed" in run_python("-m", "pytest", "-q", cwd=tmp_path).stdout
-
-
-def test_an_editable_install_of_the_first_release(tmp_path):
-    # It maps these names to the checkout, and no others.
-    for name in ("tracer", "executor", "_op_tracer_pytest.py"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    write_source(tmp_path / "test_it.py", TESTS)
-    words = ["-S", "-m", "pytest", "--tracer", "test_it.py"]
-    stdout = run_python(*words, cwd=tmp_path, PYTHONPATH=sysconfig.get_path("purelib")).stdout
-    assert "1 failed, 1 passed" in stdout and "origin of the ValueError" in stdout
 
 
 def test_pytest_under_the_launcher_has_no_warning(tmp_path):

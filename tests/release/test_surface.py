@@ -1,8 +1,7 @@
 """The public names, arguments and flags. A program written against a release keeps working."""
 
-import ast
 import inspect
-import sys
+import typing
 from operator import attrgetter
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ import pytest
 import executor
 import tracer
 from tests.support import run_python, write_source
+from tracer._start.options import Keywords
 
 PACKAGES = SimpleNamespace(tracer=tracer, executor=executor)
 # A default of `...` is not pinned. CHANGELOG.md has the upgrade step for that of `notes`.
@@ -147,12 +147,24 @@ def test_trace_takes_every_option(notes):
 
 
 def test_the_typed_keywords_of_trace_are_the_options():
-    source = ast.parse(inspect.getsource(sys.modules["tracer._start.options"]))
-    (keywords,) = [node for node in ast.walk(source) if getattr(node, "name", None) == "Keywords"]
-    typed = {field.target.id: ast.unparse(field.annotation.slice) for field in keywords.body[1:]}
-    assert typed == {
-        name: each.annotation for name, each in inspect.signature(tracer.Options).parameters.items()
-    }
+    assert typing.get_type_hints(Keywords) | {"return": type(None)} == typing.get_type_hints(
+        tracer.Options.__init__
+    )
+
+
+@pytest.mark.parametrize("name", sorted(set(tracer.__all__) - {"capture", "set_origin"}))  # those are C
+def test_inspect_and_typing_work_on_the_public_names(name):
+    value = getattr(tracer, name)
+    assert f" {name}" in inspect.getsource(value)
+    functions = [value]
+    if isinstance(value, type):
+        members = [
+            getattr(member, "fget", member)
+            for key, member in vars(value).items()
+            if key == "__init__" or not key.startswith("_")
+        ]
+        functions = filter(inspect.isfunction, members)
+    assert all("return" in typing.get_type_hints(function) for function in functions)
 
 
 def test_the_attributes_of_an_adapter_and_its_parts():
@@ -164,7 +176,9 @@ def test_the_attributes_of_an_adapter_and_its_parts():
 
 
 def test_flags(tmp_path):
-    script = write_source(tmp_path / "main.py", "import tracer; print(vars(tracer.options()))")
+    script = write_source(
+        tmp_path / "main.py", "import tracer; print(eval(repr(tracer.options()), {'Options': dict}))"
+    )
     found = eval(run_python("-m", "tracer", "run", "--subprocesses", *FLAGS, script).stdout)
     assert {name: found[name] for name, _ in FLAGS.values()} == dict(FLAGS.values())
 
@@ -204,15 +218,3 @@ def test_naming_adapters_turns_the_others_off(tmp_path):
     assert (
         run_python("-m", "tracer", "run", "--adapters", "asyncio,futures", script).stdout == "[False, True]\n"
     )
-
-
-# An editable install keeps these two from the day it was made, while the checkout moves on.
-def test_the_console_script_of_the_first_release():
-    assert "op-tracer" in run_python("-c", "from tracer._cli import main; main()", "--version").stdout
-
-
-def test_the_pth_file_of_the_first_release():
-    program = (
-        "__import__('tracer._environment')._environment.start(); import tracer; print(tracer.options().full)"
-    )
-    assert run_python("-c", program, TRACER_OPTIONS="--full").stdout == "True\n"

@@ -10,6 +10,7 @@ import pytest
 import tracer
 from tests.installing import build_wheel, install
 from tests.support import (
+from tracer._start.options import checked
     ROOT,
     blamed_line,
     caught,
@@ -479,4 +480,4 @@ def test_an_adapter_is_told_when_the_check_comes_and_goes():
         assert told == [True, False]
     with tracer.trace(adapters=adapter, check_nan_inf=True):
         assert told == [True, False, True]
-        assert not tracer.options()._was_asked_to_check
+        assert tracer.options() not in checked

@@ -156,7 +156,7 @@ def test_switches_stay_in_force_until_the_process_ends():
 
 def test_main_works_from_a_console_script():
     os.mkdir("bin")
-    Path("bin/op-tracer").write_text("import sys\nfrom tracer._cli import main\nsys.exit(main())")
+    Path("bin/op-tracer").write_text("import sys\nfrom tracer.__main__ import main\nsys.exit(main())")
     result = python("bin/op-tracer", "run", "app/script.py")
     assert (result.returncode, result.stderr) == (1, python("app/script.py").stderr)
 

@@ -8,8 +8,6 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support import run_python, write_source
-from tracer._capture.core import CORE_NAME
-from tracer._reports import late
 
 needs_posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork and no SIGALRM")
 
@@ -155,10 +153,8 @@ def test_a_timeout_never_leaves_a_lock_of_the_tracer_held(run):
 
 @needs_posix
 @pytest.mark.parametrize("has_threads", [False, True])
-@pytest.mark.parametrize("event", ["import", "open", "compile"])
+@pytest.mark.parametrize("event", ["open", "compile"])
 def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event, has_threads):
-    if has_threads and CORE_NAME != "c":
-        pytest.skip("the twin can only mask a signal, which then reaches another thread")
     source = f"""
         import _thread, os, signal, time
 
@@ -195,81 +191,6 @@ def test_a_timeout_at_each_step_of_the_first_report_is_not_lost(run, event, has_
     assert set(run(source, "--notes=attached").split()) == {"raised"}
 
 
-@needs_posix
-def test_a_child_that_is_forked_while_signals_are_held_gets_its_own_and_not_its_parents(run):
-    source = """
-        import os, signal, threading
-        from tracer._reports import late
-
-        def fork():
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())  # a thread inherits the twin's mask
-            if not os.fork():
-                os.kill(os.getpid(), signal.SIGUSR2)
-                os._exit(0)
-            os.wait()
-
-        def held(_):
-            signal.raise_signal(signal.SIGUSR1)
-            thread.start()
-            thread.join()
-
-        def show(number, _):
-            print(os.getpid() == parent, signal.Signals(number).name, flush=True)
-
-        parent, thread = os.getpid(), threading.Thread(target=fork)
-        signal.signal(signal.SIGUSR1, show)
-        signal.signal(signal.SIGUSR2, show)
-        late.with_signals_held(held, None)
-    """
-    assert run(source) == "False SIGUSR2\nTrue SIGUSR1\n"
-
-
-@needs_posix
-def test_ctrl_c_works_after_a_shell_command_outlasts_the_holding_of_signals(run):
-    source = """
-        import os, signal, threading, time
-        from tracer._reports import late
-
-        def start_the_command(_):
-            thread.start()
-            while not os.path.exists("began"):
-                time.sleep(0.001)
-
-        signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
-        signal.alarm(60)
-        command = "touch began; until [ -e go ]; do sleep 0.01; done"
-        thread = threading.Thread(target=os.system, args=[command])
-        late.with_signals_held(start_the_command, None)
-        os.mkdir("go")
-        thread.join()
-        signal.raise_signal(signal.SIGINT)
-    """
-    assert run(source) == "interrupted\n"
-
-
-@needs_posix
-def test_a_child_that_is_forked_during_a_late_import_does_not_wait_for_it(run):
-    source = """
-        import os, signal, threading
-
-        importing, forked = threading.Event(), threading.Event()
-        def pause(event, args):
-            if event == "exec" and threading.current_thread().name == "other" and not importing.is_set():
-                importing.set()
-                forked.wait()
-        sys.addaudithook(pause)
-        threading.Thread(target=failure, name="other").start()
-        assert importing.wait(30)
-        if not os.fork():
-            signal.alarm(20)
-            print("perform(Job())" in str(tracer.explain(failure())), flush=True)
-            os._exit(0)
-        forked.set()
-        os.wait()
-    """
-    assert run(source, "--notes=attached") == "True\n"
-
-
 @pytest.mark.parametrize("name", ["json", "ast", "typing", "traceback", "re", "token", "dis", "linecache"])
 def test_a_report_runs_no_file_of_the_program(run, tmp_path, name):
     write_source(tmp_path / f"{name}.py", "print('my own')")
@@ -282,17 +203,13 @@ def test_a_report_runs_no_file_of_the_program(run, tmp_path, name):
     assert "was built here" in (tmp_path / "lines").read_text()
 
 
-def test_every_module_that_a_report_may_import_is_known(tmp_path):
-    program = """
-        import os, sys, tracer
+def test_a_note_imports_nothing(run):
+    source = """
+        import traceback
         before = set(sys.modules)
-        tracer.capture().format(), "é", __import__("dis")
-        print(*{name.partition(".")[0] for name in set(sys.modules) - before} - set(sys.builtin_module_names))
+        print("perform(Job())" in str(tracer.explain(failure())), set(sys.modules) - before)
     """
-    loaded = run_python("-S", write_source(tmp_path / "main.py", program)).stdout.split()
-    assert "traceback" in loaded
-    frozen = {"io", "ntpath", "importlib"}  # no file can take their place
-    assert {name for name in loaded if not name.startswith("_")} - frozen <= late.NEEDED
+    assert run(source, "--report=lines") == "True set()\n"
 
 
 def test_a_report_calls_no_mock_of_the_program(run):

@@ -118,7 +118,7 @@ ONE_TRACER = """
 import concurrent.futures, importlib, pickle
 import tracer, _op_tracer
 
-for name in ("_frames", "_reports.frames", "adapters.futures", "_start.listing", "_capture.core"):
+for name in ("_frames", "_render.frames", "adapters.futures", "_start.listing", "_capture.core"):
     assert importlib.import_module(f"tracer.{name}") is importlib.import_module(f"_op_tracer.{name}"), name
 assert all(getattr(tracer, name) is getattr(_op_tracer, name) for name in tracer.__all__)
 assert tracer.__name__ == "tracer" and tracer.options().hide == ("json",)

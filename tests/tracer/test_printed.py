@@ -1,5 +1,7 @@
 """By default the note is wherever the traceback is printed, and never on the exception."""
 
+import asyncio
+import logging
 import multiprocessing
 import textwrap
 import traceback
@@ -257,6 +259,48 @@ def test_a_diagnosis_may_find_nothing_or_break():
     with warns_once("the diagnosis of a query raised ZeroDivisionError"):
         assert [tracer.explain(error) for error in errors] == [None, None]
     assert all(traceback.format_exception(error)[-1] == "ValueError: failed\n" for error in errors)
+
+
+def test_a_jobs_note_is_left_out_if_the_traceback_has_all_its_calls(tmp_path):
+    source = """
+        import asyncio, sys, tracer
+        async def main():
+            await asyncio.to_thread(int, "x")
+        try:
+            asyncio.run(main())
+        finally:
+            print(tracer.explain(sys.exception()).label)
+    """
+    done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source))
+    assert "int" in done.stdout and "The failing operation" not in done.stderr
+
+
+def test_one_traceback_shows_a_note_once(traced):
+    node = Node(fail)
+    text = "".join(traceback.format_exception(ExceptionGroup("", [caught(evaluate, node) for _ in range(3)])))
+    assert (text.count("was built here:"), text.count("as shown for another exception.")) == (1, 2)
+
+
+def test_a_note_that_is_in_the_text_of_a_remote_traceback_is_not_repeated(traced):
+    error = caught(evaluate, Node(fail))
+    error.__cause__ = Exception("".join(traceback.format_exception(error)))
+    assert "".join(traceback.format_exception(error)).count("was built here:") == 1
+
+
+def test_a_worker_shows_its_own_start_once_to_each_handler(traced, caplog):
+    async def consume():
+        for _ in range(5):
+            try:
+                fail()
+            except ValueError:
+                for _ in range(2):
+                    logging.exception("failed")
+
+    async def main():
+        await asyncio.create_task(consume())
+
+    asyncio.run(main())
+    assert (caplog.text.count("was built here:"), caplog.text.count("as before.")) == (2, 8)
 
 
 def test_a_mistyped_mode_is_refused():

@@ -30,18 +30,25 @@ def test_without_the_c_core_the_twin_is_used_unless_c_is_asked_for(tmp_path):
 
 
 @both_cores
-def test_importing_and_tracing_load_no_module_that_could_hide_a_file_of_the_program(tmp_path, core):
-    program = """
-        import sys
-        if sys.argv[1:] == ["python"]:
-            import ctypes
-        before = {*sys.modules, *sys.builtin_module_names, "__future__"}
+@pytest.mark.parametrize("how", ["import", "launcher", "launcher elsewhere", "environment"])
+def test_a_programs_file_named_like_a_standard_module_still_wins(tmp_path, core, how):
+    names = ["ast", "dis", "token", "typing", "json", "struct", "signal", "dataclasses", "argparse"]
+    for name in names:
+        write_source(tmp_path / f"app/{name}.py", "print(__name__)")
+    program = f"""
         import tracer
         with tracer.trace():
-            print([name for name in sys.modules if name not in before and name.split(".")[0] != "tracer"])
+            import threading
+            thread = threading.Thread(target=int)
+            print("before", "threading.Thread" in tracer.origin_of(thread).format())
+            import {", ".join(names)}
     """
-    write_source(tmp_path / "program.py", program)
-    assert run_python("-S", "-m", "program", core, cwd=tmp_path, TRACER_CORE=core).stdout == "[]\n"
+    script = write_source(tmp_path / "app/main.py", program)
+    launcher = ["-m", "tracer", "run"] * how.startswith("launcher")
+    folder = tmp_path if how == "launcher elsewhere" else script.parent
+    variables = {"TRACER": "1"} if how == "environment" else {}
+    done = run_python(*launcher, script, cwd=folder, TRACER_CORE=core, **variables)
+    assert (done.stdout.split(), done.stderr) == (["before", "True", *names], "")
 
 
 PRELUDE = """

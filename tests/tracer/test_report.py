@@ -154,7 +154,16 @@ def test_five_candidates_are_shown_and_the_rest_counted():
     report, note = tracer.explain(error), note_of(error)
     assert (report.certain, report.origin, len(report.origins)) == (False, None, 5)
     assert (note.count("may have been built here:\n"), note.count("was built here")) == (5, 0)
-    assert note.endswith("\n3 more not shown. To tell them apart, run the job in smaller parts.")
+    assert "in short:\n  model.py:6: add\n  model.py:7: add\n  model.py:8: add\nTo tell them apart" in note
+    assert report.to_dict()["omitted"] == 3
+    assert "\n74 more not shown. To tell" in note_of(attached(map(at, range(1, 100))))
+
+
+def test_a_related_place_alone_is_a_report():
+    error = ValueError()
+    tracer.attach(error, None, label="a job", related={"It was put here:": at(1)})
+    assert tracer.explain(error).related == {"It was put here:": at(1)}
+    assert note_of(error).startswith("\nThe failing operation is a job.\nIt was put here:\n")
 
 
 def test_equal_candidates_are_one_certain_origin():
@@ -189,7 +198,7 @@ def test_the_note_has_a_cap_and_keeps_the_innermost_frame(candidates, depth, tex
 
 
 def test_attach_never_raises_and_lets_no_other_op_take_the_blame():
-    with warns_once("making a report raised AttributeError"):
+    with warns_once("making a report raised TypeError"):
         error = attached(["no origin"])
     assert tracer.attach(error, at(1), label="outer") is None
     assert tracer.explain(error) is None

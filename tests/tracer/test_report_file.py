@@ -15,7 +15,8 @@ import pytest
 import tracer
 from tests.support import ROOT, run_python, warns_once, write_source
 from tracer import _clock
-from tracer._reports import finding, pipes, report_file
+from tracer._outputs import pipes, report_file
+from tracer._render import note as note_text
 from tracer._start import summary
 from tracer._start.flags import UsageError
 from tracer._start.summary import summarise
@@ -94,7 +95,7 @@ def test_the_limit_is_for_each_origin_class_and_file_whatever_the_label(path):
 
 def test_a_report_that_is_left_out_is_not_formatted(path, monkeypatch):
     formatted = []
-    monkeypatch.setattr(finding, "format_note", lambda each: formatted.append(each.label) or "note")
+    monkeypatch.setattr(note_text, "_format", lambda each: formatted.append(each.label) or "note")
     with tracer.trace(report=path, notes="printed"):
         for number in range(50):
             fail(label=str(number))

@@ -1,6 +1,7 @@
 """trace(): nesting, threads, options, and its share of sys.monitoring."""
 
 import cProfile
+import pickle
 import pstats
 import sys
 import threading
@@ -11,7 +12,7 @@ import pytest
 
 import tracer
 from tests.support import Node, blamed_line, caught, evaluate, fail, lines_of
-from tracer._reports import printed
+from tracer._outputs import printed
 
 monitoring = sys.monitoring
 
@@ -179,3 +180,25 @@ def test_a_bad_option_is_refused_before_anything_starts(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tracer.trace(**options)
     assert our_tools() == []
+
+
+def test_options_cannot_be_changed():
+    with tracer.trace(context=1), pytest.raises(AttributeError, match="cannot be changed"):
+        tracer.options().context = 2
+
+
+def test_the_equality_of_origins_depends_on_no_option():
+    def work():
+        captured.append(tracer.capture())
+
+    captured = []
+    with tracer.trace():
+        first = threading.Thread(target=work)
+        second = threading.Thread(target=work)
+        for thread in (first, second):
+            thread.start()
+            thread.join()
+    for hidden in ((), __name__):  # a thread that an engine made does not show its creator
+        with tracer.trace(hide=hidden):
+            assert captured[0] != captured[1]
+            assert pickle.loads(pickle.dumps(captured[0])) == captured[0]

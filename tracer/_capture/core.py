@@ -1,10 +1,9 @@
 """Chooses the capture core: the C extension if it fits this interpreter, or else its Python twin."""
 
 import os
+from typing import TYPE_CHECKING
 
 from .. import _faults
-
-TYPE_CHECKING = False
 
 
 def _native() -> object:

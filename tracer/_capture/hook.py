@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
 
 from .core import core
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import FrameType
-    from typing import Any
-
-    type Handler = Callable[[FrameType, Any], None]
-    type OnFailure = Callable[[Any, BaseException], None]
+type Handler = Callable[[FrameType, Any], None]
+type OnFailure = Callable[[Any, BaseException], None]
 
 # An argument is given by its index, or by one of these. The cores have the same numbers.
 NO_ARGUMENT = -2

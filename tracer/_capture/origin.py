@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
+from traceback import FrameSummary, StackSummary
+from typing import TYPE_CHECKING, Any
+
 from .core import core
 from .positions import position
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from traceback import StackSummary
-    from typing import Any
+    from .._render.frames import Frame
+    from .._render.view import View
 
-    from .._reports.frames import Frame, FrameLike
-    from .._reports.view import View
 
-    # A captured frame, one that was resolved to text, or a remark such as "in a thread started here".
-    type Entry = core.Call | Frame | str
+# A captured frame, one that was resolved to text, or a remark such as "in a thread started here".
+type Entry = core.Call | Frame | str
+type FrameLike = FrameSummary | Mapping[str, Any] | Sequence[Any]
 
 _LEFT_OUT = "earlier work is left out here"
 _MOST_LINKS = 32  # as in the cores
@@ -34,7 +35,7 @@ class Memo:
 
 
 def _view() -> View:
-    from .._reports.settings import in_force  # the one import that runs upward
+    from .._render.settings import in_force  # the one import that runs upward
 
     return in_force().view
 
@@ -45,7 +46,6 @@ def _as_the_cores_type[Methods](methods: type[Methods]) -> type[Methods]:
         if name != "__slots__":
             setattr(core.Snapshot, name, member)
     core.Snapshot.__name__ = core.Snapshot.__qualname__ = methods.__name__
-    core.Snapshot.__module__ = "tracer"
     return core.Snapshot  # type: ignore[return-value]
 
 
@@ -87,8 +87,8 @@ class Origin(core.Snapshot):
         parent = self._parent
         if parent is not None and (parent is base or parent is base._remembered().abridged):
             return Origin(self._own_entries())
-        entries, shared = self._entries(), 0
-        for mine, theirs in zip(entries, base._entries(), strict=False):
+        entries, shared = _view().entries(self), 0
+        for mine, theirs in zip(entries, _view().entries(base), strict=False):
             if not _same_place(mine, theirs):
                 break
             shared += 1
@@ -96,7 +96,7 @@ class Origin(core.Snapshot):
 
     def without(self, indices: Iterable[int]) -> Origin:
         """This origin without the frames at these indices of `calls()`."""
-        entries = self._entries()
+        entries = _view().entries(self)
         frames = [at for at, entry in enumerate(entries) if not isinstance(entry, str)][::-1]
         dropped = {frames[index] for index in indices}
         if not dropped:
@@ -124,7 +124,7 @@ class Origin(core.Snapshot):
         return memo.hash
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Origin, (_view().resolved(self),)
+        return unpickle_origin, (_view().resolved(self),)
 
     def __deepcopy__(self, memo: object = None) -> Origin:
         return self
@@ -143,23 +143,15 @@ class Origin(core.Snapshot):
         return self._memo
 
     def _entries(self) -> tuple[Entry, ...]:
-        """Those of the chain, outermost first. It begins at a worker that serves many."""
-        parts: list[tuple[Entry, ...]] = []
-        origin: Origin | None = self
+        """Those of the origins that it continues, and then its own."""
+        entries, origin = self._own_entries(), self._parent
         while origin is not None:
-            own = origin._own_entries()
-            if origin._pooled and _view().serves_many(origin, [*parts, own]):
-                parts.append(tuple(entry for entry in own if not isinstance(entry, str)))
-                break
-            parts.append(own)
-            origin = origin._parent
-        if len(parts) == 1:
-            return parts[0]
-        return tuple(entry for part in reversed(parts) for entry in part)
+            entries, origin = origin._own_entries() + entries, origin._parent
+        return entries
 
     def _kept_entries(self) -> tuple[Entry, ...]:
         """A long chain is always cut alike, whenever its parents were abridged."""
-        entries = self._entries()
+        entries = _view().entries(self)
         if self._parent is None or len(entries) <= _KEPT_OUTER + _KEPT_INNER + 1:
             return entries
         return (*entries[:_KEPT_OUTER], _LEFT_OUT, *entries[-_KEPT_INNER:])
@@ -169,7 +161,8 @@ class Origin(core.Snapshot):
         return Origin((_LEFT_OUT, *calls))
 
     def _places(self) -> tuple[object, ...]:
-        return tuple(map(place_of, self._entries()))
+        """All that equality looks at. No option changes it."""
+        return tuple(place_of(entry) for entry in self._entries() if not isinstance(entry, str))
 
     def _abridged(self) -> Origin:
         """Replaces a long chain of parents, so that work which respawns uses bounded memory."""
@@ -180,6 +173,13 @@ class Origin(core.Snapshot):
         if self._links >= _MOST_LINKS:
             memo.abridged = abridged  # each capture under this origin asks again
         return abridged
+
+
+def unpickle_origin(entries: tuple[Entry, ...]) -> Origin:
+    return Origin(entries)
+
+
+unpickle_origin.__module__ = "tracer._pickles"
 
 
 def filename_of(entry: Entry) -> str:

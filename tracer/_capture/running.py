@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import sys
+from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
 from types import CodeType, FrameType
+from typing import Self
 
-from .._compat import CO_ASYNC_GENERATOR, CO_GENERATOR
 from .core import core
 from .origin import Origin
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Self
 
 
 class running(core.Running):
@@ -21,7 +18,6 @@ class running(core.Running):
     is set, `origin` continues it.
     """
 
-    __module__ = "tracer"
     __slots__ = ("_last_blamed", "_last_report", "_outer")
 
     def __init__(self, origin: Origin | None, label: str, *, within: Origin | None = None) -> None:

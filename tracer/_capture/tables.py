@@ -1,26 +1,9 @@
 """Tables for what is known about an engine's objects. Neither keeps those objects alive."""
 
-from __future__ import annotations
-
+from collections.abc import Hashable
 from types import MethodType
-
-from .._compat import ref
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Hashable
-    from typing import Any, Generic, TypeVar
-
-    Key = TypeVar("Key", bound=Hashable)
-    Value = TypeVar("Value")
-else:
-    Key = Value = None
-
-    class Generic:
-        """A class with type parameters would import `typing`, and so hide files of the program."""
-
-        def __class_getitem__(cls, parameters: object) -> type:
-            return cls
+from typing import Any
+from weakref import ref
 
 
 def evicting(target: object, table: dict[Any, Any], key: Hashable) -> ref[Any]:
@@ -31,10 +14,8 @@ def evicting(target: object, table: dict[Any, Any], key: Hashable) -> ref[Any]:
     return ref(target, MethodType(table.pop, key))
 
 
-class WeakTable(Generic[Value]):
+class WeakTable[Value]:
     """Values by object. Keyed by identity, since engines overload `==`. An entry goes with its object."""
-
-    __module__ = "tracer"
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[Value, ref[Any]]] = {}
@@ -54,10 +35,8 @@ class WeakTable(Generic[Value]):
         return len(self._entries)
 
 
-class BoundedTable(Generic[Key, Value]):
+class BoundedTable[Key: Hashable, Value]:
     """Values by key, for ops whose end nobody reports. Beyond `limit` entries, the oldest quarter goes."""
-
-    __module__ = "tracer"
 
     def __init__(self, limit: int) -> None:
         if not isinstance(limit, int) or limit < 1:

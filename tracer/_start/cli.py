@@ -6,18 +6,14 @@ import atexit
 import os
 import sys
 from importlib import machinery
+from typing import Any, NoReturn
 
 from .. import __version__, _faults
 from .._capture.core import CORE_NAME
 from . import environment, launch
 from .flags import FLAGS, UsageError, take_options, unknown
+from .options import Options, checked
 from .trace import trace
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
-
-    from .options import Options
 
 _USAGE = """\
 usage: python -m tracer run [options] script.py [args]
@@ -56,7 +52,7 @@ def main() -> None:
 
 
 def _warn_if_nothing_was_checked(options: Options, process: int) -> None:
-    if not options._was_asked_to_check and os.getpid() == process:
+    if options not in checked and os.getpid() == process:
         _faults.warn_once(
             "--check-nan-inf found nothing to check in this process. It covers Dask, PyTorch and "
             "the executor; for eager NumPy use np.seterr(all='raise'), and for JAX set JAX_DEBUG_NANS=1"

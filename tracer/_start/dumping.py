@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import signal
 from os import write
+from typing import Any
 
 from .. import _faults
-from .._compat import signal
-from .._engines.pending import pending
-from .._reports.settings import options
+from .._probes.pending import pending
+from .options import options
 
-_earlier_handlers: dict[int, object] = {}  # by signal
+_earlier_handlers: dict[int, Any] = {}  # by signal
 
 
 def update() -> None:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
 from .. import _faults
 from .flags import UsageError, as_words, take_options
 from .trace import trace
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _BLANKS = " \t\r\n"
 _PROTECTED_WITHIN = {"": _BLANKS + "'\"`!#$&()*;<>?[]{|}~", '"': '"', "'": ""}  # by the open quote

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from _thread import get_ident
+
 from .. import _faults
 from .._capture.core import core
 from .._capture.origin import Origin
-from .._compat import get_ident
-from .._reports.settings import options
+from .options import options
 
 _fetching: set[int] = set()  # the threads that are in a fetcher, which may itself call capture()
 

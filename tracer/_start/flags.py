@@ -6,10 +6,8 @@ are parsed by hand and not by argparse.
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 QUERIES = ("-h", "--help", "--version")
 

@@ -11,15 +11,12 @@ import marshal
 import os
 import runpy
 import sys
-from importlib import machinery  # from 3.14, importing names from it loads `warnings`
+from importlib import machinery
 from importlib.util import MAGIC_NUMBER
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, TracebackType
 
+from .. import _shadows
 from .._compat import MAIN_HAS_ANNOTATIONS, MAIN_HAS_CACHED, MAIN_IS_TIDIED_LATE, module_runner
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import TracebackType
 
 _PYC_HEADER_SIZE = 16
 
@@ -38,6 +35,10 @@ class Program:
 
     def run(self) -> None:
         """Runs the program. Let what it raises reach the interpreter, which prints it and exits."""
+        modules = list(sys.modules)
+        # An import moves its module to the end, so what `python script.py` loads anyway comes before `site`.
+        last = modules.index("site" if "site" in modules else "encodings")
+        _shadows.give_way(sys.path[0], loaded_anyway=modules[:last])
         try:
             self._execute()
         except BaseException as error:

@@ -8,9 +8,9 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from .. import _faults
-from .._engines import registry
-from .._engines.arming import Armed, version_of
-from .._engines.registry import Offer
+from .._probes import registry
+from .._probes.arming import Armed, version_of
+from .._probes.registry import Offer
 from .trace import trace
 
 _UNFIT = "do not fit"

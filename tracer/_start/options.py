@@ -3,51 +3,44 @@
 from __future__ import annotations
 
 import os
+import signal
+from collections.abc import Callable, Iterable
+from typing import Literal, TypedDict
+from weakref import WeakSet
 
-from .._compat import signal
-from .._engines.adapter import Adapter, listed, names_in
+from .._capture.origin import FrameLike, Origin
+from .._outputs.published import OnReport
+from .._probes.adapter import Adapter, Names, listed, names_in
+from .._render.settings import in_force
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Literal
+type Adapters = str | Adapter | Iterable[str | Adapter]
+type Notes = bool | Literal["printed"]
+type StackFetcher = Callable[[], Origin | Iterable[FrameLike] | None]
 
-    from typing_extensions import ReadOnly, TypedDict
 
-    from .._capture.origin import Origin
-    from .._engines.adapter import Names
-    from .._reports.frames import FrameLike
-    from .._reports.report import Report
+class Keywords(TypedDict, total=False):
+    """The arguments of `Options`, for functions that pass them on."""
 
-    type Adapters = str | Adapter | Iterable[str | Adapter]
-    type Notes = bool | Literal["printed"]
-    type OnReport = Callable[[BaseException, Report], object]
-    type StackFetcher = Callable[[], Origin | Iterable[FrameLike] | None]
-
-    class Keywords(TypedDict, total=False):
-        """The arguments of `Options`, for functions that pass them on."""
-
-        adapters: ReadOnly[Adapters | None]
-        builds: ReadOnly[Names]
-        runs: ReadOnly[Names]
-        check_nan_inf: ReadOnly[bool]
-        context: ReadOnly[int]
-        full: ReadOnly[bool]
-        hide: ReadOnly[Names]
-        show: ReadOnly[Names]
-        notes: ReadOnly[Notes]
-        report: ReadOnly[str | os.PathLike[str] | None]
-        on_report: ReadOnly[OnReport | None]
-        signals: ReadOnly[bool]
-        dump_on: ReadOnly[int | str | None]
-        rerun: ReadOnly[bool]
-        stack_fetcher: ReadOnly[StackFetcher | None]
+    adapters: Adapters | None
+    builds: Names
+    runs: Names
+    check_nan_inf: bool
+    context: int
+    full: bool
+    hide: Names
+    show: Names
+    notes: Notes
+    report: str | os.PathLike[str] | None
+    on_report: OnReport | None
+    signals: bool
+    dump_on: int | str | None
+    rerun: bool
+    stack_fetcher: StackFetcher | None
 
 
 class Options:
     """What `tracer.trace(**options)` accepts. docs/api.md describes each."""
 
-    __module__ = "tracer"
     __slots__ = ("__dict__", "__weakref__", "_was_asked_to_check")
 
     def __init__(
@@ -80,7 +73,7 @@ class Options:
         self.adapters = None if adapters is None else _adapters_in(adapters)
         self.builds = names_in("builds", builds)
         self.runs = names_in("runs", runs)
-        self.check_nan_inf = bool(check_nan_inf)
+        self._check_nan_inf = bool(check_nan_inf)
         self.context = context
         self.full = bool(full)
         self.hide = names_in("hide", hide)
@@ -92,20 +85,34 @@ class Options:
         self.dump_on = None if dump_on is None else _signal_number(dump_on)
         self.rerun = bool(rerun)
         self.stack_fetcher = stack_fetcher
+        self._is_frozen = True
 
     @property
     def check_nan_inf(self) -> bool:
         """An engine reads it only as it is about to check, which tells whether the option had any effect."""
-        self._was_asked_to_check = True
-        return bool(vars(self)["check_nan_inf"])
+        if self._check_nan_inf:
+            checked.add(self)
+        return self._check_nan_inf
 
-    @check_nan_inf.setter
-    def check_nan_inf(self, value: bool) -> None:
-        self._was_asked_to_check = False
-        vars(self)["check_nan_inf"] = value
+    def __setattr__(self, name: str, value: object) -> None:
+        if hasattr(self, "_is_frozen"):
+            raise AttributeError(f"options cannot be changed; start a trace with {name}= instead")
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError("options cannot be changed")
 
     def __repr__(self) -> str:
-        return f"Options({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        values = vars(self) | {"check_nan_inf": self._check_nan_inf}
+        return f"Options({', '.join(f'{name}={values[name]!r}' for name in Keywords.__annotations__)})"
+
+
+checked: WeakSet[Options] = WeakSet()  # those under which an engine has checked for NaNs
+
+
+def options() -> Options:
+    """The options of the innermost trace, or the defaults when nothing is traced."""
+    return in_force().options
 
 
 def _signal_number(given: int | str) -> int:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
-from .._reports.note import CERTAIN, SUBJECT, UNKNOWN
+from .._render.note import CERTAIN, SUBJECT, UNKNOWN
 from .flags import UsageError
 
 LONGEST_LINE = 8 << 20  # bytes; as objects, JSON can take twenty times its size

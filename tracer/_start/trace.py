@@ -5,23 +5,18 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from importlib.util import find_spec
+from typing import Self, Unpack
 
 from .. import _faults
-from .._compat import UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
-from .._engines import imports, monitor, registry, roster, uncaught
-from .._engines.adapter import Adapter, Probe
-from .._engines.marks import arm_marks, disarm_marks
-from .._engines.queues import workers
-from .._reports import crashes, late, printed
-from .._reports.settings import Settings, in_force, put_in_force
-from . import dumping, fetcher, printing
-from .options import Options
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Self, Unpack
-
-    from .options import Keywords
+from .._outputs import crashes, printed
+from .._probes import imports, monitor, printers, registry, roster
+from .._probes.adapter import Adapter, Probe
+from .._probes.marks import arm_marks, disarm_marks
+from .._probes.queues import workers
+from .._render.settings import Settings, in_force, put_in_force
+from . import dumping, fetcher
+from .options import Keywords, Options
 
 _DEFAULTS = Options()
 _active: list[trace] = []  # innermost last
@@ -33,10 +28,9 @@ class trace:
     Traces nest. The probes of all are armed, and the options of the innermost are in force.
     """
 
-    __module__ = "tracer"
-
     def __init__(self, **options: Unpack[Keywords]) -> None:
         self._options = Options(**options)
+        self._demand: object = None
         wanted = self._options.adapters
         self._uses_defaults = wanted is None or registry.DEFAULT in wanted
         self._marks = [*map(_builds_adapter, self._options.builds), *map(_runs_adapter, self._options.runs)]
@@ -45,15 +39,13 @@ class trace:
     def start(self) -> Self:
         if os.environ.get("TRACER") == "0":
             return self
-        if self._options.report is not None:
-            with late.importing():
-                late.load("_json")  # now, and not at a failure, where a timeout could interrupt the import
         with monitor.lock:
             if not monitor.is_open():
                 monitor.open_tool()
             if not _active:
                 arm_marks()
             _active.append(self)
+            self._demand = printed.demand() if self._options.notes else None
             _update()
         return self
 
@@ -64,6 +56,8 @@ class trace:
                 return
             self._warn_of_mistyped_modules()
             del _active[len(_active) - 1 - _active[::-1].index(self)]
+            if self not in _active:
+                self._demand = None
             _update()
             if not _active:
                 disarm_marks()
@@ -104,27 +98,10 @@ def _at_exit() -> None:
         active.stop()
 
 
-def _arm_printers() -> None:
-    """A note waits to be printed. Its op may have failed while no trace was on."""
-    if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
-        uncaught.watch_main_thread()
-    if monitor.is_open() or os.environ.get("TRACER") == "0" or sys.is_finalizing():
-        return
-    with monitor.lock:
-        if monitor.is_open():
-            return
-        try:
-            monitor.open_tool()
-        except RuntimeError as error:
-            return _faults.warn_once(str(error))
-        _update()
-
-
 def _close_if_idle() -> None:
     """The printing probes outlast the traces for as long as an exception waits for them."""
     with monitor.lock:
         if not _active and not printed.is_in_demand() and monitor.is_open():
-            roster.arm_only([], _swap_settings)
             monitor.close_tool()
 
 
@@ -132,8 +109,10 @@ def _update() -> None:
     offers = [offer for active in _active for offer in active._offers]
     if any(active._uses_defaults for active in _active):
         offers = registry.offered() + offers
-    if any(active._options.notes for active in _active) or (printed.is_in_demand() and monitor.is_open()):
-        offers.append(registry.Offer.of(printing.ADAPTER))
+    if any(active._options.notes for active in _active):
+        printers.arm()
+    elif not printed.is_in_demand():
+        printers.disarm()
     _swap_settings()  # first, since an adapter may read the options as it starts
     roster.arm_only(offers, _swap_settings)
     _swap_settings()
@@ -172,8 +151,6 @@ def _runs_adapter(text: str) -> Adapter:
 
 def _exists(module: str) -> bool:
     """As far as can be told without importing a package."""
-    from importlib.util import find_spec
-
     parent = module.rpartition(".")[0]
     if parent and parent not in sys.modules:
         return _exists(parent)
@@ -184,4 +161,3 @@ def _exists(module: str) -> bool:
 
 
 _swap_settings()
-printed.arm_printers_with(_arm_printers)

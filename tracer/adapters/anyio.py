@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import Adapter, Probe
-from ._jobs import task_in
+from ._kit.jobs import task_in
 
 ADAPTER = Adapter(
     "anyio",

@@ -8,7 +8,7 @@ from concurrent.futures import BrokenExecutor
 from types import FrameType
 
 from .. import Adapter, BoundedTable, Origin, Probe, Resumes, WeakTable, attach, capture
-from ._jobs import name_of_failed, programs_origin
+from ._kit.jobs import name_of_failed, programs_origin
 
 _callbacks: WeakTable[list[tuple[int, Origin]]] = WeakTable()  # by future: each one's id and origin
 _last_awaited: BoundedTable[int, Origin | None] = BoundedTable(256)  # by thread

@@ -7,7 +7,7 @@ from types import FrameType
 from gevent import Greenlet, getcurrent
 
 from .. import Adapter, Origin, Probe, WeakTable, capture, origin_of, owner_of, set_origin
-from ._jobs import blame, first_of_the_program
+from ._kit.jobs import blame, first_of_the_program
 
 _REMARK = Origin.from_frames([{"remark": "in a greenlet spawned here"}])
 _continued: WeakTable[Origin] = WeakTable()

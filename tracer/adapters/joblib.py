@@ -14,7 +14,7 @@ from types import CodeType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from .. import Adapter, BoundedTable, Origin, Probe, Resumes, WeakTable, attach, capture, set_origin
-from ._jobs import name_of
+from ._kit.jobs import name_of
 
 _MOST_CALLS = 1 << 16
 _MOST_HELD_VALUES = 16

@@ -7,7 +7,7 @@ from threading import current_thread
 from types import FrameType
 
 from .. import Adapter, Probe
-from ._jobs import blame
+from ._kit.jobs import blame
 
 
 def _thread_failed(frame: FrameType, _: None) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes, attach
-from ._jobs import name_of_failed, programs_origin
+from ._kit.jobs import name_of_failed, programs_origin
 
 
 def _job_failed(frame: FrameType, error: BaseException) -> None:

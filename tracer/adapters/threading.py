@@ -6,7 +6,7 @@ import sys
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes
-from ._jobs import blame
+from ._kit.jobs import blame
 
 
 def _thread_failed(frame: FrameType, _: None) -> None:

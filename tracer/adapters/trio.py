@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes, capture, set_origin
-from ._jobs import blame, name_of_failed, task_in
+from ._kit.jobs import blame, name_of_failed, task_in
 
 
 def _job_sent(frame: FrameType, _: None) -> None:

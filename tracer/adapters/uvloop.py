@@ -1,7 +1,7 @@
 """uvloop's own create_task is compiled, so its callers are probed. Other programs do not pay for that."""
 
 from .. import Adapter, Probe
-from ._jobs import task_in
+from ._kit.jobs import task_in
 
 ADAPTER = Adapter(
     "uvloop",

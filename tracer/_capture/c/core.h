@@ -161,9 +161,6 @@ int audit_init(PyObject *module);
 void prepare_thread_for_crash(void);
 int signals_init(PyObject *module);
 
-/* held_signals.c */
-int held_signals_init(PyObject *module);
-
 /* crash_report.c */
 int report_crash(PyObject *settings, const char *signal_name, const char *description);
 

@@ -4,7 +4,6 @@ from .audit import watch_audit_event
 from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import drop_empty_dict, keep_state, state_of
 from .faults import configure
-from .held_signals import call_with_signals_held
 from .origin import Call, Snapshot
 from .queues import find_workers_with, forget_queued_items
 from .running import Running, count_report, enter, running_by_frame
@@ -17,7 +16,6 @@ __all__ = [
     "HookFields",
     "Running",
     "Snapshot",
-    "call_with_signals_held",
     "capture",
     "capture_at",
     "configure",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from inspect import CO_COROUTINE
 from types import CodeType, FrameType, MethodDescriptorType
+from typing import TYPE_CHECKING, Any
 
-from ..._compat import CO_COROUTINE
 from . import faults
 from .queues import put_item, take_item
 from .running import continuing, enter, running_by_frame
@@ -13,11 +15,7 @@ from .sites import NO_ARGUMENT, RESULT, argument_of, sites
 from .store import has_origin, record_task, set_origin, stored_origin, task_run_by
 from .walk import capture_from
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from ..hook import Hook
 
 

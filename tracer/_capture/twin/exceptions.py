@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ..tables import WeakTable
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..tables import WeakTable
 
 try:
     import ctypes

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from itertools import count
 from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, Self
+from weakref import ref
 
-from ..._compat import ref
 from ..tables import evicting
 from .running import Running
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Self
-
     from ..origin import Entry, Memo, Origin
+
 
 _PIECE = 8
 _RECENT = 256

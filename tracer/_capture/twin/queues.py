@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
+from collections.abc import Callable
 from types import FrameType
+from typing import TYPE_CHECKING, Any
 
-from ..._compat import deque
 from ..tables import WeakTable
 from .running import Running, entered_by
 from .sites import argument_of
 from .walk import capture_from
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from ..hook import Hook
     from ..origin import Origin
+
 
 _MOST_QUEUED_LINKS = 16
 _NEAR_FRAMES = 16

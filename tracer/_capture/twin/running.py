@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from itertools import count
 from types import CodeType, FrameType
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..origin import Origin
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any
+from weakref import ref
 
-from ..._compat import LOCALS_ARE_A_PROXY, ref
+from ..._compat import LOCALS_ARE_A_PROXY
 from ..tables import WeakTable, evicting
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from ..hook import Handler, Hook, OnFailure
+
 
 NO_ARGUMENT, RESULT = -2, -1
 

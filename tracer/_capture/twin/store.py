@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import CoroutineType, FrameType, MemberDescriptorType, MethodDescriptorType
+from typing import TYPE_CHECKING, Any
 
 from ..tables import WeakTable, evicting
 from . import faults
 from .origin import Snapshot
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
     from ..hook import Hook, OnFailure
     from ..origin import Origin
+
 
 _SLOT = "__tracer_origin__"
 _MISSING = object()

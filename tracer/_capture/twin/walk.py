@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from inspect import CO_COROUTINE
 from types import FrameType
+from typing import TYPE_CHECKING
 
-from ..._compat import CO_COROUTINE
 from . import faults
 from .origin import Snapshot, intern_stack
 from .running import Running, continuing, entered_by, running_by_frame
 from .sites import NO_ARGUMENT, argument_of, sites
 from .store import stored_origin, task_run_by
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from ..hook import Hook
     from ..origin import Origin
+
 
 _MOST_LINKS = 32
 _OUTSIDE, _AT_WORK = 0, 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from asyncio import Future
 
 from ... import Adapter, Probe, Resumes, Spawns
-from .._jobs import queue_probes, task_in
+from .._kit.jobs import queue_probes, task_in
 from . import callbacks, cancelled, lost, waiting
 
 _LOOP = "asyncio.base_events:BaseEventLoop"

@@ -9,7 +9,7 @@ from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from ... import Origin, attach, origin_of
-from .._jobs import blame, name_of_failed, programs_origin
+from .._kit.jobs import blame, name_of_failed, programs_origin
 
 _ADD = ".add_done_callback("
 _MOST_LINES = 20  # between the making of a task and the adding of its callback

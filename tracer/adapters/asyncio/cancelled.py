@@ -8,7 +8,7 @@ from typing import Any
 from weakref import ref
 
 from ... import Origin, capture, owner_of
-from .._jobs import cancellations, waiting_frames
+from .._kit.jobs import cancellations, waiting_frames
 
 
 class _Cancellation:

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ... import Origin, WeakTable, attach, origin_of
-from .._jobs import name_of, programs_origin, waiting_frames
+from .._kit.jobs import name_of, programs_origin, waiting_frames
 
 _late_work: WeakTable[list[tuple[Origin | None, str]]] = WeakTable()  # by the timeout
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FrameType
 
 from ... import Probe
-from .._jobs import blame
+from .._kit.jobs import blame
 
 
 def _result_arrived(frame: FrameType, _: None) -> None:

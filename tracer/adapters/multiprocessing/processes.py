@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from types import FrameType
+from typing import Any
 
 from ... import Origin, Probe, Resumes, options, origin_of, owner_of, set_origin, trace
-from .._jobs import blame
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .._kit.jobs import blame
 
 # What is unpickled must not fail, and the child may be another Python, which cannot load the tracer.
 _ARRIVAL = """

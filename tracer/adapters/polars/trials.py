@@ -38,7 +38,7 @@ class Trials:
         self.attempts = attempts
         self.resolved: set[Step] = set()  # their schemas are sound
         # The streaming engine leaves some parts of a larger expression to the other.
-        self._engines = dict.fromkeys((query.engine, "in-memory"))
+        self._probes = dict.fromkeys((query.engine, "in-memory"))
         self._schemas: dict[Step, dict[str, Any] | None] = {}
         self._stand_ins: dict[tuple[Step, Filling], Any] = {}
 
@@ -226,7 +226,7 @@ class Trials:
             frame = self._stand_in(parent, filling)
             if frame is not None:
                 plan = self._in_its_step(part.step, expression, frame)
-                outcomes += [self._run(plan, engine) for engine in self._engines]
+                outcomes += [self._run(plan, engine) for engine in self._probes]
         return outcomes
 
     def _in_its_step(self, step: Step, expression: Any, frame: Any) -> Any:

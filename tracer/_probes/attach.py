@@ -1,0 +1,177 @@
+"""attach(): the one path from an adapter's Blame to a report on the exception, and on to the outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+
+from .. import _faults
+from .._blame import precedence
+from .._blame.blame import Blame, Origins
+from .._blame.libraries import is_librarys_own, is_under_way
+from .._blame.lookup import inherited_state
+from .._blame.report import Priority, Report
+from .._blame.state import State, mark_as_seen, state_of, store
+from .._capture.core import core
+from .._capture.origin import Origin
+from .._capture.tables import BoundedTable
+from .._outputs import attached, published
+from .._outputs import printed as printed_notes
+from .._render.note import Note
+from .._render.owners import LIBRARY
+from .._render.settings import Settings, in_force
+from . import printers
+
+# An op that fails often gets its report, and so its text, only once.
+_recent: BoundedTable[tuple[object, ...], Report] = BoundedTable(512)
+
+
+def attach(
+    exception: BaseException,
+    origins: Origins | Callable[[], Blame | None],
+    *,
+    label: str,
+    details: Mapping[str, object] | None = None,
+    certain: bool = True,
+    labels: Iterable[str] | None = None,
+    advice: str | None = None,
+    related: Mapping[str, Origin | None] | None = None,
+    is_job: bool = False,
+    printed: bool = False,
+) -> Report | None:
+    """Reports that `exception` is the failure of the op `label`, built at one of `origins`.
+
+    In place of origins it takes a function that gives a Blame, and calls that once the note is wanted.
+    Returns the report that the exception now has. It raises no error: the caller is handling one.
+    """
+    settings = in_force()
+    try:
+        if not printed and not _is_a_failure(exception, settings):
+            return None
+        if callable(origins):
+            diagnosis = partial(_diagnose, origins, label, printed, core.capture(), settings)
+            report = Report(diagnosis, is_job, Priority.ASIDE if printed else Priority.PROGRAM)
+        elif type(origins) is Origin and certain and not (details or labels or advice or related or printed):
+            report = _plain_report(exception, origins, label, is_job, settings)
+        else:
+            blame = Blame(
+                origins,
+                label=label,
+                details=details,
+                certain=certain,
+                labels=labels,
+                advice=advice,
+                related=related,
+            )
+            priority = (
+                Priority.ASIDE if printed else _priority(exception, blame._only_origin(), is_job, settings)
+            )
+            report = Report(partial(blame._note, settings, printed), is_job, priority)
+        return _settle(exception, report, settings)
+    except Exception as error:
+        if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
+            _faults.broke("making a report", error)
+    try:
+        mark_as_seen(exception)
+    except Exception as error:
+        _faults.raise_if_interruption(error)
+    return None
+
+
+def _is_a_failure(exception: BaseException, settings: Settings) -> bool:
+    kind = type(exception)
+    if id(kind) in settings.ids_of_failures:
+        return True
+    if not issubclass(kind, BaseExceptionGroup):
+        return not settings.is_control_flow(kind)
+    members = exception.exceptions  # type: ignore[attr-defined]
+    return state_of(exception) is not None or any(_is_unexplained(each, settings) for each in members)
+
+
+def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
+    if not _is_a_failure(exception, settings):
+        return False
+    state = state_of(exception)
+    return state is None or (state.report is not None and state.report._priority < Priority.PROGRAM)
+
+
+def _plain_report(
+    exception: BaseException, origin: Origin, label: str, is_job: bool, settings: Settings
+) -> Report:
+    priority = _priority(exception, origin, is_job, settings)
+    key = (
+        id(origin),
+        label,
+        is_job,
+        priority,
+        id(settings.view),
+        settings.is_tracing,
+    )  # its report keeps those alive
+    report = _recent._entries.get(key)
+    if report is None:
+        report = _recent[key] = Report(Blame(origin, label=label)._note(settings), is_job, priority)
+    return report
+
+
+def _priority(exception: BaseException, origin: Origin | None, is_job: bool, settings: Settings) -> Priority:
+    view = settings.view
+    if (
+        origin is not None
+        and view.owner(origin) == LIBRARY
+        and is_librarys_own(exception, origin, is_job, view)
+    ):
+        return Priority.LIBRARY
+    return Priority.PROGRAM
+
+
+def _diagnose(
+    diagnose: Callable[[], Blame | None], label: str, is_aside: bool, stack: Origin, settings: Settings
+) -> Note | None:
+    """`stack` is where the op failed."""
+    try:
+        blame = diagnose()
+        if blame is None:
+            return None
+        origin = blame._only_origin()
+        if origin is not None and settings.view.owner(origin) == LIBRARY:
+            call = settings.view.programs_call(origin)
+            if call is not None and is_under_way(call, stack):
+                return None  # a library built and ran it within one call, which the traceback shows
+        return blame._note(settings, is_aside)
+    except Exception as error:
+        _faults.broke(f"the diagnosis of {label}", error)
+        return None
+
+
+def _settle(exception: BaseException, new: Report, settings: Settings) -> Report | None:
+    earlier = state_of(exception)
+    last_number = earlier.number if earlier else 0
+    report, is_news = new, True
+    if earlier is None:
+        inherited = inherited_state(exception) if exception.__suppress_context__ else None
+        if inherited and inherited.report and inherited.report._priority == Priority.PROGRAM:
+            report, is_news = inherited.report, False
+    elif earlier.report is not None:
+        picked = precedence.pick(exception, earlier, earlier.report, new)
+        if picked is None and earlier.number == last_number:
+            return earlier.report
+        report = picked or new  # unless another thread has changed the state, and then storing fails
+    elif last_number:
+        return None  # the report on an inner op could not be made, and this op is not to blame
+    state = store(exception, report, last_number)
+    if state is None:
+        return _settle(exception, new, settings)  # another thread was quicker
+    _deliver(exception, state, earlier is not None and earlier.is_attached, settings)
+    if is_news:
+        published.publish(exception, report, settings)
+    return report
+
+
+def _deliver(exception: BaseException, state: State, had_a_note: bool, settings: Settings) -> None:
+    notes = settings.options.notes
+    if notes is True or had_a_note:
+        attached.update(exception, state, is_wanted=notes is True)
+    state.waiting = None
+    if notes and not state.is_attached:
+        state.waiting = printed_notes.demand()
+        printers.arm_for_a_note()

@@ -1,0 +1,71 @@
+"""The probes on the functions that format a traceback."""
+
+from __future__ import annotations
+
+from types import FrameType
+
+from ..._capture.hook import Hook
+from ..._outputs import loans, printed
+from ...adapters import LOGGERS, PRINTERS
+from .. import logged, monitor
+
+_FRAMES_BELOW_A_LOGGER = 8
+
+
+def _lending(place: str) -> Hook:
+    variable, _, attribute = place.partition(".")
+
+    def lend(frame: FrameType, _: None) -> None:
+        held = frame.f_locals.get(variable)
+        loans.lend(id(frame), getattr(held, attribute, None) if attribute else held, _if_logged(frame))
+        if loans.has_borrowed(id(frame)):
+            # Only for this call, since before 3.15 a probe on failures slows every exception in the process.
+            monitor.arm((__name__, id(frame)), None, frame.f_code, _IF_IT_FAILS)
+
+    return Hook(on_start=lend, on_return=_ended)
+
+
+def _ended(frame: FrameType, _: object) -> None:
+    if loans.has_borrowed(id(frame)):
+        loans.take_back(id(frame))
+        monitor.disarm((__name__, id(frame)))
+
+
+_IF_IT_FAILS = Hook(on_raise=_ended)
+
+
+def _summary_made(frame: FrameType, _: None) -> None:
+    caller = frame.f_back
+    # The outermost constructor makes the summaries of causes and members.
+    if caller is not None and (
+        caller.f_code is frame.f_code or caller.f_code.co_name == "format_exception_only"
+    ):
+        return
+    variables = frame.f_locals
+    loans.note_summary(variables["self"], variables["exc_value"], _if_logged(frame))
+
+
+def _summary_formatted(frame: FrameType, _: None) -> None:
+    loans.lend_to_summaries(id(frame), frame.f_locals["self"])
+
+
+def _summary_ended(frame: FrameType, _: object) -> None:
+    loans.take_back(id(frame))
+
+
+def _if_logged(frame: FrameType | None) -> printed.Otherwise:
+    """Other tracebacks may end up in a response, so only a log entry gains the op that caught the error."""
+    for _ in range(_FRAMES_BELOW_A_LOGGER):
+        if frame is None:
+            break
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in LOGGERS:
+            return logged.note_on
+        frame = frame.f_back
+    return None
+
+
+HOOKS = {
+    "traceback:TracebackException.__init__": Hook(on_return=_summary_made),
+    "traceback:TracebackException.format": Hook(on_start=_summary_formatted, on_return=_summary_ended),
+    **{target: _lending(place) for target, place in PRINTERS.items()},
+}

@@ -1,0 +1,150 @@
+"""A warning that is shown from inside an op. Its own line is in a library, so the op's origin follows it."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+
+from ... import _faults
+from ..._blame.report import Priority
+from ..._blame.state import state_of
+from ..._capture.hook import Hook
+from ..._capture.tables import BoundedTable, WeakTable
+from ..._compat import (
+    FORMATS_A_WARNING,
+    LOGS_A_WARNING,
+    WARNS_OF_A_COROUTINE,
+    WRITES_A_WARNING,
+    text_written_by,
+)
+from ..._render.note import SUBJECT, Note
+from ..._render.owners import PROGRAM
+from ..._render.settings import in_force
+from .. import logged, monitor
+
+_SUBJECT = "The operation that warned"
+_FRAMES_TO_THE_RECORD = 4
+_MOST_SHOWN = 512
+
+_due: WeakTable[str] = WeakTable()  # by the message that is about to be written
+_writing: set[int] = set()  # the ids of the messages that threads are writing now
+_crowded: set[int] = set()  # those whose note may come after another's text, and so must say which it is for
+_shown: BoundedTable[tuple[object, ...], bool] = BoundedTable(_MOST_SHOWN)
+
+
+def _formatted(frame: FrameType, text: object) -> None:
+    """The writer has no probe from the start: `catch_warnings(record=True)` takes it out of its module."""
+    writer, message = frame.f_back, frame.f_locals["msg"]
+    if writer is None or writer.f_code.co_name != WRITES_A_WARNING:
+        return
+    note = _note_on(message.message, message.filename, message.lineno)
+    if note is not None and text:
+        _due[message] = _text_of(note)
+    if _WRITTEN not in monitor.hooks_on(writer.f_code):
+        monitor.arm(__name__, None, writer.f_code, _WRITTEN)
+    _writing.add(id(message))
+    if len(_writing) > 1:
+        _crowded.update(_writing.copy())
+
+
+def _written(frame: FrameType, _: object) -> None:
+    message, file, text = text_written_by(frame)
+    due = _due.get(message)
+    try:
+        if due is not None:
+            if id(message) in _crowded:
+                due = f"About {text.strip().splitlines()[0]}\n{due}"
+            file.write("\n" * (not text.endswith("\n")) + due + "\n")
+    except Exception as error:
+        _faults.raise_if_interruption(error)
+    _writing.discard(id(message))
+    _crowded.discard(id(message))
+
+
+_WRITTEN = Hook(on_return=_written)
+
+
+def _captured(frame: FrameType, _: None) -> None:
+    """By `logging.captureWarnings`. The probe on its records lasts only this call, so others cost nothing."""
+    variables = frame.f_locals
+    if variables["file"] is None:
+        monitor.arm((__name__, id(frame)), None, frame.f_globals["Logger"].handle.__code__, _RECORDED)
+
+
+def _capture_ended(frame: FrameType, _: object) -> None:
+    monitor.disarm((__name__, id(frame)))
+    _named_by_an_adapter(frame.f_locals["message"])  # if no record was made
+
+
+def _recorded(frame: FrameType, _: None) -> None:
+    """Formatters print `stack_info` below the message, which stays as it is."""
+    record, caller = frame.f_locals["record"], frame.f_back
+    if record.name != "py.warnings" or record.stack_info:
+        return
+    for _step in range(_FRAMES_TO_THE_RECORD):
+        if caller is None:
+            return
+        if caller.f_code.co_name == LOGS_A_WARNING:
+            given = caller.f_locals
+            note = _note_on(given["message"], given["filename"], given["lineno"])
+            if note is not None:
+                record.stack_info = _text_of(note)
+            return
+        caller = caller.f_back
+
+
+_RECORDED = Hook(on_start=_recorded)
+
+
+def stop() -> None:
+    global _shown
+    monitor.disarm(__name__)
+    _writing.clear()
+    _crowded.clear()
+    _shown = BoundedTable(_MOST_SHOWN)
+
+
+def _note_on(warning: object, filename: str, line: int) -> Note | None:
+    settings, named = in_force(), _named_by_an_adapter(warning)
+    if not (settings.is_tracing and settings.options.notes):
+        return None
+    if named is not None:
+        return named if named.origins else None
+    if isinstance(warning, ResourceWarning | _faults.TracerWarning) or _is_in_a_finaliser():
+        return None
+    note = logged.op_at_hand()
+    if note is None or not note.origins or settings.view.owners.of_file(str(filename)) == PROGRAM:
+        return None
+    if settings.view.location(note.origins[0]) == (filename, line):
+        return None  # the engine has made the warning point at its op
+    return note
+
+
+def _named_by_an_adapter(warning: object) -> Note | None:
+    """With `attach(printed=True)`. It is taken off, since the same object may be another op's next."""
+    state = state_of(warning) if isinstance(warning, Warning) else None
+    if state is None or state.report is None or state.report._priority != Priority.ASIDE:
+        return None
+    note, state.report, state.number = state.report._note(), None, 0
+    return note
+
+
+def _is_in_a_finaliser() -> bool:
+    """The collector runs those in the middle of any op."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name not in ("__del__", WARNS_OF_A_COROUTINE):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _text_of(note: Note) -> str:
+    """An op's traceback is shown once. Its later warnings get one line."""
+    text = note.in_short("as before") if note.places() in _shown else note.text
+    _shown[note.places()] = True
+    return text.replace(f"\n{SUBJECT}", f"\n{_SUBJECT}").lstrip("\n")
+
+
+HOOKS = {
+    f"warnings:{FORMATS_A_WARNING}": Hook(on_return=_formatted),
+    f"logging:{LOGS_A_WARNING}": Hook(on_start=_captured, on_return=_capture_ended),
+}

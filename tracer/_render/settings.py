@@ -1,0 +1,60 @@
+"""What is in force: one immutable object, which a trace swaps in."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._capture.origin import Origin
+from .._capture.tables import WeakTable
+from .owners import Owner
+from .view import View
+
+if TYPE_CHECKING:
+    from .._start.options import Options
+
+_CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, StopAsyncIteration)
+
+
+class Settings:
+    __slots__ = ("_control_flow", "_failures", "ids_of_failures", "is_tracing", "options", "view")
+
+    def __init__(self, options: Options, view: View, control_flow: frozenset[str], is_tracing: bool) -> None:
+        self.options = options
+        self.view = view
+        self.is_tracing = is_tracing
+        self._control_flow = control_flow  # names of exception classes, as "Name" or "package:Name"
+        self._failures: WeakTable[None] = WeakTable()
+        self.ids_of_failures = self._failures._ids  # of the classes that are known to be no control flow
+
+    def is_control_flow(self, kind: type) -> bool:
+        if issubclass(kind, _CONTROL_FLOW) or getattr(kind, "__tracer_control_flow__", False):
+            return True
+        if kind.__name__ in self._control_flow:  # a cancellation, which must stay cheap
+            return True
+        names = [base.__name__ for base in kind.__mro__]
+        names += [f"{str(base.__module__).partition('.')[0]}:{base.__name__}" for base in kind.__mro__]
+        if not self._control_flow.isdisjoint(names):
+            return True
+        self._failures[kind] = None
+        return False
+
+
+_in_force: Settings
+
+
+def in_force() -> Settings:
+    return _in_force
+
+
+def put_in_force(settings: Settings) -> None:
+    global _in_force
+    _in_force = settings
+
+
+def owner_of(subject: str | Origin, /) -> Owner:
+    """Whose a file is, or who asked for the op that was built at an origin."""
+    if isinstance(subject, Origin):
+        return _in_force.view.owner(subject)
+    if not isinstance(subject, str):
+        raise TypeError(f"owner_of() takes a file name or an Origin, not a {type(subject).__name__}")
+    return _in_force.view.owners.of_file(subject)

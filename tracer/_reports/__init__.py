@@ -1,1 +1,0 @@
-"""From a failed op to the text that a person reads."""

@@ -1,0 +1,28 @@
+"""What adapters share. It is private, and only it may import the core's private names for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import FrameType, TracebackType
+
+from ..._blame.propagation import entries
+from ..._faults import raise_if_interruption
+
+__all__ = ["callers_of", "entries_of", "frames_of", "raise_if_interruption"]
+
+
+def entries_of(error: BaseException) -> list[TracebackType]:
+    """The entries of its traceback, outermost first."""
+    return list(entries(error.__traceback__))
+
+
+def frames_of(error: BaseException) -> list[FrameType]:
+    """The frames that it has left, outermost first."""
+    return [entry.tb_frame for entry in entries(error.__traceback__)]
+
+
+def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
+    """This frame and those that called it, innermost first."""
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,120 @@
+"""What the adapters for threads, pools and tasks have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from types import BuiltinFunctionType, CodeType, CoroutineType, FrameType, FunctionType, MethodType
+
+from ... import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of
+from . import frames_of
+
+# By coroutine: a function that gives the canceller of its task, if an error came from that cancellation.
+cancellations: WeakTable[Callable[[BaseException], Origin | None]] = WeakTable()
+
+
+def programs_origin(op: object) -> Origin | None:
+    """The op's origin, unless an engine made the op for itself: that is its own adapter's business."""
+    origin = origin_of(op)
+    if origin is None or owner_of(origin) == "engine":
+        return None
+    return origin
+
+
+def blame(error: object, op: object, label: str) -> None:
+    origin = programs_origin(op)
+    if origin is not None and isinstance(error, BaseException):
+        attach(error, origin, label=label, is_job=True)
+
+
+def queue_probes(module: str, items: str) -> list[Probe]:
+    """The queues for threads and those for tasks have the same three classes."""
+    probes = []
+    for name in ("Queue", "LifoQueue", "PriorityQueue"):
+        takes = Takes(items, newest_first=name == "LifoQueue")
+        probes.append(Probe(f"{module}:{name}._put", handoff=Puts(items)))
+        probes.append(Probe(f"{module}:{name}._get", handoff=takes))
+    return probes
+
+
+def task_in(argument: str, pooled: bool = False) -> Spawns:
+    return Spawns(argument, "in a task started here", _task_failed, pooled=pooled)
+
+
+def _task_failed(coroutine: CoroutineType[object, object, object], error: BaseException) -> None:
+    origin = programs_origin(coroutine)
+    if origin is None:
+        return
+    label = "the task " + _past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)
+    find_canceller = None if isinstance(error, Exception) else cancellations.get(coroutine)
+    canceller = find_canceller and find_canceller(error)
+    if canceller is None:
+        attach(error, origin, label=label, is_job=True)
+    else:
+        attach(error, origin, label=label, related={"It was cancelled here:": canceller}, printed=True)
+
+
+def waiting_frames(coroutine: object) -> list[FrameType]:
+    """Outermost first."""
+    frames = []
+    while type(coroutine) is CoroutineType and coroutine.cr_frame is not None:
+        frames.append(coroutine.cr_frame)
+        coroutine = coroutine.cr_await
+    return frames
+
+
+def name_of_failed(function: object, error: BaseException) -> str:
+    """The name of a job's function, or of the program's function that a library's wrapper called."""
+    function = _unbound(function)
+    if type(function) is FunctionType:
+        return _past_wrappers(function.__qualname__, function.__code__, error)
+    if type(function) is BuiltinFunctionType and function.__qualname__ == "Context.run":
+        return first_of_the_program(error) or ""
+    return name_of(function)
+
+
+def _past_wrappers(name: str, code: CodeType, error: BaseException) -> str:
+    short, is_a_wrapper = _about(name, code.co_qualname, code.co_filename)
+    if is_a_wrapper:
+        return first_of_the_program(error) or short
+    return short
+
+
+@lru_cache(maxsize=512)
+def _about(name: str, name_in_code: str, filename: str) -> tuple[str, bool]:
+    is_renamed = name != name_in_code  # as by functools.wraps
+    owner = owner_of(filename)
+    is_an_engines_closure = owner == "engine" and "<locals>" in name
+    return _short(name), not is_renamed and (owner == "library" or is_an_engines_closure)
+
+
+def first_of_the_program(error: BaseException) -> str | None:
+    for frame in frames_of(error):
+        code = frame.f_code
+        # Generated code and Cython's frames name no real file.
+        if owner_of(str(frame.f_globals.get("__file__") or code.co_filename)) == "program":
+            return _short(code.co_qualname)
+    return None
+
+
+def name_of(function: object) -> str:
+    """Never a repr, which may hold the program's data, nor a proxy's `__getattr__`, which may do anything."""
+    function = _unbound(function)
+    owner = type if issubclass(type(function), type) else object
+    try:
+        name = owner.__getattribute__(function, "__qualname__")
+    except AttributeError:
+        name = None
+    return _short(name) if isinstance(name, str) else type(function).__name__
+
+
+def _unbound(function: object) -> object:
+    while issubclass(type(function), partial):
+        function = object.__getattribute__(function, "func")
+    while type(function) is MethodType:
+        function = function.__func__
+    return function
+
+
+def _short(name: str) -> str:
+    return name.rpartition("<locals>.")[2]
