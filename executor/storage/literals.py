@@ -126,10 +126,12 @@ class Reader:
         for descr, shape, axes in table:
             if not _is_a_shape(shape) or len(axes) != len(shape):
                 raise ValueError("an array with no possible shape")
-            flat = np.frombuffer(data, self._dtype(descr), math.prod(shape), offset)
-            stored = flat.reshape([shape[axis] for axis in axes]).copy()
+            dtype, count = self._dtype(descr), math.prod(shape)
+            # Copied as bytes. NumPy would visit each item, and a file can declare any number of empty ones.
+            copy = np.frombuffer(data, np.uint8, count * dtype.itemsize, offset).copy()
+            stored = np.frombuffer(copy, dtype, count).reshape([shape[axis] for axis in axes])
             self._arrays.append(stored.transpose([axes.index(axis) for axis in range(len(shape))]))
-            offset += flat.nbytes
+            offset += copy.nbytes
 
     def decode(self, value: Any) -> Any:
         match value:

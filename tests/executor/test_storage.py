@@ -444,3 +444,10 @@ def test_a_giant_file_is_refused_under_a_memory_limit(path, tables, data_size, r
             print(error)
     """
     assert reason in run_python(write_source(path.with_name("serve.py"), program), path).stdout
+
+
+def test_a_vast_array_of_empty_records_is_not_walked_through(path):
+    executor.save(path, asarray(np.zeros(3, [])), origins=False)
+    edit_tables(path, "[3]", f"[{10**13}]")
+    program = "import sys, executor; print(type(executor.load(sys.argv[1])).__name__)"
+    assert run_python("-c", program, path).stdout == "Array\n"
