@@ -50,6 +50,8 @@ def read(file: io.BufferedIOBase) -> tuple[dict[str, Any], bytes]:
     size, expected = file.seek(0, io.SEEK_END), _HEADER.size + text_size + data_size
     if size != expected:
         raise Unreadable(f"it is damaged (it has {size} bytes, and should have {expected})")
+    # Under a limit on memory this fails at once, and not after reading gigabytes. It touches no page.
+    bytes(size)
     file.seek(_HEADER.size)
     if _checksum_of_the_rest(file) != checksum:
         raise Unreadable("it is damaged (its checksum is wrong)")

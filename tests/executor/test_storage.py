@@ -421,8 +421,9 @@ def test_a_method_is_not_called_on_a_class(tmp_path):
 @pytest.mark.parametrize(
     ("tables", "data_size", "reason"),
     [
-        (b"", 8 << 30, "its tables are no JSON object"),
-        (b"{}", 200 << 20, "its checksum is wrong"),
+        (b"", 40 << 20, "its tables are no JSON object"),
+        (b"{}", 40 << 20, "its checksum is wrong"),
+        (b"{}", 8 << 30, "more memory than the limit of this process"),
         (b"{}", 9 << 30, "the limit of 8 GiB"),
         (None, 0, "more memory than the limit of this process"),
     ],
