@@ -10,7 +10,6 @@ import pytest
 import tracer
 from tests.installing import build_wheel, install
 from tests.support import (
-from tracer._start.options import checked
     ROOT,
     blamed_line,
     caught,
@@ -22,6 +21,7 @@ from tracer._start.options import checked
     write_source,
 )
 from tracer import Adapter, Probe, Resumes, Spawns
+from tracer._start.options import checked
 
 ENGINE = """
     import threading
