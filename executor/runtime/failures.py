@@ -20,7 +20,7 @@ _MOST_ITEMS = 6
 
 class _Failure(NamedTuple):
     error_id: int
-    report: str
+    report: tracer.Report
     order: int  # of the node: one line can build many ops, so an origin is not enough
 
 
@@ -43,15 +43,15 @@ def report(
     made = tracer.attach(
         error, step.origin and step.origin.continuing(site), label=label_of(step.op, args), details=details
     )
-    if made is not None and str(made) != str(before):
-        _recent.append(_Failure(id(error), str(made), step.order))
+    if made is not None and made is not before:
+        _recent.append(_Failure(id(error), made, step.order))
 
 
 def failed_order(error: BaseException) -> int | None:
     """The `order` of the node that raised this, if it is one of the last failures."""
-    text = str(tracer.explain(error))
+    report = tracer.explain(error)
     for failure in reversed(list(_recent)):
-        if failure.error_id == id(error) and failure.report == text:
+        if failure.error_id == id(error) and failure.report is report:
             return failure.order
     return None
 

@@ -12,7 +12,7 @@ import pytest
 
 import tracer
 from tests.support import Node, blamed_line, caught, evaluate, fail, lines_of, note_of
-from tracer._blame import state
+from tracer._blame import precedence, state
 from tracer._capture.core import core
 
 pytestmark = pytest.mark.usefixtures("traced")
@@ -292,3 +292,42 @@ def test_an_unrelated_error_from_none_does_not_take_that_origin():
     assert isinstance(error.__context__, ValueError)
     assert tracer.explain(error) is None
     assert "built here" not in "".join(traceback.format_exception(error))
+
+
+def minor_after_an_op():
+    tracer.attach(caught(evaluate, Node(fail)), tracer.capture(), label="an aside", printed=True)
+
+
+def op_after_an_aside():
+    warning = UserWarning()
+    tracer.attach(warning, tracer.capture(), label="an aside", printed=True)
+    assert tracer.explain(caught(evaluate, Node(lambda: fail(warning)))).label == "Node"
+
+
+def later_node():
+    error = caught(evaluate, Node(fail))
+    again = Node(lambda: fail(error))
+    assert blamed_line(caught(evaluate, again)).startswith("again")
+
+
+EXAMPLES = [
+    minor_after_an_op,
+    op_after_an_aside,
+    later_node,
+    test_an_op_with_a_pool_of_its_own_is_named_before_its_job,
+    test_an_exception_that_a_process_was_given_with_a_note_names_that_job_too,
+    test_a_job_that_it_was_passing_through_as_another_claimed_it_is_named,
+    test_an_exception_that_only_travels_keeps_its_first_op,
+    functools.partial(test_a_parent_that_raises_its_childs_exception_is_a_related_place, "asyncio"),
+    test_an_exception_that_a_breaker_raises_again_names_each_job,
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize(("row", "example"), list(zip(precedence.TABLE, EXAMPLES, strict=True)))
+def test_each_row_of_the_table_decides_its_example(monkeypatch, row, example):
+    decided = []
+    watched = row._replace(names=lambda conflict: decided.append(row) or row.names(conflict))
+    monkeypatch.setattr(precedence, "TABLE", [watched if each is row else each for each in precedence.TABLE])
+    example()
+    assert decided

@@ -272,7 +272,7 @@ def test_a_jobs_note_is_left_out_if_the_traceback_has_all_its_calls(tmp_path):
             print(tracer.explain(sys.exception()).label)
     """
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source))
-    assert "int" in done.stdout and "The failing operation" not in done.stderr
+    assert "pool job" in done.stdout and "The failing operation" not in done.stderr
 
 
 def test_one_traceback_shows_a_note_once(traced):

@@ -141,10 +141,10 @@ TABLE = (
     Row(Conflict.new_began_later, _the_new, "A cached exception is raised by a later node of a graph."),
     Row(Conflict.old_served_the_new, _the_new_with_the_old_as_related, "A Dask task uses a pool of its own."),
     Row(Conflict.is_a_returning_copy, _both, "A process raises an exception that it was sent."),
-    Row(Conflict.two_jobs_raised_it, _both, "A batcher sets one exception on the futures of two tasks."),
+    Row(Conflict.two_jobs_raised_it, _both, "Two threads raise one exception at the same time."),
     Row(Conflict.only_propagated, _the_old, "A task awaits a task that failed."),
     Row(Conflict.its_creator_raised_it, _the_old_with_the_new_as_related, "A task raises its child's error."),
-    Row(lambda _: True, _both, "A circuit breaker raises one exception in two jobs."),
+    Row(lambda _: True, _both, "A batcher or a circuit breaker fails two jobs with one exception."),
 )
 
 
