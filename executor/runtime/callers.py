@@ -37,7 +37,8 @@ def refusing_warnings[Function: Callable[..., Any]](function: Function) -> Funct
 
     `catch_warnings` would act on all threads, but the interpreter refuses a registry that is no dict.
     """
-    namespace = {"__name__": function.__module__, "__warningregistry__": ()}
+    # NumPy imports modules from C, which needs `__builtins__` among the caller's globals.
+    namespace = {"__name__": function.__module__, "__warningregistry__": (), "__builtins__": __builtins__}
     return cast(Function, FunctionType(function.__code__, namespace))
 
 

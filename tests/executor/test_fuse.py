@@ -291,13 +291,19 @@ def has_no_integer_result(x):
     return b * 2
 
 
+def exceeds_a_byte(x):
+    small = x.astype(np.uint8)
+    return small * 300 + x
+
+
 def places(error):
     return traceback.format_exception(error)
 
 
 @pytest.mark.parametrize("mode", ["raise", "warn"])
 @pytest.mark.parametrize(
-    "function", [divides, fails_afterwards, has_no_integer_result, lambda x: (x + 1) * x[:, :3] + 1]
+    "function",
+    [divides, fails_afterwards, has_no_integer_result, exceeds_a_byte, lambda x: (x + 1) * x[:, :3] + 1],
 )
 def test_an_error_has_the_eager_frames(function, mode):
     with np.errstate(all=mode):
