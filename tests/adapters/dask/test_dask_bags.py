@@ -78,7 +78,7 @@ def run(steps, end="x.compute()"):
     return report, [line - 1 for file, line in places if file == filename]
 
 
-def hunt(seed):
+def fuzz(seed):
     choose = random.Random(seed)
 
     def healthy():
@@ -95,7 +95,7 @@ def hunt(seed):
 
 @pytest.mark.parametrize("scheduler", ["sync"], indirect=True)
 def test_no_list_lacks_the_planted_fault(scheduler, traced):
-    certain = Counter(map(hunt, range(60)))
+    certain = Counter(map(fuzz, range(60)))
     assert certain[True] >= 20
 
 

@@ -10,8 +10,8 @@ import dask
 import dask.dataframe as dd
 
 import tracer
-from tests.adapters.dask.hunt.files import FORMATS, table
-from tests.adapters.dask.hunt.surface import namespace
+from tests.adapters.dask.fuzz.files import FORMATS, table
+from tests.adapters.dask.fuzz.surface import namespace
 from tests.adapters.dask.programs import verdict
 from tests.support import caught, note_of
 

@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 
 import tracer
 from tests.adapters.dask import programs
-from tests.adapters.dask.hunt.kernels import locked
+from tests.adapters.dask.fuzz.kernels import locked
 from tests.adapters.dask.programs import verdict
 from tests.adapters.dask.steps import boom
 from tests.support import caught, note_of

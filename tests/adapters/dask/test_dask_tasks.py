@@ -15,7 +15,7 @@ from dask.callbacks import Callback
 
 import tracer
 from tests.adapters.dask import programs
-from tests.adapters.dask.hunt.kernels import boom_in_a_pool
+from tests.adapters.dask.fuzz.kernels import boom_in_a_pool
 from tests.adapters.dask.programs import verdict
 from tests.support import caught, lines_of, note_of
 

@@ -15,7 +15,7 @@ from sqlalchemy import ForeignKey, Integer, create_engine, event, inspect, selec
 from sqlalchemy.orm import DeclarativeBase, Session, mapped_column, relationship
 
 from tests.adapters.sqlalchemy.faulty_sessions import SCENARIOS
-from tests.adapters.sqlalchemy.hunt.programs import fill
+from tests.adapters.sqlalchemy.fuzz.programs import fill
 from tests.adapters.sqlalchemy.models import Base, Club, Member, Task, Team
 from tracer.adapters.sqlalchemy import progress, records
 

@@ -1,22 +1,6 @@
-"""Plants one NaN or one in-place write in a random model, and judges the note.
-
-    python -m tests.adapters.torch.torch_hunt FIRST_SEED COUNT
-
-Each model is written to a file, so that every op has a line. Harmless NaNs, masks and writes stand around
-the planted one. An untraced run says whether the plant took.
-"""
+"""Random models with one NaN or one in-place write, among harmless NaNs, masks and writes."""
 
 import random
-import re
-import runpy
-import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
-
-import torch
-
-import tracer
 
 HEALTHY = [
     ["h = self.linear(h)"],
@@ -156,66 +140,3 @@ def program(seed, plant):
     call, train = chance.choice([(call, BACKWARD) for call in CALLS] + [(CALLS[0], GRAD), (CALLS[0], FUNC)])
     blocks = ", ".join(f"Block{index}()" for index in range(count))
     return source + TAIL.format(blocks=blocks, call=call, seed=seed, train=train), f"blocks.{culprit}"
-
-
-def outcome_of(train):
-    try:
-        return train()
-    except (RuntimeError, FloatingPointError) as error:
-        return error
-
-
-def judge(seed, folder):
-    plant = ("nan", "write", "nan", "write", "nothing")[seed % 5]
-    source, module = program(seed, plant)
-    path = Path(folder, f"model_{seed}.py")
-    path.write_text(source)
-    train = runpy.run_path(str(path))["train"]
-    plain = outcome_of(train)
-    with tracer.trace(check_nan_inf=plant != "write" or seed % 4 == 0):
-        traced = outcome_of(train)
-    if isinstance(plain, list) and all(each.isfinite().all() for each in plain):
-        is_equal = isinstance(traced, list) and all(map(torch.equal, plain, traced))
-        return "healthy" if is_equal else "WRONG: a healthy run changed"
-    if plant == "nothing" or isinstance(plain, list) != (plant == "nan"):
-        return "unusable"
-    if plant == "write" and "modified by an inplace" not in str(plain):
-        return "unusable"
-    report = tracer.explain(traced) if isinstance(traced, Exception) else None
-    if report is None or not report.origins:
-        return "WRONG: no note"
-    return f"{plant}: {verdict_on(report, source.splitlines(), module)}"
-
-
-def verdict_on(report, lines, module):
-    def mark_at(frames):
-        return lines[frames[-1]["lineno"] - 1].rpartition("# ")[2]
-
-    data = report.to_dict()
-    marks = [mark_at(frames) for frames in data["origins"]]
-    if "FAULT" not in marks:
-        return "WRONG line"
-    if not report.certain:
-        return "candidates"
-    if not re.match(rf"{module}\b", report.details.get("module", "")):
-        return "WRONG module"
-    related = {heading: mark_at(frames) for heading, frames in data.get("related", {}).items()}
-    sure = [mark for heading, mark in related.items() if " may " not in heading and "became" not in heading]
-    if any(mark not in ("ALSO", "FAULT") for mark in sure):
-        return "WRONG related line"
-    if any(line.endswith("# ALSO") for line in lines) and "ALSO" not in related.values():
-        return "exact, without the related line"
-    return "exact"
-
-
-def hunt(seeds):
-    with tempfile.TemporaryDirectory() as folder:
-        return {seed: judge(seed, folder) for seed in seeds}
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    verdicts = hunt(range(first, first + count))
-    wrong = {seed: verdict for seed, verdict in verdicts.items() if "WRONG" in verdict}
-    print(dict(Counter(verdicts.values())), wrong, sep="\n")
-    sys.exit(bool(wrong))

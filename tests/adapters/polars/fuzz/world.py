@@ -1,4 +1,4 @@
-"""The table, files and names that the hunt's programs start from."""
+"""The table, files and names that the fuzzer's programs start from."""
 
 import datetime as dt
 

@@ -28,7 +28,7 @@ OPERATORS = {
     "dataset": _ARITHMETIC,
 }
 
-# These run, show, configure or describe a collection. The hunt does not call them.
+# These run, show, configure or describe a collection. The fuzzer does not call them.
 NOT_OPS = set(
     """
     compute persist load load_async load_dataarray load_dataset load_datatree visualize explain analyze pprint

@@ -1,4 +1,4 @@
-"""What the hunt's programs are made of. An entry that does not run on the installed Polars is left out.
+"""What the fuzzer's programs are made of. An entry that does not run on the installed Polars is left out.
 
 `<sound|broken>` marks a choice: one entry of a program takes the second, and all others the first.
 """

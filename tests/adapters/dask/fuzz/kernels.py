@@ -1,4 +1,4 @@
-"""What the hunt's programs run as tasks. Workers import this, so it must not import the tracer."""
+"""What the fuzzer's programs run as tasks. Workers import this, so it must not import the tracer."""
 
 import operator
 import threading

@@ -1,0 +1,20 @@
+"""A few seeds of `python -m tests.fuzz dask`."""
+
+import pytest
+
+from tests.fuzz.runner import fuzz
+
+pytest.importorskip("distributed", reason="needs dask[array,dataframe,distributed]")
+pytest.importorskip("pyarrow", reason="needs dask[array,dataframe,distributed]")
+pytest.importorskip("xarray")
+
+
+@pytest.mark.parametrize(("scheduler", "seeds"), [("sync", 6), ("threads", 3), ("client", 3)])
+@pytest.mark.slow
+def test_the_planted_fault_is_found(scheduler, seeds, request):
+    first = sum(scheduler.encode())
+    if scheduler == "client":
+        scheduler = request.getfixturevalue("client")
+    tally = fuzz("dask", seeds, first, scheduler=scheduler)
+    assert not tally.wrong
+    assert tally.verdicts["no note"] <= 1

@@ -1,1 +1,0 @@
-"""Random sessions with one planted fault: python -m tests.adapters.sqlalchemy.hunt."""
