@@ -83,7 +83,7 @@ class Expression:
     def attempt(self, *values: Any) -> list[Any] | None:
         """Takes the values of `names`. The caller pops the result, and so holds the only reference."""
         try:
-            result = _Evaluation(dict(zip(self.names, values, strict=True))).result(self.node)
+            result = self._compute(_Evaluation(dict(zip(self.names, values, strict=True))))
         except Declined as reason:
             self.refusal = str(reason)
             return None
@@ -93,6 +93,22 @@ class Expression:
         self.has_fused = True
         self.gate.reset()
         return [result]
+
+    def _compute(self, evaluation: _Evaluation) -> Any:
+        return evaluation.result(self.node)
+
+
+class Update(Expression):
+    """`grid[1:, 1:] += value`, as `grid[1:, 1:] + value` and a copy. NumPy is slow to update such rows."""
+
+    def _compute(self, evaluation: _Evaluation) -> None:
+        assert isinstance(self.node, ast.BinOp)
+        target = evaluation.value(self.node.left)
+        if type(target) is not ndarray or _may_overlap_itself(target):
+            raise Declined("its target is not a plain array in row order")
+        result = evaluation.result(self.node, like=target)
+        # The only write. It is one call, and what it can refuse it refuses before it starts.
+        _call_silently(operator.setitem, [target, ..., result])
 
 
 def parts_of_operator(node: ast.AST) -> tuple[type[ast.AST], list[ast.expr]] | None:
@@ -129,20 +145,22 @@ class _Evaluation:
         self._variables = variables
         self._steps: dict[Step, tuple[tuple[int, ...], np.dtype[Any]]] = {}  # with shape and dtype
 
-    def result(self, node: ast.expr) -> Any:
+    def result(self, node: ast.expr, like: Any = None) -> Any:
         with raising_in_place_of_warnings():
-            last = self._value(node)
+            last = self.value(node)
         steps = list(self._steps)
         work = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self._steps.values())
-        if len(steps) < 2 or work < LEAST_WORK:
+        if type(last) is not Step or len(steps) < 2 or work < LEAST_WORK:
             raise Declined("its ops write too little to gain")
+        if like is not None and self._steps[last] != (like.shape, like.dtype):
+            raise Declined("its result has another shape or dtype than its target")
         values = {id(arg): arg for step in steps for arg in step.args if type(arg) is not Step}
         with tracer.running(None, "") as now:
             if not run_in_blocks(steps, {last}, values, False, now):
                 raise Declined(_FAILED)
         return values[id(last)]
 
-    def _value(self, node: ast.expr | None) -> Any:
+    def value(self, node: ast.expr | None) -> Any:
         match node:
             case None:
                 return None
@@ -151,13 +169,13 @@ class _Evaluation:
             case ast.Name(name):
                 return self._variables[name]
             case ast.Tuple(items):
-                return tuple(map(self._value, items))
+                return tuple(map(self.value, items))
             case ast.Slice(lower, upper, step):
-                return slice(self._value(lower), self._value(upper), self._value(step))
+                return slice(self.value(lower), self.value(upper), self.value(step))
             case ast.Attribute(owner, name):
                 return _known(operands.attribute(self._existing(owner), name), node)
             case ast.Subscript(owner, key):
-                return _known(operands.item(self._existing(owner), self._value(key)), node)
+                return _known(operands.item(self._existing(owner), self.value(key)), node)
             case ast.Call():
                 return self._call(node)
         parts = parts_of_operator(node)
@@ -166,13 +184,13 @@ class _Evaluation:
         return self._apply(*OPERATORS[symbol], [self._operand(each) for each in arguments])
 
     def _existing(self, node: ast.expr) -> Any:
-        value = self._value(node)
+        value = self.value(node)
         if type(value) is Step:
             raise Declined("it reads from a result that is not computed yet")
         return value
 
     def _operand(self, node: ast.expr) -> Any:
-        value = self._value(node)
+        value = self.value(node)
         if type(value) is Step or type(value) in (bool, int, float):
             return value
         is_numpy = type(value) is ndarray or type(value) in np.ScalarType
@@ -181,7 +199,7 @@ class _Evaluation:
         raise Declined(f"{ast.unparse(node)} is not a real number or a plain real array in row order")
 
     def _call(self, node: ast.Call) -> Any:
-        function = self._value(node.func)
+        function = self.value(node.func)
         if not is_pure(function):
             raise Declined(f"{ast.unparse(node.func)} is not a ufunc of NumPy or SciPy")
         arguments = [self._operand(each) for each in node.args]
@@ -233,6 +251,15 @@ def _known(value: Any, node: ast.expr) -> Any:
     if value is operands.UNKNOWN:
         raise Declined(f"{ast.unparse(node)} is not a stored attribute, a stored item or a slice")
     return value
+
+
+def _may_overlap_itself(array: Any) -> bool:
+    extent = array.itemsize
+    for size, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        if size > 1 and stride < extent:
+            return True
+        extent += (size - 1) * stride
+    return False
 
 
 def _is_real(dtype: np.dtype[Any]) -> bool:

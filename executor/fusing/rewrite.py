@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import operands
-from .expression import Expression, Gate, is_pure, parts_of_operator, ufunc_modules
+from .expression import Expression, Gate, Update, is_pure, parts_of_operator, ufunc_modules
 from .source import SCOPES
 from .templates import Templates, is_mangled
 
@@ -36,6 +36,10 @@ while True:
     break
 """
 _EXPRESSION = "(attempt(names) or [original]).pop()"
+_UPDATE = """
+if not attempt(names):
+    original
+"""
 _IS_LARGE = "type(name) is ndarray and name.size >= large"
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -68,14 +72,27 @@ class Fuser(ast.NodeTransformer):
 
     def _statement(self, original: ast.stmt) -> list[ast.stmt]:
         fused, gate = deepcopy(original), Gate()
-        expressions = [Expression(node, gate) for node in self._largest_expressions(fused)]
+        update = self._as_update(fused)
+        expressions: list[Expression]
+        if update is None:
+            expressions = [Expression(node, gate) for node in self._largest_expressions(fused)]
+        else:
+            expressions = [Update(update, gate)]
         tests = {key: test for each in expressions for key, test in self._size_tests(each.node, original)}
         if not tests:
             return [original]
         self.expressions += expressions
-        routes = {each.node: self._route(each) for each in expressions}
-        _Replacer(routes).visit(fused)
+        if update is None:
+            _Replacer({each.node: self._route(each) for each in expressions}).visit(fused)
+        else:
+            fields = self._attempt(expressions[0])
+            [fused] = self._templates.statements(_UPDATE, update.left, original=[fused], **fields)
+        return self._guarded(original, fused, expressions, list(tests.values()))
 
+    def _guarded(
+        self, original: ast.stmt, fused: ast.stmt, expressions: list[Expression], tests: list[ast.expr]
+    ) -> list[ast.stmt]:
+        gate = expressions[0].gate
         # Debuggers and coverage see the first line that the original would have run, and no other.
         at = _first_evaluated(original)
         templates = self._templates
@@ -94,17 +111,31 @@ class Fuser(ast.NodeTransformer):
             spend=spend,
             names=[ast.copy_location(ast.Expr(_load(name, at)), at) for name in names],
             NameError=NameError,
-            any_is_large=ast.copy_location(ast.BoolOp(ast.Or(), [*tests.values(), never]), at),
+            any_is_large=ast.copy_location(ast.BoolOp(ast.Or(), [*tests, never]), at),
             fused=[fused],
             original=[original],
         )
 
     def _route(self, expression: Expression) -> ast.expr:
         at = _first_evaluated(expression.node)
-        names = [_load(name, at) for name in expression.names]
         return self._templates.expression(
-            _EXPRESSION, at, attempt=expression.attempt, names=names, original=expression.node
+            _EXPRESSION, at, original=expression.node, **self._attempt(expression)
         )
+
+    def _attempt(self, expression: Expression) -> dict[str, Any]:
+        at = _first_evaluated(expression.node)
+        return {"attempt": expression.attempt, "names": [_load(name, at) for name in expression.names]}
+
+    def _as_update(self, statement: ast.stmt) -> ast.BinOp | None:
+        """`target + value`, for an update of a slice in several dimensions."""
+        match statement:
+            case ast.AugAssign(ast.Subscript(_, ast.Tuple([_, *inner])) as target, symbol, value):
+                node = ast.copy_location(ast.BinOp(target, symbol, value), statement)
+                is_sliced = any(isinstance(each, ast.Slice) for each in inner)
+                is_arithmetic = isinstance(symbol, ast.Add | ast.Sub | ast.Mult | ast.Div)
+                if is_sliced and is_arithmetic and self._is_readable(node) and self._count_ops(value) > 1:
+                    return node
+        return None
 
     def _largest_expressions(self, node: ast.AST) -> Iterator[ast.expr]:
         if isinstance(node, (*SCOPES, *_COMPREHENSIONS)):

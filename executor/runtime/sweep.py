@@ -22,6 +22,7 @@ _BLOCK_BYTES = 1 << 17
 _SHARED_BLOCK_BYTES = 1 << 19  # with smaller blocks, threads spend their time waiting for the GIL
 _BYTES_FOR_A_THREAD = 1 << 23  # of all the steps' results: less work does not repay its start
 _CACHE_LINE = 64
+_LONG_ROW = 512  # elements
 _DOT_PIECE = 8192  # OpenBLAS wakes its threads for a longer dot product
 
 _ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide}
@@ -63,10 +64,17 @@ class Sweep:
 
         def work(mine: Iterator[_Block]) -> None:
             with np.errstate(**modes), tracer.running(None, "", within=within) as here:
+                if self._has_long_rows():
+                    np.setbufsize(_LONG_ROW)  # until `errstate` ends
                 self._sweep(mine, block_shape, here)
 
         if not share(work, blocks, min(useful_threads, len(blocks), most_threads())):
             raise GiveUp
+
+    def _has_long_rows(self) -> bool:
+        """NumPy copies rows that are shorter than its buffer, though long ones are faster where they lie."""
+        is_dense = all(array.strides[-1] == array.itemsize for array in self._whole.values())
+        return is_dense and len(self._shape) > 1 and self._shape[-1] >= _LONG_ROW
 
     def _sweep(self, blocks: Iterator[_Block], block_shape: Shape, now: tracer.running) -> None:
         buffers = self._assign_buffers(block_shape)

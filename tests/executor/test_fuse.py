@@ -644,3 +644,37 @@ def test_an_error_that_comes_only_from_reusing_a_temporary_is_kept():
 
     for function in (lambda x: (x > 1) ** 2 + x * 2, lambda x: (x > 1) // True + x * 2):
         assert outcome(executor.fuse(function)) == outcome(function)
+
+
+def diffuses(u):
+    u[1:-1, 1:-1] += (u[2:, 1:-1] + u[1:-1, :-2]) * 0.25 / (u[:-2, 2:] - 7)
+    return u
+
+
+def with_a_pole():
+    u = data()
+    u[-3, -1] = 7
+    return u
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        data,
+        with_a_pole,
+        lambda: data().astype(np.float32),
+        lambda: (data() * 3).astype(int),
+        lambda: np.frombuffer(data().tobytes()).reshape(ROWS, COLUMNS),
+        lambda: np.lib.stride_tricks.as_strided(data(), strides=(800, 8)),
+    ],
+)
+def test_an_update_of_a_slice_writes_what_the_plain_one_does(make):
+    outcomes = []
+    for function in (diffuses, executor.fuse(diffuses)):
+        u, failure = make(), None
+        try:
+            function(u)
+        except Exception as error:
+            failure = places(error)
+        outcomes.append((facts(u), failure))
+    assert outcomes[0] == outcomes[1]

@@ -52,6 +52,8 @@ STATEMENTS = ["{v} = {e}"] * 10 + [
     "{v} = np.asarray({w})",
     "{v}[1:] -= {v}[:-1] * 0.5 + {w}[1:]",
     "{v}[...] = {e}",
+    "{v}[1:, 1:] += {v}[:-1, 1:] * 0.5 - {w}[1:, :-1]",
+    "{v}[:, :] /= {e}",
     "wide[:, ::2] *= {e}",
     "box['k'] = {e}",
     "kept.append(np.array([{v} is {w}, {v} is alias, np.asarray({v}) is {v}, type({v}) is np.ndarray]))",
