@@ -17,7 +17,9 @@ def start() -> None:
         return  # in a virtual environment, `site` reads each .pth file twice
     has_run = True
     if os.environ.get("TRACER") == "1":
-        __import__("_op_tracer._start.environment")._start.environment.start()
+        with __import__("_op_tracer._shadows")._shadows.tracers_imports():
+            environment = __import__("_op_tracer._start.environment")._start.environment
+        environment.start()
     if os.environ.get("TRACER") != "0" and _is_python_m_tracer_run():
         _warn_of_a_namesake()
 

@@ -68,13 +68,19 @@ def files_in(note):
     return [Path(path).name for path in re.findall(r'File "(.*?)"', note)]
 
 
-@pytest.mark.parametrize("words", [["--help"], ["-h"], ["run", "--full", "--help"]], ids=" ".join)
+@pytest.mark.parametrize("words", [["run", "-h"], ["run", "--full", "--help"]], ids=" ".join)
 def test_help_lists_the_flags_of_the_manual(words):
     result = command(*words)
     manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("usage: python -m tracer run")
     assert re.findall(r"^  (--\S+)", result.stdout, re.M) == re.findall(r"^\| `(--[\w-]+)", manual, re.M)
+
+
+@pytest.mark.parametrize("name", ["report", "adapters"])
+def test_each_command_has_its_own_help(name):
+    assert command(name, "--help").stdout.startswith(f"usage: python -m tracer {name}")
+    assert f"python -m tracer {name}" in command("--help").stdout
 
 
 def test_version_names_the_core():
@@ -97,13 +103,13 @@ def test_version_names_the_core():
         ("run -m", "-m needs a value"),
         ("run --contxt=2 app/script.py", "unknown option '--contxt'; did you mean --context?"),
         ("run -c pass", "unknown option '-c'; see --help"),
-        ("run --context", "--context needs a value: --context N"),
-        ("run --report= app/script.py", "--report needs a value"),
-        ("run --hide --full app/script.py", "--hide needs a value"),
-        ("run --context two app/script.py", "--context takes a whole number, 0 or more, not 'two'"),
+        ("run --context", "--context: expected one argument"),
+        ("run --report= app/script.py", "--report: expected one argument"),
+        ("run --hide --full app/script.py", "--hide: expected one argument"),
+        ("run --context two app/script.py", "--context: expected a whole number, 0 or more, not 'two'"),
         ("run --context -1 app/script.py", "not '-1'"),
-        ("run --full=yes app/script.py", "--full takes no value"),
-        ("run --adapters=, app/script.py", "--adapters takes names with commas between them"),
+        ("run --full=yes app/script.py", "--full: ignored explicit argument 'yes'"),
+        ("run --adapters=, app/script.py", "--adapters: expected names with commas between them"),
         ("run --adapters nonesuch app/script.py", "nonesuch"),
         ("run --builds engine app/script.py", "engine"),
         ("run --runs engine:evaluate app/script.py", "engine:evaluate"),
@@ -174,10 +180,9 @@ def test_a_windows_console_script_is_found_and_run():
     Path("bin/native.exe").write_bytes(launcher.read_bytes())
     for path in Path("bin").iterdir():
         path.chmod(0o755)
-    windows = {"PATH": os.path.abspath("bin"), "PATHEXT": ".COM;.EXE;.BAT"}
-    for name in ("serve", "serve.exe"):
-        assert command("run", "--full", name, "app:api", **windows).stdout == "['app:api'] True\n"
-    assert "native.exe is no Python script" in command("run", "native", **windows).stderr
+    windows = {"PATH": os.path.abspath("bin")}
+    assert command("run", "--full", "serve.exe", "app:api", **windows).stdout == "['app:api'] True\n"
+    assert "native.exe is no Python script" in command("run", "native.exe", **windows).stderr
 
 
 @pytest.mark.parametrize(

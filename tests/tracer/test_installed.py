@@ -7,7 +7,6 @@ import os
 import pickle
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tomllib
 import venv
@@ -27,7 +26,7 @@ def start_worker():
 
 start_worker()
 """
-HOOKS = ["op-tracer.pth", "op-tracer.start"]
+HOOKS = ["op-tracer.pth"]
 WAYS = ["TRACER=1", "op-tracer run"]
 
 
@@ -118,7 +117,7 @@ ONE_TRACER = """
 import concurrent.futures, importlib, pickle
 import tracer, _op_tracer
 
-for name in ("_frames", "_render.frames", "adapters.futures", "_start.listing", "_capture.core"):
+for name in ("_shadows", "_render.frames", "adapters.futures", "_start.listing", "_capture.core"):
     assert importlib.import_module(f"tracer.{name}") is importlib.import_module(f"_op_tracer.{name}"), name
 assert all(getattr(tracer, name) is getattr(_op_tracer, name) for name in tracer.__all__)
 assert tracer.__name__ == "tracer" and tracer.options().hide == ("json",)
@@ -151,36 +150,34 @@ def test_python_m_tracer_says_when_it_runs_the_projects_module(installed):
     assert installed.run("tracer.py", "run").stderr == ""
 
 
-def test_python_m_tracer_says_when_it_hides_the_projects_module(installed):
-    installed.write("app/main.py", "")
-    assert installed.run("-m", "tracer", "run", "app/main.py").stderr == ""
-    own = installed.write("app/tracer.py", "")
-    (line,) = installed.run("-m", "tracer", "run", "app/main.py").stderr.splitlines()
-    assert str(own) in line and "op-tracer run" in line
+def test_python_m_tracer_leaves_the_name_to_a_module_beside_the_script(installed):
+    installed.write("app/tracer.py", "NAME = 'mine'")
+    installed.write("app/main.py", "import sys, tracer\nprint(tracer.NAME, __debug__, sys.argv)" + FAILS)
+    done = installed.run("-O", "-m", "tracer", "run", "--full", "app/main.py", "-x")
+    assert done.stdout == "mine False ['app/main.py', '-x']\n" and was_explained(done.stderr)
 
 
-def test_starting_loads_no_module_that_could_hide_a_file(installed):
-    installed.write("main.py", "import sys\nprint(*(name.partition('.')[0] for name in sys.modules))")
-    untraced = set(installed.run("-m", "main").stdout.split())
-    assert not untraced & {"tracer", "_op_tracer"}
-    by_variable = installed.run("main.py", TRACER="1", TRACER_OPTIONS="--report 'a b'")
-    by_command = installed.trace("op-tracer run", "--subprocesses", "main.py")
-    # A report file needs the C half of json, whose name is private to Python.
-    for done, needed in ((by_variable, {"_json"}), (by_command, set())):
-        added = set(done.stdout.split()) - untraced - set(sys.builtin_module_names)
-        assert added - needed - {"_op_tracer_start", "__future__"} == {"_op_tracer"}
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("program", [["app/main.py"], ["app"], ["-m", "main"]], ids=" ".join)
+def test_a_project_keeps_its_files_named_like_standard_modules(installed, way, program):
+    folder = "." if "-m" in program else "app"
+    names = ["token", "ast", "argparse", "shlex", "gettext", "json"]
+    for name in names:
+        installed.write(f"{folder}/{name}.py", "print(__name__)")
+    for name in ("main", "__main__"):
+        installed.write(f"{folder}/{name}.py", f"import {', '.join(names)}")
+    done = installed.trace(way, *program)
+    assert (done.stdout.split(), done.stderr) == (names, "")
+
+
+def test_an_untraced_process_loads_nothing_of_ours(installed):
+    assert "tracer" not in installed.run("-c", "import sys; print(*sys.modules)").stdout
 
 
 def test_no_version_complains_of_the_hooks(installed):
     done = installed.run("-v", "-W", "error", installed.write("main.py", FAILS), TRACER="1")
     assert "was built here:" in done.stderr
     assert not [line for line in done.stderr.splitlines() if "op-tracer" in line and "deprecated" in line]
-
-
-@pytest.mark.skipif(sys.version_info < (3, 15), reason="older versions read no .start file")
-def test_the_start_file_is_enough(installed):
-    (installed.site / "op-tracer.pth").unlink()
-    assert was_explained(installed.trace("TRACER=1", installed.write("main.py", FAILS)).stderr)
 
 
 def test_subprocesses_is_refused_where_the_hooks_are_not_read(installed, tmp_path):

@@ -271,16 +271,3 @@ def test_users_files_are_not_hidden(folder):
         write(f"{folder}/{name}.py", f"print('my {name}')")
     write(f"{folder}/script.py", f"print('start')\nimport {', '.join(names)}")
     assert run_both(f"{folder}/script.py").stdout.splitlines() == ["start", *(f"my {name}" for name in names)]
-
-
-def test_start_up_imports_no_file_that_python_would_not():
-    source = """\
-        import sys
-
-        ours = "tracer", "_op_tracer_start", "__future__"
-        for name in sorted(sys.modules):
-            if name.split(".")[0] not in (*ours, *sys.builtin_module_names):
-                print(name)
-    """
-    write("loaded.py", source)
-    assert "runpy" in run_both("-m", "loaded").stdout

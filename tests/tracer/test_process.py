@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -119,3 +120,55 @@ def test_a_forked_child_stays_traced(tmp_path, core):
     """
     result = run_python(write_source(tmp_path / "program.py", PRELUDE + program), TRACER_CORE=core)
     assert "run(Node())" in result.stderr.partition("was built here:")[2]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_fork_while_a_thread_imports_an_adapter_does_not_hang_the_child(tmp_path):
+    program = """
+        import os, signal, sys, threading, tracer
+
+        importing, forked = threading.Event(), threading.Event()
+
+        def stall(event, arguments):
+            if event == "exec" and "_kit" in arguments[0].co_filename and not importing.is_set():
+                importing.set()
+                forked.wait()
+
+        def use_the_kit():
+            with tracer._shadows.tracers_imports():
+                import tracer.adapters._kit.jobs as jobs
+            return jobs.blame.__name__
+
+        sys.addaudithook(stall)
+        threading.Thread(target=use_the_kit).start()
+        assert importing.wait(30)
+        if os.fork() == 0:
+            signal.alarm(30)
+            print(use_the_kit(), flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """
+    assert run_python(write_source(tmp_path / "program.py", program)).stdout == "blame\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="older versions have no lazy imports")
+def test_lazy_imports_change_no_note_and_stay_lazy_for_the_program(tmp_path):
+    program = """
+        import asyncio, colorsys, sys
+
+        async def fail():
+            raise ValueError
+
+        async def main():
+            task = asyncio.create_task(fail())
+            await task
+
+        print("colorsys" in sys.modules)
+        asyncio.run(main())
+    """
+    launch = ["-m", "tracer", "run", write_source(tmp_path / "program.py", program)]
+    eager, lazy = run_python(*launch), run_python("-X", "lazy_imports=all", *launch)
+    assert (eager.stdout, lazy.stdout) == ("True\n", "False\n")
+    assert "create_task" in lazy.stderr.partition("was built here")[2]
+    assert lazy.stderr.partition("was built here")[2] == eager.stderr.partition("was built here")[2]

@@ -1,17 +1,19 @@
-"""The command line: its commands, its help and its one-line errors. It imports little; see `flags.py`."""
+"""The command line: its commands, its help and its one-line errors."""
 
 from __future__ import annotations
 
 import atexit
 import os
+import shutil
 import sys
 from importlib import machinery
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .. import __version__, _faults
 from .._capture.core import CORE_NAME
+from .._shadows import tracers_imports
 from . import environment, launch
-from .flags import FLAGS, UsageError, take_options, unknown
+from .flags import FLAGS, Parser, UsageError, options_in, split_off_program, unknown
 from .options import Options, checked
 from .trace import trace
 
@@ -19,36 +21,51 @@ _USAGE = """\
 usage: python -m tracer run [options] script.py [args]
        python -m tracer run [options] -m module [args]
        python -m tracer report FILE...
-       python -m tracer adapters
+       python -m tracer adapters [NAME...]
        python -m tracer --help | --version
 
-Runs a program as python would. When deferred work fails, the error shows the line that built it.
-The script may also be a folder, a zip file, a .pyc file or a command such as uvicorn.
+When deferred work fails, the error shows the line that built it.
+`run` runs a program as python would, with tracing on.
 `report` shows each origin in a file that --report wrote, with its count and times.
 `adapters` lists the engines that are covered. Your own needs @tracer.builds and @tracer.runs.
+Each command has a --help of its own.
 
 TRACER=1 in the environment traces any Python process, with the options in TRACER_OPTIONS.
-TRACER=0 turns all tracing off.
-"""
+TRACER=0 turns all tracing off."""
 
 
 def main() -> None:
-    """Runs the command in `sys.argv`. The program takes the process over, exit status included."""
+    """Runs the command in `sys.argv`."""
     try:
-        options, program = _parse(sys.argv[1:])
+        match sys.argv[1:]:
+            case ["run", *words]:
+                program = _start_tracing(words)
+            case words:
+                _answer_query(words)
+                raise SystemExit(_run_other_command(words[0], words[1:]))
     except UsageError as error:
         _refuse(error)
+    program.run()  # it takes the process over, exit status included
+
+
+def _start_tracing(words: list[str]) -> launch.Program:
+    launcher = sys.orig_argv[: -len(words) - 1]
+    flags, command = split_off_program(words)
+    options = options_in(flags)
+    if str(options.get("report")).endswith(".py"):
+        raise UsageError(f"--report would write into {options['report']}; give it a file for reports")
+    program = _prepare_program(command)
+    _leave_the_name_to_a_namesake(launcher, words)
     try:
         if options.pop("subprocesses", False):
-            environment.pass_on(options)
+            environment.pass_on(flags, options.get("report"))
         # Never stopped: threads and atexit handlers outlive the program's main code.
         started = trace(**options).start()
     except (ValueError, TypeError, RuntimeError) as error:
         _refuse(error)
-    _warn_if_hiding_a_namesake()
     if options.get("check_nan_inf") and os.environ.get("TRACER") != "0":
         atexit.register(_warn_if_nothing_was_checked, started._options, os.getpid())
-    program.run()
+    return program
 
 
 def _warn_if_nothing_was_checked(options: Options, process: int) -> None:
@@ -59,30 +76,27 @@ def _warn_if_nothing_was_checked(options: Options, process: int) -> None:
         )
 
 
-def _parse(words: list[str]) -> tuple[dict[str, Any], launch.Program]:
-    if not words:
-        raise UsageError("no command given; try 'python -m tracer run script.py' or --help")
-    command, *words = words
-    _answer_query(command)
+def _run_other_command(command: str, words: list[str]) -> int:
+    """Returns the exit status. Their modules are imported only now, so that `run` starts sooner."""
     if command == "adapters":
-        from .listing import list_adapters
+        with tracers_imports():
+            from .listing import list_adapters
 
-        raise SystemExit(list_adapters(words))
+            parser = Parser(command, "[NAME...]", "Lists each adapter, and whether it fits its engine.")
+            parser.add_argument("names", nargs="*", metavar="NAME", help="an adapter, or a module with one")
+            names = parser.read(words)["names"]
+        return list_adapters(names)
     if command == "report":
-        from .summary import summarise
+        with tracers_imports():
+            from .summary import summarise
 
-        _answer_query(words[0] if words else "")
-        summarise(words)
-        raise SystemExit
+            parser = Parser(command, "FILE...", "Shows each origin once, with its count and times.")
+            parser.add_argument("files", nargs="*", metavar="FILE", help="a file that --report wrote")
+            summarise(parser.read(words)["files"])
+        return 0
     if command in FLAGS or command.startswith("-m") or command.endswith(".py"):
         raise UsageError(f"'run' must come before {command!r}")
-    if command != "run":
-        raise unknown("command", command, ["run", "report", "adapters"])
-    options = take_options(words)
-    _answer_query(words[0] if words else "")
-    if str(options.get("report")).endswith(".py"):
-        raise UsageError(f"--report would write into {options['report']}; give it a file for reports")
-    return options, _prepare_program(words)
+    raise unknown("command", command, ["run", "report", "adapters", "--version"])
 
 
 def _prepare_program(words: list[str]) -> launch.Program:
@@ -116,14 +130,9 @@ def _script_or_command(name: str) -> str:
 
 
 def _find_command(name: str) -> str | None:
-    endings = ["", *os.environ.get("PATHEXT", "").lower().split(";")]  # only Windows sets it
     beside_python = os.path.dirname(sys.executable)
-    for folder in (beside_python, os.path.join(beside_python, "Scripts"), *os.get_exec_path()):
-        for ending in endings:
-            path = os.path.join(folder, name + ending)
-            if os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK):
-                return path
-    return None
+    folders = [beside_python, os.path.join(beside_python, "Scripts"), *os.get_exec_path()]
+    return shutil.which(name, os.R_OK | os.X_OK, os.pathsep.join(folders))
 
 
 def _is_python_command(path: str) -> bool:
@@ -136,24 +145,29 @@ def _is_python_command(path: str) -> bool:
     return launch.is_import_root(path)
 
 
-def _warn_if_hiding_a_namesake() -> None:
-    """`python -m tracer` has taken that name before the program's folder is on the path."""
+def _leave_the_name_to_a_namesake(launcher: list[str], words: list[str]) -> None:
+    """`python -m tracer` has taken that name. If the program needs it, start again as `_op_tracer`."""
     ours = sys.modules.get("tracer")
     theirs = machinery.PathFinder.find_spec("tracer", sys.path[:1])
     if ours is None or theirs is None or theirs.origin is None:
         return
-    if os.path.realpath(theirs.origin) != os.path.realpath(ours.__file__ or ""):
-        print(f"tracer: 'python -m tracer' hides {theirs.origin}; use 'op-tracer run'", file=sys.stderr)
+    if os.path.realpath(theirs.origin) == os.path.realpath(ours.__file__ or ""):
+        return
+    # On Windows, exec starts another process, and the caller would not wait for it.
+    if os.name == "posix" and launcher[-1:] in (["tracer"], ["-mtracer"]):
+        module = launcher[-1].replace("tracer", "_op_tracer.__main__")
+        os.execv(sys.executable, [sys.executable, *launcher[1:-1], module, "run", *words])
+    print(f"tracer: 'python -m tracer' hides {theirs.origin}; use 'op-tracer run'", file=sys.stderr)
 
 
-def _answer_query(word: str) -> None:
-    """Prints the answer and exits if `word` asks for the help or the version."""
-    if word in ("-h", "--help"):
-        width = max(len(flag.usage) for flag in FLAGS.values())
-        rows = (f"  {flag.usage:{width}}  {flag.summary}" for flag in FLAGS.values())
-        print(_USAGE, "options:", *rows, sep="\n")
+def _answer_query(words: list[str]) -> None:
+    """Exits unless `words` may begin with a command."""
+    if not words:
+        raise UsageError("no command given; try 'python -m tracer run script.py' or --help")
+    if words[0] in ("-h", "--help"):
+        print(_USAGE)
         raise SystemExit
-    if word == "--version":
+    if words[0] == "--version":
         print(f"op-tracer {__version__} ({CORE_NAME.capitalize()} core)")
         raise SystemExit
 

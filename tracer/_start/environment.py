@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
+import site
 import sys
-from typing import Any
 
-from .. import _faults
-from .flags import UsageError, as_words, take_options
+from .. import _faults, _shadows
+from .flags import UsageError, options_in, split_off_program
 from .trace import trace
 
-_BLANKS = " \t\r\n"
-_PROTECTED_WITHIN = {"": _BLANKS + "'\"`!#$&()*;<>?[]{|}~", '"': '"', "'": ""}  # by the open quote
-
-_started = False
+# One that is not followed by a blank, a quote or a sign that is special to the shell.
+_PLAIN_BACKSLASH = r"""\\(?![ \t\r\n'"`!#$&()*;<>?\[\]{|}~])"""
 
 
 def start() -> None:
-    global _started
-    if _started:
-        return  # in a virtual environment, `site` reads each .pth file twice
-    _started = True
     try:
-        words = split(os.environ.get("TRACER_OPTIONS", ""))
-        options = take_options(words)
-        if words:
-            raise UsageError(f"{words[0]!r} is no option")
+        flags, rest = split_off_program(split(os.environ.get("TRACER_OPTIONS", "")))
+        rest += [flag for flag in flags if flag.startswith(("-h", "--help"))]  # argparse would exit
+        if rest:
+            raise UsageError(f"{rest[0]!r} is no option")
+        options = options_in(flags)
         options.pop("subprocesses", None)  # they inherit the environment anyway
         trace(**options).start()
     except (UsageError, ValueError, TypeError, RuntimeError) as error:
         _faults.warn_once(f"this process is not traced: TRACER_OPTIONS: {error}")
+    _shadows.give_way(_folders_to_come())
 
 
-def pass_on(options: dict[str, Any]) -> None:
+def _folders_to_come() -> list[str]:
+    """What Python will put at the front of `sys.path`, which it does only after `site` has run."""
+    program = sys.argv[0]
+    if os.path.isdir(program):
+        return [program]
+    if sys.flags.safe_path:
+        return []
+    if program in ("", "-", "-c", "-m"):
+        return [os.curdir]
+    return [os.path.dirname(os.path.realpath(program))]
+
+
+def pass_on(flags: list[str], report: str | None) -> None:
     """Has the Python processes that this one starts traced with the same options."""
     if os.environ.get("TRACER") == "0":
         return
@@ -41,20 +51,17 @@ def pass_on(options: dict[str, Any]) -> None:
             "--subprocesses needs op-tracer to be installed in this Python's site-packages: it works through "
             "a .pth file, which Python does not read on PYTHONPATH or after 'pip install --target'"
         )
-    if "report" in options:
-        options = options | {"report": os.path.abspath(options["report"])}
-    # Quoted as shlex would, which is not imported here lest it hide a file of the program.
-    quoted = ("'" + word.replace("'", "'\"'\"'") + "'" for word in as_words(options))
-    os.environ.update(TRACER="1", TRACER_OPTIONS=" ".join(quoted))
+    if report is not None:
+        # A child may have another working folder. Of two such flags the last counts.
+        flags = [*flags, f"--report={os.path.abspath(report)}"]
+    os.environ.update(TRACER="1", TRACER_OPTIONS=shlex.join(flags))
 
 
 def _children_run_the_hook() -> bool:
     """Python reads .pth files only in site folders, so not where `pip install --target` puts them."""
     if getattr(sys.modules.get("_op_tracer_start"), "has_run", False):
         return True
-    # The hook of an older editable install leaves no sign, and under -S none has run.
-    import site
-
+    # Under -S the hook has not run here, but it will in a child.
     folders = site.getsitepackages()
     if site.ENABLE_USER_SITE:
         folders.append(site.getusersitepackages())
@@ -62,29 +69,10 @@ def _children_run_the_hook() -> bool:
 
 
 def split(text: str) -> list[str]:
-    """As a shell would, but a backslash that protects nothing stays, for the sake of Windows paths.
-
-    Importing shlex would hide files of the program.
-    """
-    words: list[str] = []
-    is_between_words, quote = True, ""
-    pending = list(reversed(text))
-    while pending:
-        character = pending.pop()
-        if character in _BLANKS and not quote:
-            is_between_words = True
-            continue
-        if is_between_words:
-            words.append("")
-            is_between_words = False
-        if character == quote:
-            quote = ""
-        elif character in "'\"" and not quote:
-            quote = character
-        elif character == "\\" and os.name != "nt" and pending and pending[-1] in _PROTECTED_WITHIN[quote]:
-            words[-1] += pending.pop()
-        else:
-            words[-1] += character
-    if quote:
-        raise UsageError(f"a {quote} is not closed")
-    return words
+    """As a shell would, but a backslash that protects nothing stays, for the sake of Windows paths."""
+    # A null stands in for it meanwhile, since no environment variable can hold one.
+    masked = text.replace("\\", "\0") if os.name == "nt" else re.sub(_PLAIN_BACKSLASH, "\0", text)
+    try:
+        return [word.replace("\0", "\\") for word in shlex.split(masked)]
+    except ValueError:
+        raise UsageError("a quote is not closed") from None

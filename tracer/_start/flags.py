@@ -1,135 +1,130 @@
-"""The options, as flags on the command line or in TRACER_OPTIONS.
-
-A module imported here would hide the program's own file of that name and slow every start, so they
-are parsed by hand and not by argparse.
-"""
+"""The options, as flags on the command line or in TRACER_OPTIONS."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any
+import argparse
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
-QUERIES = ("-h", "--help", "--version")
+from .._shadows import tracers_imports
 
 
 class UsageError(Exception):
     """A mistake in the command line. The message is one line."""
 
 
+class Parser(argparse.ArgumentParser):
+    """Raises a one-line error where argparse would print the usage and exit."""
+
+    def __init__(self, command: str, arguments: str, description: str) -> None:
+        usage = f"python -m tracer {command} {arguments}"
+        super().__init__(usage=usage, description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message.removeprefix("argument "))
+
+    def read(self, words: list[str], known: Iterable[str] = ()) -> dict[str, Any]:
+        """A mistyped flag gets the nearest of `known` as advice."""
+        values, rest = self.parse_known_args(words)
+        if rest:
+            raise unknown("option", rest[0].partition("=")[0], known)
+        return vars(values)
+
+
+def _text(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("expected one argument")
+    return text
+
+
 def _names(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
     if not all(names):
-        raise ValueError("names with commas between them")
+        raise argparse.ArgumentTypeError(f"expected names with commas between them, not {text!r}")
     return names
 
 
 def _count(text: str) -> int:
     if not text.isdecimal():
-        raise ValueError("a whole number, 0 or more")
+        raise argparse.ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
     return int(text)
 
 
 def _place_of_notes(text: str) -> str | bool:
     if text not in ("printed", "attached"):
-        raise ValueError("'printed' or 'attached'")
+        raise argparse.ArgumentTypeError(f"expected 'printed' or 'attached', not {text!r}")
     return True if text == "attached" else text
 
 
-def _repeatable(text: str) -> list[str]:
-    return [text]
+def _on(summary: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": summary}
 
 
-class _Flag:
-    """Sets the option of `tracer.trace` that has its name. Lists add up when a flag is repeated.
-
-    `convert` reads the flag's value, or raises a ValueError that says what it takes. A flag without
-    a value turns its option on, or off if it begins with `--no-`.
-    """
-
-    def __init__(self, usage: str, summary: str, convert: Callable[[str], object] | None = None) -> None:
-        self.usage = usage
-        self.summary = summary
-        self.convert = convert
-        self.name = usage.split()[0]
-        self.option = self.name.removeprefix("--").removeprefix("no-").replace("-", "_")
-
-    def read(self, text: str | None) -> object:
-        if self.convert is None:
-            if text is not None:
-                raise UsageError(f"{self.name} takes no value")
-            return not self.name.startswith("--no-")
-        if not text:
-            raise UsageError(f"{self.name} needs a value: {self.usage}")
-        try:
-            return self.convert(text)
-        except ValueError as wanted:
-            raise UsageError(f"{self.name} takes {wanted}, not {text!r}") from None
+def _off(option: str, summary: str) -> dict[str, Any]:
+    return {"action": "store_false", "dest": option, "help": summary}
 
 
+def _value(metavar: str, summary: str, **more: object) -> dict[str, Any]:
+    return {"metavar": metavar, "help": summary, "type": _text, **more}
+
+
+def _values(metavar: str, summary: str) -> dict[str, Any]:
+    return _value(metavar, f"{summary} (repeatable)", action="append")
+
+
+# The arguments of `add_argument`. Each flag but the last sets the option of `tracer.trace` that has its name.
 FLAGS = {
-    flag.name: flag
-    for flag in (
-        _Flag(
-            "--adapters NAME,...", "use only these: adapters, modules that hold one, default or none", _names
-        ),
-        _Flag("--builds MODULE:NAME", "a class or factory that builds ops (repeatable)", _repeatable),
-        _Flag("--runs MODULE:NAME:ARG", "a function that runs the op in ARG (repeatable)", _repeatable),
-        _Flag("--check-nan-inf", "stop at the first op that makes a NaN or an infinity"),
-        _Flag("--context N", "show N source lines around each frame", _count),
-        _Flag("--full", "hide no frames"),
-        _Flag("--hide PACKAGE", "hide this package's frames too (repeatable)", _repeatable),
-        _Flag(
-            "--show PACKAGE", "do not fold this package's frames: it is the program (repeatable)", _repeatable
-        ),
-        _Flag("--notes attached", "put notes in __notes__ too; the default is 'printed'", _place_of_notes),
-        _Flag("--no-notes", "add no notes to printed tracebacks"),
-        _Flag("--report FILE", "append each report to FILE as one line of JSON", str),
-        _Flag("--rerun", "allow parts of a failed job to run again to find the op"),
-        _Flag("--no-signals", "install no handler for fatal signals"),
-        _Flag("--dump-on SIGNAL", "print the pending work whenever this signal arrives", str),
-        _Flag("--subprocesses", "trace every Python process that the program starts"),
-    )
+    "--adapters": _value(
+        "NAME,...",
+        "use only these: adapters, modules that hold one, default or none",
+        type=_names,
+        action="extend",
+    ),
+    "--builds": _values("MODULE:NAME", "a class or factory that builds ops"),
+    "--runs": _values("MODULE:NAME:ARG", "a function that runs the op in ARG"),
+    "--check-nan-inf": _on("stop at the first op that makes a NaN or an infinity"),
+    "--context": _value("N", "show N source lines around each frame", type=_count),
+    "--full": _on("hide no frames"),
+    "--hide": _values("PACKAGE", "hide this package's frames too"),
+    "--show": _values("PACKAGE", "do not fold this package's frames: it is the program"),
+    "--notes": _value("attached", "put notes in __notes__ too; the default is printed", type=_place_of_notes),
+    "--no-notes": _off("notes", "add no notes to printed tracebacks"),
+    "--report": _value("FILE", "append each report to FILE as one line of JSON"),
+    "--rerun": _on("allow parts of a failed job to run again to find the op"),
+    "--no-signals": _off("signals", "install no handler for fatal signals"),
+    "--dump-on": _value("SIGNAL", "print the pending work whenever this signal arrives"),
+    "--subprocesses": _on("trace every Python process that the program starts"),
 }
+_RUN = """Runs a program as python would. When deferred work fails, the error shows the line that built it.
+The script may also be a folder, a zip file, a .pyc file or a command such as uvicorn."""
 
 
-def take_options(words: list[str]) -> dict[str, Any]:
-    """Removes the options from the front of `words`, which leaves the program and its arguments."""
-    options: dict[str, Any] = {}
-    while words and _is_flag(words[0]) and words[0] != "--" and not words[0].startswith("-m"):
-        if words[0] in QUERIES:
+def split_off_program(words: list[str]) -> tuple[list[str], list[str]]:
+    """The flags, and the program with its arguments. argparse would take some of those for ours."""
+    end = 0
+    while end < len(words) and words[end].startswith("-"):
+        if words[end] == "--" or words[end].startswith("-m"):
             break
-        name, equals, attached = words.pop(0).partition("=")
-        if name not in FLAGS:
-            raise unknown("option", name, FLAGS)
-        flag = FLAGS[name]
-        text = attached if equals else None
-        if text is None and flag.convert and words and not _is_flag(words[0]):
-            text = words.pop(0)
-        value = flag.read(text)
-        options[flag.option] = options.get(flag.option, []) + value if isinstance(value, list) else value
-    return options
+        takes_a_value = "metavar" in FLAGS.get(words[end], {})
+        end += 2 if takes_a_value else 1
+    return words[:end], words[end:]
 
 
-def _is_flag(word: str) -> bool:
-    return word.startswith("-") and not word[1:].isdecimal()
+def options_in(flags: list[str]) -> dict[str, Any]:
+    """Only the options that are given, so that `trace` alone knows the defaults."""
+    if not flags:
+        return {}
+    with tracers_imports():  # argparse imports more modules as it works
+        parser = Parser("run", "[options] (script.py | -m module) [args]", _RUN)
+        for name, arguments in FLAGS.items():
+            parser.add_argument(name, default=argparse.SUPPRESS, **arguments)
+        return parser.read(flags, FLAGS)
 
 
 def unknown(kind: str, word: str, known: Iterable[str]) -> UsageError:
-    from difflib import get_close_matches  # only a mistake pays for this import
+    with tracers_imports():
+        from difflib import get_close_matches  # only a mistake pays for this import
 
-    nearest = get_close_matches(word, [*known, "--help", "--version"], n=1)
+    nearest = get_close_matches(word, [*known, "--help"], n=1)
     advice = f"did you mean {nearest[0]}?" if nearest else "see --help"
     return UsageError(f"unknown {kind} {word!r}; {advice}")
-
-
-def as_words(options: dict[str, Any]) -> list[str]:
-    """The flags that give these options."""
-    words = []
-    for flag in FLAGS.values():
-        value = options.get(flag.option)
-        if flag.option == "notes" and value is True:
-            value = "attached"
-        if value is not None and isinstance(value, bool) == (flag.convert is None):
-            values = value if isinstance(value, list) else [value]
-            words += [f"{flag.name}={each}" for each in values] if flag.convert else [flag.name]
-    return words

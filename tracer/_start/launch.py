@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import marshal
 import os
+import pkgutil
 import runpy
 import sys
 from importlib import machinery
@@ -38,7 +39,7 @@ class Program:
         modules = list(sys.modules)
         # An import moves its module to the end, so what `python script.py` loads anyway comes before `site`.
         last = modules.index("site" if "site" in modules else "encodings")
-        _shadows.give_way(sys.path[0], loaded_anyway=modules[:last])
+        _shadows.give_way(sys.path[:1], loaded_by_launcher=modules[last:])
         try:
             self._execute()
         except BaseException as error:
@@ -145,14 +146,7 @@ def _absolute(path: str) -> str:
 
 
 def is_import_root(path: str) -> bool:
-    # `pkgutil.get_importer` does this too, but it imports modules that would hide the user's.
-    for path_hook in sys.path_hooks:
-        try:
-            path_hook(path)
-        except ImportError:
-            continue
-        return True
-    return False
+    return pkgutil.get_importer(path) is not None
 
 
 def _read_or_exit(path: str) -> bytes:

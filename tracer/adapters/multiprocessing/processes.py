@@ -9,13 +9,16 @@ from typing import Any
 
 from ... import Origin, Probe, Resumes, options, origin_of, owner_of, set_origin, trace
 from .._kit.jobs import blame
+from .._kit.shadows import give_way
 
 # What is unpickled must not fail, and the child may be another Python, which cannot load the tracer.
 _ARRIVAL = """
 import sys
 path, sys.path = sys.path, [*sys.path, home]
 try:
-    from _op_tracer.adapters.multiprocessing.processes import receive
+    from _op_tracer._shadows import tracers_imports
+    with tracers_imports():
+        from _op_tracer.adapters.multiprocessing.processes import receive
     receive(frames, settings)
 except Exception:
     pass
@@ -69,6 +72,11 @@ def _child_prepared(frame: FrameType, preparation: dict[str, object]) -> None:
         preparation["op_tracer"] = _Parcel(origin)
 
 
+def _child_gets_its_path(frame: FrameType, _: None) -> None:
+    """The child's trace started before this, so it could not know the names of the program's files."""
+    give_way(frame.f_locals["data"].get("sys_path", []))
+
+
 def _child_started(frame: FrameType, _: None) -> None:
     if _received:
         set_origin(frame.f_locals["self"], _received.pop())
@@ -91,6 +99,7 @@ PROBES = [
     Probe(f"{_PROCESS}.run", on_raise=_process_failed, reads="self"),
     Probe("traceback:print_exc", on_start=_error_printed),
     Probe("multiprocessing.spawn:get_preparation_data", on_return=_child_prepared),
+    Probe("multiprocessing.spawn:prepare", on_start=_child_gets_its_path, reads="data"),
     Probe(f"{_PROCESS}._bootstrap", on_start=_child_started, reads="self"),
     # A forked worker still has the stack of whoever made the pool start it.
     Probe(f"{_PROCESS}._bootstrap", handoff=Resumes("self", "in a process started here", pooled=True)),
