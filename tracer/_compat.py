@@ -7,7 +7,6 @@ import linecache
 import sys
 import warnings
 from collections.abc import Callable
-from dis import Bytecode
 from importlib import _bootstrap
 from opcode import opmap
 from traceback import FrameSummary, StackSummary
@@ -81,11 +80,6 @@ def module_runner(runpy: ModuleType) -> Callable[[str, bool], object]:
     """The interpreter calls this very function for `-m`, so its frames and its messages are the same."""
     run: Callable[[str, bool], object] = runpy._run_module_as_main
     return run
-
-
-def guarded_ranges(bytecode: Bytecode) -> list[Any]:
-    """Each has the `start` of a `try` body, and the `target` that handles it."""
-    return list(vars(bytecode)["exception_entries"])
 
 
 def source_in(summary: FrameSummary) -> str:

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import tracer
-from tests.support import blamed_line, caught, fail, lines_of, note_of
+from tests.support import blamed_line, caught, fail, lines_of
 
 pytestmark = pytest.mark.usefixtures("traced")
 KINDS = ["Queue", "LifoQueue", "PriorityQueue"]
@@ -24,7 +24,7 @@ def in_a_thread(function, *args):
 def queued_by(origin):
     """The line before the remark on a queue, or None."""
     frames = origin.to_dicts()
-    places = [index for index, frame in enumerate(frames) if "queued" in frame.get("remark", "")]
+    places = [index for index, frame in enumerate(frames) if "last taken" in frame.get("remark", "")]
     return frames[places[-1] - 1]["source"].strip() if places else None
 
 
@@ -123,8 +123,12 @@ def test_a_task_that_waits_with_a_timeout_or_only_once():
         await asyncio.gather(once(jobs))
 
     asyncio.run(main())
-    assert list(map(queued_by, seen)) == ["await jobs.put(1)", "await jobs.put(2)", None, "await jobs.put(3)"]
-    assert "workers = asyncio.gather(patient(jobs))" in lines_of(seen[2])
+    assert list(map(queued_by, seen)) == [
+        "await jobs.put(1)",
+        "await jobs.put(2)",
+        "await jobs.put(2)",
+        "await jobs.put(3)",
+    ]
 
 
 def test_items_that_came_or_went_unseen_give_no_wrong_line():
@@ -185,59 +189,118 @@ def test_work_that_queues_more_work_has_a_short_chain():
     assert max(sizes) < 50
 
 
-def test_a_job_that_ends_its_worker_is_named_and_a_later_error_is_not():
-    async def careful(jobs):
-        for _ in range(1):
-            item = await jobs.get()
-            item()
-        fail()
-
-    async def main(serve, item):
-        jobs = asyncio.Queue()
-        jobs.put_nowait(item)
-        await asyncio.create_task(serve(jobs))
-
-    assert blamed_line(caught(asyncio.run, main(careful, fail))) == "jobs.put_nowait(item)"
-    error = caught(asyncio.run, main(careful, int))
-    assert blamed_line(error) == "await asyncio.create_task(serve(jobs))"
-    assert note_of(error).count("here:") == 1
+HEADING = "The worker had last taken an item that was put here:"
 
 
-def test_a_logged_error_gets_the_line_of_its_job_or_task(caplog):
-    errors = []
+def last_put(error):
+    report = tracer.explain(error)
+    assert not report.origins
+    return lines_of(report.related[HEADING])[-1]
 
-    def log(error):
-        errors.append(error)
-        logging.exception("failed")
 
-    async def worker(jobs):
-        while not jobs.empty():
-            item = await jobs.get()
-            try:
-                item()
-            except ValueError as error:
-                log(error)
-        try:
-            fail()
-        except ValueError as error:
-            log(error)
-
+def error_of(worker, *items):
     async def main():
         jobs = asyncio.Queue()
-        jobs.put_nowait(int)
-        jobs.put_nowait(fail)
+        for item in items:
+            jobs.put_nowait(item)
         await asyncio.create_task(worker(jobs))
-        try:
-            fail()
-        except ValueError as error:
-            log(error)
 
-    asyncio.run(main())
-    of_job, of_task, of_main = [record.exc_text.partition("was built here:")[2] for record in caplog.records]
-    assert "jobs.put_nowait(fail)" in of_job and "create_task" not in of_job
-    assert "create_task" in of_task and "put_nowait" not in of_task
-    assert of_main == ""
-    assert [vars(error) for error in errors] == [{}] * 3
+    return caught(asyncio.run, main())
+
+
+def test_an_error_that_ends_a_worker_shows_the_put_as_a_related_place():
+    async def worker(jobs):
+        while True:
+            (await jobs.get())()
+
+    assert last_put(error_of(worker, int, fail)) == "jobs.put_nowait(item)"
+
+
+async def finds_no_item(jobs):
+    await jobs.get()
+    try:
+        await asyncio.wait_for(jobs.get(), 0.001)
+    except TimeoutError:
+        fail()
+
+
+async def borrows(jobs):
+    connection = await jobs.get()
+    try:
+        fail()
+    finally:
+        jobs.put_nowait(connection)
+
+
+async def shuts_down(jobs):
+    if not hasattr(jobs, "shutdown"):
+        pytest.skip("new in Python 3.13")
+    jobs.shutdown(immediate=True)
+    fail()
+
+
+@pytest.mark.parametrize("worker", [finds_no_item, borrows, shuts_down])
+def test_a_task_without_a_job_fails_as_itself(worker):
+    assert blamed_line(error_of(worker, object())) == "await asyncio.create_task(worker(jobs))"
+
+
+def test_a_retry_shows_the_line_that_put_it_back():
+    async def worker(jobs):
+        item = await jobs.get()
+        try:
+            item()
+        except ValueError:
+            jobs.put_nowait(item)  # again
+        (await jobs.get())()
+
+    assert last_put(error_of(worker, fail)) == "jobs.put_nowait(item)  # again"
+
+
+def test_a_logged_error_shows_the_put_in_place_of_the_workers_start(caplog):
+    async def worker(jobs):
+        item = await jobs.get()
+        try:
+            item()
+        except ValueError:
+            logging.exception("failed")
+        fail()
+
+    error_of(worker, fail)
+    note = caplog.text.partition(HEADING)[2]
+    assert "jobs.put_nowait(item)" in note and "create_task" not in note
+    assert "was built" not in caplog.text
+
+
+@pytest.mark.parametrize("size", [0, 1, 5])
+@pytest.mark.parametrize("sender_is_late", [False, True])
+@pytest.mark.parametrize("engine", ["trio", "anyio on asyncio", "anyio on trio"])
+def test_a_channel_is_a_queue(engine, sender_is_late, size):
+    anyio, trio = pytest.importorskip("anyio"), pytest.importorskip("trio")
+    seen = []
+
+    async def worker(receiver):
+        if not sender_is_late:
+            await anyio.sleep(0.002)
+        async for item in receiver:
+            seen.append(queued_by(tracer.capture()))
+            item()
+
+    async def main():
+        make = trio.open_memory_channel if engine == "trio" else anyio.create_memory_object_stream
+        sender, receiver = make(size)
+        with sender, receiver:
+            async with anyio.create_task_group() as group:
+                group.start_soon(worker, receiver)
+                if sender_is_late:
+                    await anyio.sleep(0.002)
+                await sender.send(int)
+                await sender.send(str)
+                await sender.send(fail)
+                await anyio.sleep(5)
+
+    group = caught(lambda: anyio.run(main, backend=engine.split()[-1]))
+    assert seen == [f"await sender.send({name})" for name in ("int", "str", "fail")]
+    assert last_put(group.exceptions[0]) == "await sender.send(fail)"
 
 
 def test_a_queue_holds_no_item_that_it_has_given_out():

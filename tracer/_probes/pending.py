@@ -8,13 +8,13 @@ from types import FrameType
 
 from .._capture.core import core
 from .._capture.hook import NO_ARGUMENT
+from .._capture.job import Job
 from .._capture.origin import Origin
 from .._capture.running import running_in
 from .._render.settings import in_force
 from .._render.tracebacks import format_entries
 from . import monitor, roster
 from .adapter import Unfinished
-from .queues.workers import Job
 
 _MOST_NAMES = 3
 
@@ -73,10 +73,10 @@ def _innermost_job(label: str, frames: list[FrameType]) -> Unfinished:
 
 
 def _is_at_work(job: core.Running, frames: list[FrameType]) -> bool:
-    """A queue's worker may be waiting for its next item, or have left its loop."""
+    """A queue's worker may be waiting for its next item."""
     if not isinstance(job, Job):
         return True
-    return not job.is_a_batch and any(job.works_at(each.f_code, each.f_lasti) for each in frames)
+    return all(frame.f_code.co_filename != job.queues_file for frame in frames)
 
 
 def _as_origin(frames: list[FrameType]) -> Origin:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes, capture, set_origin
+from ._kit.channels import Channels
 from ._kit.jobs import blame, name_of_failed, task_in
 
 
@@ -20,6 +21,8 @@ def _job_failed(frame: FrameType, error: BaseException) -> None:
         blame(error, frame.f_back.f_locals.get("sync_fn"), f"the thread job {name}")
 
 
+_CHANNELS = Channels(item="value", buffer="data", senders="send_tasks", waiter=("task", "task"))
+
 ADAPTER = Adapter(
     "trio",
     [
@@ -29,7 +32,9 @@ ADAPTER = Adapter(
         # A worker thread calls each job through this function.
         Probe("outcome:capture", handoff=Resumes("sync_fn", "in a thread job started here")),
         Probe("trio._threads:to_thread_run_sync.<locals>.worker_fn", on_raise=_job_failed, reads="sync_fn"),
+        *_CHANNELS.probes("trio._channel:MemorySendChannel", "trio._channel:MemoryReceiveChannel"),
     ],
+    stop=_CHANNELS.forget,
     packages="trio",
     hide="outcome",
     own_work=[

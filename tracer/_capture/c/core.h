@@ -65,8 +65,6 @@ typedef struct {
     PyObject *ledger;   /* for a job: of the queue that it came from */
     Py_ssize_t item_id; /* for a job */
     Position path;      /* for a job: a hash of the calls by which its item was taken */
-    char was_put_back;  /* for a job: its item went into its queue again */
-    PyObject *scope;    /* NULL, None, or bytes: for each instruction, whether the op is running there */
 } RunningObject;
 
 /* What one probe does in one code object. hook.py describes the fields. A site is a tuple of these. */

@@ -11,7 +11,7 @@ enum {
 
 typedef struct {
     void *item;
-    PyObject *origin; /* or None */
+    PyObject *origin; /* or None, or False: see Put in job.py */
 } Entry;
 
 /* Most items have no weak references, so their queue knows them by address. While they leave at the ends,
@@ -27,7 +27,7 @@ typedef struct {
     Position refused[REFUSALS]; /* paths of takes that turned out to start no job */
 } Ledger;
 
-static PyObject *deque_type, *find_worker;
+static PyObject *deque_type, *give_to_worker;
 static Py_ssize_t era;
 
 static inline Entry *
@@ -154,7 +154,7 @@ leave_row(Ledger *ledger, int newest_first)
     return origin;
 }
 
-/* An Origin or None. */
+/* Gives what was entered for the item, or None. */
 static PyObject *
 remove_item(Ledger *ledger, PyObject *item, int newest_first)
 {
@@ -211,6 +211,9 @@ job_from(Ledger *ledger, Frame *frame, Position *path)
         if (job && job->ledger == (PyObject *)ledger) {
             return job;
         }
+        if (job) {
+            *path += 2; /* a refusal for a frame without a job does not hold for one that has a job */
+        }
         Py_XDECREF(job);
         frame = skip_shims(frame->previous);
     }
@@ -222,18 +225,23 @@ origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
 {
     Position path;
     RunningObject *job = PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
-    int is_put_back = job && job->item_id == (Py_ssize_t)item;
-    if (is_put_back) {
-        job->was_put_back = 1;
-    }
+    int is_given_back = job && job->item_id == (Py_ssize_t)item;
+    PyObject *result = is_given_back ? PyObject_CallMethod((PyObject *)job, "give_back", NULL) : NULL;
     Py_XDECREF(job);
-    PyObject *handled = is_put_back ? PyErr_GetHandledException() : NULL; /* then it is a job to retry */
-    if (is_put_back && handled == NULL) {
-        Py_RETURN_NONE; /* a connection or a token: whoever used it last is not the caller of its next user */
+    if (is_given_back) {
+        if (result == NULL) {
+            return NULL;
+        }
+        Py_DECREF(result);
+        PyObject *handled = PyErr_GetHandledException();
+        if (handled == NULL) {
+            Py_RETURN_FALSE; /* a connection or a token: its last user is not the caller of its next */
+        }
+        /* It may be a job to retry, so this line is kept. It may be a connection, so its callers are not. */
+        Py_DECREF(handled);
     }
-    Py_XDECREF(handled);
     PyObject *origin = capture_from(frame->previous);
-    if (origin && ((Origin *)origin)->links >= MOST_QUEUE_LINKS) {
+    if (origin && (is_given_back || ((Origin *)origin)->links >= MOST_QUEUE_LINKS)) {
         Py_SETREF(origin, PyObject_CallMethod(origin, "_on_its_own", NULL));
     }
     return origin;
@@ -266,32 +274,36 @@ put_item(Hook *hook, Frame *frame)
     return status;
 }
 
+/* A take that comes by the same calls as the last one only updates the job. workers.py decides any other. */
 static int
-give_to_worker(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
+update_job(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
 {
     Position path;
     RunningObject *job = job_from(ledger, frame, &path);
-    Position question = path + (origin != Py_None), *refused = &ledger->refused[question % REFUSALS];
-    if (job ? job->path != path : *refused != question) {
-        Py_CLEAR(job);
-        PyObject *has_origin = origin == Py_None ? Py_False : Py_True;
-        PyObject *found = PyObject_CallFunction(find_worker, "OOO", PyEval_GetFrame(), ledger, has_origin);
-        if (found == NULL) {
-            return -1;
-        }
-        Py_DECREF(found);
-        job = job_from(ledger, frame, &path);
-        if (job == NULL) {
-            *refused = question;
-        }
-    }
-    if (job) {
-        job->path = path;
+    if (job && job->path == path) {
         job->item_id = (Py_ssize_t)item;
-        job->was_put_back = 0;
-        Py_XSETREF(job->running.origin, Py_NewRef(origin));
+        Py_XSETREF(job->running.origin, Py_NewRef(origin == Py_False ? Py_None : origin));
+        Py_DECREF(job);
+        return 0;
+    }
+    Py_XDECREF(job);
+    Position question = path + is_origin(origin), *refused = &ledger->refused[question % REFUSALS];
+    if (*refused == question) {
+        return 0;
+    }
+    PyObject *answer =
+        PyObject_CallFunction(give_to_worker, "OOOn", PyEval_GetFrame(), ledger, origin, (Py_ssize_t)item);
+    if (answer == NULL) {
+        return -1;
+    }
+    if (answer == Py_None) {
+        *refused = question;
+    }
+    else if ((job = job_from(ledger, frame, &path))) {
+        job->path = answer == Py_True ? path : 0;
         Py_DECREF(job);
     }
+    Py_DECREF(answer);
     return 0;
 }
 
@@ -308,7 +320,7 @@ take_item(Hook *hook, Frame *frame, PyObject *item)
     if (ledger) {
         origin = remove_item(ledger, item, hook->newest_first);
     }
-    int status = origin ? give_to_worker(ledger, frame, item, origin) : -1;
+    int status = origin ? update_job(ledger, frame, item, origin) : -1;
     Py_XDECREF(origin);
     Py_XDECREF(items);
     return status;
@@ -321,7 +333,7 @@ find_workers_with(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "OO!", &function, &PyType_Type, &deque)) {
         return NULL;
     }
-    find_worker = Py_NewRef(function);
+    give_to_worker = Py_NewRef(function);
     deque_type = Py_NewRef(deque);
     Py_RETURN_NONE;
 }

@@ -24,37 +24,22 @@ entered_by(Frame *frame)
     return entered;
 }
 
-enum { OUTSIDE, AT_WORK, BETWEEN_JOBS }; /* as in takes.py */
-
-static int
-place_in_scope(Frame *frame, PyObject *scope)
-{
-    if (scope == NULL || !PyBytes_Check(scope)) {
-        return AT_WORK;
-    }
-    int index = position_offset(frame_position(frame), frame_code(frame)) / 2;
-    return index < PyBytes_GET_SIZE(scope) ? PyBytes_AS_STRING(scope)[index] : OUTSIDE;
-}
-
 static int
 declared_by(Frame *frame, Running *found)
 {
     RunningObject *entered = entered_by(frame);
     Running *running = entered ? &entered->running : NULL;
-    int place = OUTSIDE;
-    if (running && (is_origin(running->origin) || running->pooled)) {
-        place = place_in_scope(frame, entered->scope);
-    }
-    if (place == AT_WORK && is_origin(running->origin)) {
+    int is_declared = running && (is_origin(running->origin) || running->pooled);
+    if (is_declared && is_origin(running->origin)) {
         found->origin = Py_NewRef(running->origin);
         found->within = Py_XNewRef(running->within);
         found->remark = Py_XNewRef(running->remark);
     }
-    else if (place != OUTSIDE) {
-        found->pooled = 1;
+    else if (is_declared) {
+        found->pooled = 1; /* a worker between two jobs continues nothing */
     }
     Py_XDECREF(entered);
-    return place != OUTSIDE;
+    return is_declared;
 }
 
 static int
@@ -218,7 +203,6 @@ running_dealloc(PyObject *object)
     Py_XDECREF(self->running.within);
     Py_XDECREF(self->running.remark);
     Py_XDECREF(self->ledger);
-    Py_XDECREF(self->scope);
     Py_XDECREF(self->code);
     Py_TYPE(self)->tp_free(self);
 }
@@ -231,8 +215,6 @@ static PyMemberDef running_members[] = {
     {"_pooled", Py_T_BOOL, offsetof(RunningObject, running.pooled), 0, NULL},
     {"_ledger", _Py_T_OBJECT, offsetof(RunningObject, ledger), 0, NULL},
     {"_item_id", Py_T_PYSSIZET, offsetof(RunningObject, item_id), 0, NULL},
-    {"_was_put_back", Py_T_BOOL, offsetof(RunningObject, was_put_back), Py_READONLY, NULL},
-    {"_scope", _Py_T_OBJECT, offsetof(RunningObject, scope), 0, NULL},
     {"_code", Py_T_OBJECT_EX, offsetof(RunningObject, code), Py_READONLY, NULL},
     {"_frame_id", Py_T_PYSSIZET, offsetof(RunningObject, frame_id), Py_READONLY, NULL},
     {"_reports_before", Py_T_PYSSIZET, offsetof(RunningObject, reports_before), Py_READONLY, NULL},

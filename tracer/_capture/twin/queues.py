@@ -9,13 +9,13 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..tables import WeakTable
-from .running import Running, entered_by
+from .running import entered_by
 from .sites import argument_of
 from .walk import capture_from
 
 if TYPE_CHECKING:
     from ..hook import Hook
-    from ..origin import Origin
+    from ..job import Put
 
 
 _MOST_QUEUED_LINKS = 16
@@ -31,18 +31,18 @@ class _Ledger:
         self.puts_to_skip = 0
         self.refused = [0] * _REFUSALS
 
-    def enter(self, item: object, origin: Origin | None) -> None:
+    def enter(self, item: object, origin: Put) -> None:
         self.origins.setdefault(id(item), deque()).append(origin)
         self.count += 1
 
-    def remove(self, item: object, newest_first: bool) -> Origin | None:
+    def remove(self, item: object, newest_first: bool) -> Put:
         origins = self.origins.get(id(item))
         if origins is None:
             return None
         if len(origins) == 1:
             del self.origins[id(item)]
         self.count -= 1
-        origin: Origin | None = origins.pop() if newest_first else origins.popleft()
+        origin: Put = origins.pop() if newest_first else origins.popleft()
         return origin
 
     def clear(self) -> None:
@@ -51,12 +51,14 @@ class _Ledger:
 
 
 _ledgers: WeakTable[_Ledger] = WeakTable()
-_find_worker: Callable[[FrameType, object, bool], None]
+_give_to_worker: Callable[[FrameType, object, Put, int], bool | None]
 
 
-def find_workers_with(function: Callable[[FrameType, object, bool], None], deque_type: type) -> None:
-    global _find_worker
-    _find_worker = function
+def find_workers_with(
+    function: Callable[[FrameType, object, Put, int], bool | None], deque_type: type
+) -> None:
+    global _give_to_worker
+    _give_to_worker = function
 
 
 def forget_queued_items() -> None:
@@ -72,7 +74,7 @@ def _open_ledger(hook: Hook, frame: FrameType, starting: bool) -> tuple[_Ledger,
     return ledger, getattr(queue, str(hook.attribute))
 
 
-def _job_from(ledger: _Ledger, frame: FrameType | None) -> tuple[Running | None, int]:
+def _job_from(ledger: _Ledger, frame: FrameType | None) -> tuple[Any, int]:
     path = 0
     for _ in range(_NEAR_FRAMES):
         if frame is None:
@@ -81,6 +83,8 @@ def _job_from(ledger: _Ledger, frame: FrameType | None) -> tuple[Running | None,
         job = entered_by(frame)
         if job and job._ledger is ledger:
             return job, path
+        if job:
+            path += 2  # a refusal for a frame without a job does not hold for one that has a job
         frame = frame.f_back
     return None, path
 
@@ -98,12 +102,14 @@ def put_item(hook: Hook, frame: FrameType) -> None:
         for unseen in list(items):
             ledger.enter(unseen, None)
     job, _ = _job_from(ledger, frame)
-    is_a_resource = False
-    if job and job._item_id == id(item):
-        job._was_put_back = True
-        is_a_resource = sys.exception() is None  # after an error it is a job to retry
-    origin = None if is_a_resource else capture_from(frame.f_back)
-    if origin is not None and origin._links >= _MOST_QUEUED_LINKS:
+    is_given_back = job is not None and job._item_id == id(item)
+    if is_given_back:
+        job.give_back()
+        if sys.exception() is None:  # after an error it may be a job to retry
+            ledger.enter(item, False)
+            return
+    origin = capture_from(frame.f_back)
+    if is_given_back or origin._links >= _MOST_QUEUED_LINKS:
         origin = origin._on_its_own()
     ledger.enter(item, origin)
 
@@ -114,13 +120,15 @@ def take_item(hook: Hook, frame: FrameType, item: object) -> None:
         ledger.clear()
     origin = ledger.remove(item, hook.newest_first)
     job, path = _job_from(ledger, frame)
-    question = path + (origin is not None)
-    is_settled = job._path == path if job else ledger.refused[question % _REFUSALS] == question
-    if not is_settled:
-        _find_worker(frame, ledger, origin is not None)
-        job, path = _job_from(ledger, frame)
-        if job is None:
-            ledger.refused[question % _REFUSALS] = question
-    if job is not None:
-        job.origin, job._item_id, job._path = origin, id(item), path
-        job._was_put_back = False
+    if job is not None and job._path == path:
+        job.origin, job._item_id = origin or None, id(item)
+        return
+    question = path + bool(origin)
+    if ledger.refused[question % _REFUSALS] == question:
+        return
+    answer = _give_to_worker(frame, ledger, origin, id(item))
+    job, path = _job_from(ledger, frame)
+    if answer is None:
+        ledger.refused[question % _REFUSALS] = question
+    elif job is not None:
+        job._path = path if answer else 0

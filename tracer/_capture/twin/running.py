@@ -18,9 +18,7 @@ class Running:
     _pooled = False
     _ledger: object = None
     _item_id = 0
-    _was_put_back = False
     _path = 0
-    _scope: bytes | None = None
     _code: CodeType
     _frame_id: int
     _reports_before: int

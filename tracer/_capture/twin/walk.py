@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 
 _MOST_LINKS = 32
-_OUTSIDE, _AT_WORK = 0, 1
 _NOTHING = continuing(None)
 
 _fetch: Callable[[], Origin | None] | None = None
@@ -75,11 +74,8 @@ def _capture_stack(frame: FrameType | None, find_base: Callable[[], Origin | Non
 
 def _running_in(frame: FrameType, site: tuple[Hook, ...]) -> Running | None:
     entered = entered_by(frame)
-    place = _AT_WORK
-    if entered and entered._scope is not None:
-        place = entered._scope[frame.f_lasti // 2]
-    if entered and place != _OUTSIDE:
-        if place == _AT_WORK and isinstance(entered.origin, Snapshot):
+    if entered:
+        if isinstance(entered.origin, Snapshot):
             return continuing(entered.origin.continuing(entered.within), entered._remark)
         if entered._pooled:
             return _NOTHING

@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import FrameType
 
 from ..._capture.hook import Hook
-from ..._outputs import loans, printed
+from ..._outputs import loans, logged, printed
 from ...adapters import LOGGERS, PRINTERS
-from .. import logged, monitor
+from .. import monitor
 
 _FRAMES_BELOW_A_LOGGER = 8
 

@@ -17,10 +17,11 @@ from ..._compat import (
     WRITES_A_WARNING,
     text_written_by,
 )
+from ..._outputs import logged
 from ..._render.note import SUBJECT, Note
 from ..._render.owners import PROGRAM
 from ..._render.settings import in_force
-from .. import logged, monitor
+from .. import monitor
 
 _SUBJECT = "The operation that warned"
 _FRAMES_TO_THE_RECORD = 4
@@ -113,9 +114,9 @@ def _note_on(warning: object, filename: str, line: int) -> Note | None:
     if isinstance(warning, ResourceWarning | _faults.TracerWarning) or _is_in_a_finaliser():
         return None
     note = logged.op_at_hand()
-    if note is None or not note.origins or settings.view.owners.of_file(str(filename)) == PROGRAM:
+    if note is None or settings.view.owners.of_file(str(filename)) == PROGRAM:
         return None
-    if settings.view.location(note.origins[0]) == (filename, line):
+    if note.origins and settings.view.location(note.origins[0]) == (filename, line):
         return None  # the engine has made the warning point at its op
     return note
 

@@ -1,5 +1,5 @@
-"""The jobs of a queue's workers.
+"""Queues: which line put the item that a worker has taken.
 
-`workers` finds the frame that works on an item, and `takes` the part of its code that does. If that part
-fails, `uses` says whether the failing statement was about the item. Both read bytecode through `flow`.
+The core keeps a ledger from `put` to `get` for each queue, and `channels` keeps one for each channel.
+`workers` finds the frame that an item goes to, and reports an error that leaves it.
 """

@@ -8,6 +8,7 @@ from types import FrameType
 from .._blame.blame import Blame
 from .._blame.state import State
 from .._capture.core import core
+from .._capture.job import HEADING, Job
 from .._capture.origin import Origin
 from .._capture.running import running_in
 from .._capture.tables import BoundedTable
@@ -27,7 +28,7 @@ def note_on(exception: BaseException) -> str | None:
     if note is None:
         return None
     root = _up_to_the_op(core.capture())[-1]
-    if running_in(root) is not None:
+    if note.related or running_in(root) is not None:
         return note.text  # a job from a queue or a marked op, of which one frame may run many
     # Two handlers may format one entry, and a later exception may have the address of an earlier one.
     entry = core.keep_state(exception, State())
@@ -39,8 +40,6 @@ def note_on(exception: BaseException) -> str | None:
 
 def op_at_hand(exception: BaseException | None = None) -> Note | None:
     """The op of the program that is running. With an exception, only if that op caught it."""
-    from .queues.workers import DOUBT, Job
-
     here = core.capture()
     if here._parent is None and not core.running_by_frame:
         return None
@@ -49,23 +48,20 @@ def op_at_hand(exception: BaseException | None = None) -> Note | None:
     traceback = None if exception is None else exception.__traceback__
     if traceback is not None and traceback.tb_frame not in frames:
         return None
-    origin, running = here._parent, running_in(frames[-1])
-    remark, is_certain = own[0], True
-    if isinstance(running, Job):
-        # The handler may serve the take too, and so be outside the job that the error came from.
-        if exception is not None and running.raised(exception):
-            origin = running.origin
-            is_certain = exception is sys.exception() and running.is_the_cause_of(exception)
-        elif remark != running._remark:
-            running = None
-        elif exception is not None:
-            return None
-    may_serve_many = here._pooled and not isinstance(running, Job)
-    if origin is None or not _is_the_programs(origin, may_serve_many):
-        return None
     deed = "" if exception is None else " that logged this"
-    label = running.label if running and running.label else _label(remark, deed)
-    return Blame([origin] if is_certain else [origin, None], label=label, advice=DOUBT)._note(in_force())
+    running = next(filter(None, map(running_in, frames)), None)
+    if isinstance(running, Job) and running.last_put is not None:
+        if not _is_the_programs(running.last_put, may_serve_many=False):
+            return None
+        label = f"the worker {running._code.co_name}"
+        return Blame(None, label=label, related={HEADING: running.last_put})._note(in_force())
+    origin, running = here._parent, running_in(frames[-1])
+    if origin is None or not _is_the_programs(origin, here._pooled):
+        return None
+    label = _label(own[0], deed)
+    if running and running.label and not isinstance(running, Job):
+        label = running.label
+    return Blame(origin, label=label)._note(in_force())
 
 
 def _is_the_programs(origin: Origin, may_serve_many: bool) -> bool:
