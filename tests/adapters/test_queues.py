@@ -170,6 +170,27 @@ def test_a_connection_from_a_pool_is_not_a_job():
     assert [queued_by(origin) for origin in seen[1:]] == [None, 'jobs.put_nowait("job")']
 
 
+def test_whoever_returned_a_connection_is_not_the_caller_of_its_next_user():
+    pool, seen = queue.Queue(), []
+
+    class Lease:
+        def __enter__(self):
+            self.connection = pool.get()
+
+        def __exit__(self, *exception):
+            pool.put(self.connection)
+
+    def borrow():
+        pool.get()
+        seen.append(tracer.capture())
+
+    pool.put(object())
+    with Lease():
+        pass
+    in_a_thread(borrow)
+    assert queued_by(seen[0]) is None
+
+
 def test_main_code_that_collects_a_result_goes_on_as_itself():
     results = queue.Queue()
     in_a_thread(results.put, 1)

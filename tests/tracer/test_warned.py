@@ -82,7 +82,8 @@ def test_the_origin_follows_the_warning(run, capsys):
     with tracer.trace():
         warning, heading, note = shown_by(capsys, run, in_a_library).partition(HEADING)
     assert (warning, heading) == (untraced, HEADING)
-    assert note.splitlines()[0].endswith(" was built here:")
+    ending = "had last taken an item that was put here:" if run is in_a_queue else " was built here:"
+    assert note.partition("\nTraceback")[0].endswith(ending)
     assert last_line_of(note).endswith("# built")
 
 

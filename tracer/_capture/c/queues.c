@@ -25,6 +25,8 @@ typedef struct {
     Py_ssize_t era;    /* items come and go unseen between two traces */
     Py_ssize_t puts_to_skip;    /* before it may start over again */
     Position refused[REFUSALS]; /* paths of takes that turned out to start no job */
+    void *lent;                 /* the last item with a known put that went to no worker */
+    char is_a_pool;             /* such an item came back, so the items are resources and no jobs */
 } Ledger;
 
 static PyObject *deque_type, *give_to_worker;
@@ -223,6 +225,7 @@ job_from(Ledger *ledger, Frame *frame, Position *path)
 static PyObject *
 origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
 {
+    ledger->is_a_pool |= item == ledger->lent;
     Position path;
     RunningObject *job = PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
     int is_given_back = job && job->item_id == (Py_ssize_t)item;
@@ -239,6 +242,9 @@ origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
         }
         /* It may be a job to retry, so this line is kept. It may be a connection, so its callers are not. */
         Py_DECREF(handled);
+    }
+    if (ledger->is_a_pool) {
+        Py_RETURN_FALSE;
     }
     PyObject *origin = capture_from(frame->previous);
     if (origin && (is_given_back || ((Origin *)origin)->links >= MOST_QUEUE_LINKS)) {
@@ -287,8 +293,10 @@ update_job(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
         return 0;
     }
     Py_XDECREF(job);
-    Position question = path + is_origin(origin), *refused = &ledger->refused[question % REFUSALS];
+    Position question = path + (origin != Py_None), *refused = &ledger->refused[question % REFUSALS];
+    void *lent = origin == Py_None ? NULL : item;
     if (*refused == question) {
+        ledger->lent = lent;
         return 0;
     }
     PyObject *answer =
@@ -298,6 +306,7 @@ update_job(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
     }
     if (answer == Py_None) {
         *refused = question;
+        ledger->lent = lent;
     }
     else if ((job = job_from(ledger, frame, &path))) {
         job->path = answer == Py_True ? path : 0;

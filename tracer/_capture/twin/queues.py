@@ -29,6 +29,8 @@ class _Ledger:
         self.origins: dict[int, Any] = {}  # by id(item), a deque of origins
         self.count = 0
         self.puts_to_skip = 0
+        self.lent = 0  # the last item with a known put that went to no worker
+        self.is_a_pool = False  # such an item came back, so the items are resources and no jobs
         self.refused = [0] * _REFUSALS
 
     def enter(self, item: object, origin: Put) -> None:
@@ -101,6 +103,7 @@ def put_item(hook: Hook, frame: FrameType) -> None:
         ledger.puts_to_skip = len(items) // _ITEMS_PER_PUT
         for unseen in list(items):
             ledger.enter(unseen, None)
+    ledger.is_a_pool |= id(item) == ledger.lent
     job, _ = _job_from(ledger, frame)
     is_given_back = job is not None and job._item_id == id(item)
     if is_given_back:
@@ -108,6 +111,9 @@ def put_item(hook: Hook, frame: FrameType) -> None:
         if sys.exception() is None:  # after an error it may be a job to retry
             ledger.enter(item, False)
             return
+    if ledger.is_a_pool:
+        ledger.enter(item, False)
+        return
     origin = capture_from(frame.f_back)
     if is_given_back or origin._links >= _MOST_QUEUED_LINKS:
         origin = origin._on_its_own()
@@ -123,12 +129,15 @@ def take_item(hook: Hook, frame: FrameType, item: object) -> None:
     if job is not None and job._path == path:
         job.origin, job._item_id = origin or None, id(item)
         return
-    question = path + bool(origin)
+    question = path + (origin is not None)
+    lent = 0 if origin is None else id(item)
     if ledger.refused[question % _REFUSALS] == question:
+        ledger.lent = lent
         return
     answer = _give_to_worker(frame, ledger, origin, id(item))
     job, path = _job_from(ledger, frame)
     if answer is None:
         ledger.refused[question % _REFUSALS] = question
+        ledger.lent = lent
     elif job is not None:
         job._path = path if answer else 0

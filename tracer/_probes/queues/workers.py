@@ -6,6 +6,7 @@ the item itself, or through a helper, a generator or `wait_for`.
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType, FrameType
@@ -23,14 +24,25 @@ from .. import monitor
 from ..attach import attach
 
 _MOST_FRAMES = 128
+_MOST_LINKS = 16  # work that queues more work would make a chain without end
 _MOST_HELPERS = 10  # the cores look for a job in 16 frames, and some of those are the queue's
 _GENERATES = CO_GENERATOR | CO_ASYNC_GENERATOR
 _WRAPPERS = ("wait_for", "__anext__")  # functions of engines that only pass the item on to their caller
 
 
+def put_by(sender: FrameType, ledger: object, item_id: int) -> Put:
+    """For a ledger outside the core. It follows the rules of `origin_of_put` in queues.c."""
+    job = innermost_running(sender)
+    if isinstance(job, Job) and job._ledger is ledger and job._item_id == item_id:
+        job.give_back()
+        return False if sys.exception() is None else core.capture_at(sender)._on_its_own()
+    origin = core.capture_at(sender)
+    return origin._on_its_own() if origin._links >= _MOST_LINKS else origin
+
+
 def give_to_worker(getter: FrameType, ledger: object, put: Put, item_id: int) -> bool | None:
     """`getter` is the queue's method. Returns None if no worker took the item, or else as `Job.take`."""
-    if not put and not isinstance(innermost_running(getter), Job):
+    if put is None and not isinstance(innermost_running(getter), Job):
         return None
     methods = _methods_of_the_queue(getter)
     if methods[-1].f_code.co_name == "shutdown":
@@ -41,7 +53,7 @@ def give_to_worker(getter: FrameType, ledger: object, put: Put, item_id: int) ->
         return None  # what a `with` statement takes is a resource
     frames = _frames_of_one_owner(callers)
     worker = next((frame for frame in frames if running_in(frame) is not None), None)
-    if worker is None and put:
+    if worker is None and put is not None:
         worker = _new_worker(frames, callers, creator)
     job = None if worker is None else running_in(worker)
     if not isinstance(job, Job):

@@ -6,17 +6,12 @@ blocked sender, or go straight to a waiting receiver. So their ledger is kept he
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from types import FrameType
 
 from ... import Probe, WeakTable, owner_of
-from ..._capture.core import core
-from ..._capture.job import Job, Put
-from ..._capture.running import innermost_running
-from ..._probes.queues.workers import give_to_worker
-
-_MOST_LINKS = 16  # work that sends more work would make a chain without end
+from ..._capture.job import Put
+from ..._probes.queues.workers import give_to_worker, put_by
 
 
 class _Ledger:
@@ -95,7 +90,7 @@ class Channels:
             return
         if ledger is None:
             ledger = self._ledgers[state] = _Ledger()
-        ledger.add(item, _put_by(caller, ledger, item))
+        ledger.add(item, put_by(caller, ledger, id(item)))
 
     def _full(self, frame: FrameType, error: BaseException) -> None:
         """`send` now waits with its item, behind those that were sent before."""
@@ -122,13 +117,3 @@ class Channels:
         ledger = self._ledgers.get(variables["self"]._state)
         if ledger is not None and self._waiting_receiver in variables:
             give_to_worker(frame, ledger, ledger.remove(item, None), id(item))
-
-
-def _put_by(sender: FrameType, ledger: _Ledger, item: object) -> Put:
-    """The same rules as in the core's ledger."""
-    origin = core.capture_at(sender)
-    job = innermost_running(sender)
-    if isinstance(job, Job) and job._ledger is ledger and job._item_id == id(item):
-        job.give_back()
-        return False if sys.exception() is None else origin._on_its_own()
-    return origin._on_its_own() if origin._links >= _MOST_LINKS else origin
