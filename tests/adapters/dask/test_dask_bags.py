@@ -3,6 +3,7 @@
 import linecache
 import operator
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -17,6 +18,7 @@ import numpy as np
 import tracer
 from tests.adapters.dask.steps import boom, same
 from tests.support import caught
+from tracer._render.note import IN_SHORT
 
 # Each takes records {"n": number}, and gives such records.
 HEALTHY = [
@@ -75,7 +77,10 @@ def run(steps, end="x.compute()"):
     }
     report = tracer.explain(caught(exec, compile(source, filename, "exec"), names))
     places = [origin.location() for origin in report.origins]
-    return report, [line - 1 for file, line in places if file == filename]
+    lines = [line for file, line in places if file == filename]
+    in_short = str(report).partition(IN_SHORT)[2]
+    lines += map(int, re.findall(rf"{filename}\D+(\d+)", in_short))
+    return report, [line - 1 for line in lines]
 
 
 def fuzz(seed):
@@ -136,6 +141,6 @@ def test_a_later_step_is_not_blamed_for_what_looks_like_its_failure(steps, sched
 
 @pytest.mark.parametrize("scheduler", ["sync"], indirect=True)
 def test_steps_that_nothing_tells_apart_are_all_named(scheduler, traced):
-    report, _ = run(["x.map(lambda r: [[0]])", *["x.pluck(0)"] * 9])
+    report, shown = run(["x.map(lambda r: [[0]])", *["x.pluck(0)"] * 9])
     assert not report.certain
-    assert report.details["all candidates"].endswith(":2,3,4,5,6,7,8,9,10")
+    assert set(shown) >= set(range(1, 10))

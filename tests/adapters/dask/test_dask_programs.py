@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 import dask.bag as db
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 from dask.base import collections_to_expr
 from dask.delayed import Delayed
@@ -66,7 +67,18 @@ def test_the_report_names_the_op_and_the_piece(scheduler, traced):
     report = tracer.explain(caught(programs.bad_frame().n.sum().compute))
     assert (report.label, report.details) == ("astype", {"partition": 1})
     dates = dd.to_datetime(dd.from_pandas(pd.Series(["2020-01-01", "soon"]), npartitions=1))
-    assert tracer.explain(caught(dates.compute)).label == "ToDatetime"  # its key says "operation"
+    assert tracer.explain(caught(dates.compute)).label == "to_datetime"  # its key says "operation"
+
+
+def test_the_label_is_the_function_that_the_program_called():
+    def normalise(block):
+        raise ValueError
+
+    with tracer.trace():
+        mixed = da.from_array(np.array([1, "a"], dtype=object), chunks=1)
+        ops = [mixed.std(dtype=float), np.std(mixed, dtype=float), mixed.map_blocks(normalise, dtype=float)]
+        labels = [tracer.explain(caught(op.compute, scheduler="sync")).label for op in ops]
+    assert labels == ["std", "std", "normalise"]
 
 
 @pytest.mark.parametrize("scheduler", ["sync", "distributed"], indirect=True)

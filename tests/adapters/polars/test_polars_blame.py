@@ -3,6 +3,7 @@
 import functools
 import gzip
 import pickle
+import re
 
 import pytest
 
@@ -353,7 +354,7 @@ def cast_before_an_aggregation():
         cast_before_an_aggregation,
     ],
 )
-def test_certain_from_evidence(build, engine, rerun):
+def test_certain_from_the_message(build, engine, rerun):
     if (build, engine) == (shorter_than_the_frame, "streaming") and pl.__version__.startswith("1.34."):
         pytest.skip("this Polars does not notice the fault")
     with tracer.trace(rerun=rerun):
@@ -543,25 +544,28 @@ def test_a_chain_longer_than_the_recursion_limit_is_searched():
     assert blamed_line(caught(lf.collect)).endswith("# culprit")
 
 
-def test_many_calls_of_one_helper_are_one_candidate():
-    def tidy(text):
-        return pl.LazyFrame({"n": [text]}).with_columns(pl.col("n").cast(pl.Int64))  # culprit
-
-    frames = [eval(compile("tidy('1')", f"<month {month}>", "eval"), {"tidy": tidy}) for month in range(7)]
-    report = tracer.explain(caught(pl.concat([*frames, tidy("x")]).collect))
-    assert not report.certain
-    (origin,) = report.origins
-    (line,) = lines_of(origin)
-    assert line.endswith("# culprit")
-
-
-def test_no_list_is_cut_off_before_the_culprit():
-    steps = ["lf = lf.with_columns(a=pl.col('clean').list.get(0))"] * 6
+def test_more_than_five_candidates_are_all_named():
+    steps = ["lf = lf.with_columns(a=pl.col('clean').list.get(pl.len() - 1))"] * 6
     steps.append("lf = lf.with_columns(pl.col('^clean$').list.get(pl.len()))")
     names = {"pl": pl, "lf": pl.LazyFrame({"clean": [[1]]})}
-    exec("\n".join(steps), names)
-    report = tracer.explain(caught(names["lf"].collect))
-    assert report is None or len(steps) in [origin.location()[1] for origin in report.origins]
+    exec(compile("\n".join(steps), "<steps>", "exec"), names)
+    error = caught(names["lf"].collect)
+    assert not tracer.explain(error).certain
+    assert set(re.findall(r"<steps>\D+(\d+)", note_of(error))) == set("1234567")
+
+
+@pytest.mark.parametrize("method", ["filter", "remove"])
+def test_a_filter_is_not_listed_beside_its_own_predicate(method):
+    lf = getattr(table(), method)(
+        pl.col("k") > 0,
+        pl.col("bad").str.to_integer() > 0,  # culprit
+    )
+    assert blamed_line(caught(lf.collect)).endswith("# culprit")
+    lf = getattr(table(), method)(
+        pl.col("k") > 0,
+        pl.col("bad") > 0,  # culprit
+    )
+    assert blamed_line(caught(lf.collect)).endswith("# culprit")
 
 
 def test_the_part_of_a_sort_key_that_only_a_sort_refuses():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .ops import Op
-from .shipped import PYTHON_FUNCTION, Evidence
+from .shipped import PYTHON_FUNCTION, TaskFacts
 
 # Steps are known by the functions in their tasks.
 _MAP, _FLATTEN = "map_chunk", "concat"
@@ -18,30 +18,24 @@ _PLAIN = {
 }
 _SOURCES = ("from_sequence-", "range-")  # by name; reading them cannot fail
 _ONLY_PASS_ON = (*_SOURCES, "zip-", "concat-", "random-sample-", "repartition-")
-# Words of the errors that a step raises without a frame. They only order the candidates.
-_TYPICAL = {
-    "pluck": ("subscriptable", "indices", "index out of range"),
-    _FLATTEN: ("not iterable",),
-    "starmap_chunk": ("not iterable", "argument"),
-    "filter": ("truth value", "boolean value", "argument"),
-    "remove": ("truth value", "boolean value", "argument"),
-}
 
 
-def narrowed(ops: list[Op], readers: list[Op], evidence: Evidence, error: BaseException) -> list[Op]:
-    """Those of a task's ops that the evidence leaves, likeliest first. One of `readers` drained the rest."""
-    maps = evidence["maps"]
+def narrowed(ops: list[Op], readers: list[Op], facts: TaskFacts, error: BaseException) -> list[Op]:
+    """Those of a task's ops that the facts do not rule out, likeliest first.
+
+    One of `readers` drained the rest.
+    """
+    maps = facts["maps"]
     if maps is None or not any(op.functions for op in ops):
         return ops
-    if evidence["is_mapping"]:
+    if facts["is_mapping"]:
         mapping = [op for op in ops if maps[-1] in op.functions]
         placed = _behind(maps[:-1], ops, readers)
         if mapping:
             return [op for op in mapping if op in placed and _MAP in op.functions] or mapping
-    elif not any("check_all_iterators" in function for function in evidence["functions"]):
-        ops = _outside_maps(ops, readers, maps, evidence, error) or ops
-    words = " ".join(each for each in error.args[:1] if type(each) is str)
-    return sorted(ops, key=lambda op: _likelihood(op, evidence, words), reverse=True)
+    elif not any("check_all_iterators" in function for function in facts["functions"]):
+        ops = _outside_maps(ops, readers, maps, facts, error) or ops
+    return sorted(ops, key=lambda op: _likelihood(op, facts), reverse=True)
 
 
 def _behind(maps: list[str], ops: list[Op], readers: list[Op]) -> set[Op]:
@@ -61,7 +55,7 @@ def _behind(maps: list[str], ops: list[Op], readers: list[Op]) -> set[Op]:
 
 
 def _outside_maps(
-    ops: list[Op], readers: list[Op], maps: list[str], evidence: Evidence, error: BaseException
+    ops: list[Op], readers: list[Op], maps: list[str], facts: TaskFacts, error: BaseException
 ) -> list[Op]:
     """No map was calling its function. But one may have made an iterator, which another step then read."""
     placed = _behind(maps, ops, readers)
@@ -72,20 +66,17 @@ def _outside_maps(
     for op in ops:
         is_idle = (_MAP in op.functions and not reads_items) or op.name.startswith(_SOURCES)
         is_in_reach = op in placed and (op in readers or not is_idle)
-        if is_in_reach or any(function in op.functions for function in _of_the_program(evidence)):
+        if is_in_reach or any(function in op.functions for function in _of_the_program(facts)):
             left.append(op)
-    return _by_function(left, evidence) or _by_missing_key(left, evidence) or left
+    return _by_function(left, facts) or _by_missing_key(left, facts) or left
 
 
-def _by_function(ops: list[Op], evidence: Evidence) -> list[Op]:
+def _by_function(ops: list[Op], facts: TaskFacts) -> list[Op]:
     """The step whose function was running and not waiting for an item, and any other that may call it."""
-    for function in _of_the_program(evidence):
+    for function in _of_the_program(facts):
         owners = [op for op in ops if function in op.functions and op.functions & _ITEM_BY_ITEM]
         if owners:
             return [op for op in ops if op in owners or not _would_show_its_calls(op)]
-    raiser = evidence["raiser"]
-    if any(raiser in op.functions for op in ops):
-        return [op for op in ops if raiser in op.functions or not _would_show_its_calls(op)]
     return []
 
 
@@ -96,15 +87,15 @@ def _would_show_its_calls(op: Op) -> bool:
     return bool(op.functions) and not unusual
 
 
-def _by_missing_key(ops: list[Op], evidence: Evidence) -> list[Op]:
-    missing = evidence["missing"]
-    if missing is None or _of_the_program(evidence) or not any(op.plucks == missing for op in ops):
+def _by_missing_key(ops: list[Op], facts: TaskFacts) -> list[Op]:
+    missing = facts["missing"]
+    if missing is None or _of_the_program(facts) or not any(op.plucks == missing for op in ops):
         return []
     return [op for op in ops if op.plucks == missing or _may_look_keys_up(op)]
 
 
 def _may_look_keys_up(op: Op) -> bool:
-    """Without a frame."""
+    """True if the step could raise a KeyError without leaving a frame."""
     if op.plucks is not None:
         return False  # only its own
     if op.functions & _FILTERS:
@@ -112,22 +103,22 @@ def _may_look_keys_up(op: Op) -> bool:
     return not op.functions or not op.functions <= _PLAIN
 
 
-def _of_the_program(evidence: Evidence) -> list[str]:
-    return [function for function in evidence["functions"] if function.startswith(PYTHON_FUNCTION)]
+def _of_the_program(facts: TaskFacts) -> list[str]:
+    return [function for function in facts["functions"] if function.startswith(PYTHON_FUNCTION)]
 
 
-def _likelihood(op: Op, evidence: Evidence, words: str) -> tuple[bool, int]:
-    shown = [(depth, name) for depth, name in enumerate(evidence["functions"], 1) if name not in _PLAIN]
+def _likelihood(op: Op, facts: TaskFacts) -> int:
+    """Orders the candidates, highest first. It rules none out."""
+    if op.plucks is not None and op.plucks == facts["missing"]:
+        return len(facts["functions"]) + 1
+    shown = [(depth, name) for depth, name in enumerate(facts["functions"], 1) if name not in _PLAIN]
     depths = [depth for depth, function in shown if function in op.functions]
-    if op.plucks is not None and op.plucks == evidence["missing"]:
-        return True, len(evidence["functions"]) + 1
     if depths:
-        return True, max(depths)
+        return max(depths)
     if _MAP in op.functions or op.name.startswith(_ONLY_PASS_ON):
-        return False, -3  # a map would have been named as mapping
-    is_typical = any(word in words for function in op.functions for word in _TYPICAL.get(function, ()))
+        return -3  # a failing map would have left its frame
     if any(function.startswith(PYTHON_FUNCTION) for function in op.functions):
-        return is_typical, -2  # the traceback would show its function
+        return -2  # the traceback would show its function
     if _would_show_its_calls(op):
-        return is_typical, -1
-    return is_typical, 0  # it calls a function that leaves no frame
+        return -1
+    return 0  # it calls a function that leaves no frame

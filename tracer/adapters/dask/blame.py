@@ -2,54 +2,58 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ... import Origin, Report, attach
+from ... import Blame, Origin, Report, attach
 from .bags import narrowed
 from .ops import Index, Op, name_in, recent, without_indices
-from .shipped import Evidence, linked_to
+from .shipped import TaskFacts, linked_to
 from .stack import calls_in_dask
 
-_MOST_SHOWN = 5  # candidates in a note
-_MOST_LINES = 60  # that fit in one of its lines
 _TOKEN = re.compile(r"[0-9a-f]{32}")
 _TRY_EACH_STEP = "compute each step to find the first that fails."
 _ADVICE_ON_JOINS = f"It failed as Dask joined the pieces of the result; {_TRY_EACH_STEP}"
 _ADVICE_ON_BAGS = f"The steps of a bag run together, as its items are read; {_TRY_EACH_STEP}"
-# Dask cannot check what these say of their chunks or partitions before they have run.
-_TAKEN_ON_TRUST = re.compile(r"map|apply|transform|blockwise|reduction|astype|read|from_|__new__|__init__")
+# Dask cannot check in advance the shapes and types that these calls declare, so they are listed first.
+_UNCHECKED_CALLS = re.compile(r"map|apply|transform|blockwise|reduction|astype|read|from_|__new__|__init__")
+# These frames only pass the program's call on to the function that it named.
+_DISPATCHERS = ("wrapper", "__array_function__")
+# The task's key is the better label after an operator, a generated method, or a call that names its tasks
+# after the function that it is given.
+_NAMED_BY_KEY = re.compile(
+    r"[_<].*|func|method|wrapp?(ed)?|call_function|delayed|submit|map|starmap|map_blocks|blockwise|elemwise"
+)
 
 
-def blame(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) -> Report | None:
-    named = [key for key in evidence["keys"] if key is not None and "__dask_blockwise__" not in str(key)]
+def blame(error: BaseException, facts: TaskFacts, indexes: Sequence[Index]) -> Report | None:
+    named = [key for key in facts["keys"] if key is not None and "__dask_blockwise__" not in str(key)]
     if not named:
         return None
     ops = ops_of(named[-1], indexes)
     if not ops:
         return None
     if any(op.is_join for op in ops):
-        return _blame_join(error, evidence, ops)
+        return _blame_join(error, facts, ops)
     # A task without a key may be another op's, pasted into this one by fusion.
-    vague = evidence["may_be_fused"] or evidence["keys"][-1] is None
-    in_task = list(_with_upstream(ops, vague))
-    suspects = narrowed(in_task, in_task if vague else ops, evidence, error)
-    label = label_of(suspects[0])
-    if len(suspects) > len(ops):
+    may_be_fused = facts["may_be_fused"] or facts["keys"][-1] is None
+    in_task = list(_with_upstream(ops, may_be_fused))
+    candidates = narrowed(in_task, in_task if may_be_fused else ops, facts, error)
+    label = label_of(candidates[0])
+    if len(candidates) > len(ops):
         label = f"{label_of(ops[0])} or a step that ran with it"
-    details = _piece(named, [*ops, *suspects], evidence)
-    return report(error, suspects, label, details, column=evidence["column"], is_shown=_is_shown(evidence))
+    details = _piece(named, [*ops, *candidates], facts)
+    return report(error, candidates, label, details, column=facts["column"], is_shown=_is_shown(facts))
 
 
-def attach_sent(error: BaseException, evidence: Evidence) -> None:
+def attach_sent(error: BaseException, facts: TaskFacts) -> None:
     """Gives back the reports that were made inside the task. As the innermost, they go before Dask's op."""
-    if not evidence["reports"]:
+    if not facts["reports"]:
         return
     for path, exception in linked_to(error):
-        sent = evidence["reports"].get(path)
+        sent = facts["reports"].get(path)
         if sent is None or not sent["origins"]:
             continue
         origins: list[Origin | None] = list(map(Origin.from_frames, sent["origins"]))
@@ -66,21 +70,21 @@ def attach_sent(error: BaseException, evidence: Evidence) -> None:
         )
 
 
-def _is_shown(evidence: Evidence) -> bool:
-    return evidence["warning"] is not None
+def _is_shown(facts: TaskFacts) -> bool:
+    return facts["warning"] is not None
 
 
-def blame_death(error: BaseException, evidence: Evidence, indexes: Sequence[Index]) -> None:
+def blame_death(error: BaseException, facts: TaskFacts, indexes: Sequence[Index]) -> None:
     """Of a worker with several threads. Any task that ran beside the one that Dask names may be to blame."""
-    ops, every = ops_of(evidence["keys"][-1], indexes), _every_op(indexes)
-    in_line = {*_with_upstream(ops, vague=True), *_with_downstream(ops, every)}
+    ops, every = ops_of(facts["keys"][-1], indexes), _every_op(indexes)
+    in_line = {*_with_upstream(ops, may_be_fused=True), *_with_downstream(ops, every)}
     beside = [op for op in every if op not in in_line and not op.is_join]
     if beside:
-        suspects = [*_with_upstream(ops, evidence["may_be_fused"]), *beside]
+        candidates = [*_with_upstream(ops, facts["may_be_fused"]), *beside]
         advice = "The worker ran several tasks at once; give it one thread to tell them apart."
-        report(error, suspects, "a Dask task", {}, certain=False, advice=advice)
+        report(error, candidates, "a Dask task", {}, certain=False, advice=advice)
     else:
-        blame(error, evidence, indexes)
+        blame(error, facts, indexes)
 
 
 def _with_downstream(ops: list[Op], every: list[Op]) -> set[Op]:
@@ -97,28 +101,30 @@ def _with_downstream(ops: list[Op], every: list[Op]) -> set[Op]:
 def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
     """For a failure on a worker that could not say which task it was."""
     advice = "No worker said which task failed; run with scheduler='sync' to find it."
-    report(error, _every_op(indexes), "a Dask task", {}, certain=False, advice=advice)
+    _report_later(error, lambda: _every_op(indexes), "a Dask task", {}, advice)
 
 
-def _blame_join(error: BaseException, evidence: Evidence, joins: list[Op]) -> Report | None:
+def _blame_join(error: BaseException, facts: TaskFacts, joins: list[Op]) -> Report | None:
     """No line builds the task that joins the pieces of a result. It also drains a bag that is still lazy."""
-    steps = [op for op in _with_upstream(joins, vague=False) if op.is_lazy]
-    steps = narrowed(steps, steps, evidence, error)
-    details, is_shown = naming(evidence["file"]), _is_shown(evidence)
-    if steps and evidence["is_mapping"] and steps[0].functions.issuperset((evidence["maps"] or [])[-1:]):
+    steps = [op for op in _with_upstream(joins, may_be_fused=False) if op.is_lazy]
+    steps = narrowed(steps, steps, facts, error)
+    details, is_shown = naming(facts["file"]), _is_shown(facts)
+    if steps and facts["is_mapping"] and steps[0].functions.issuperset((facts["maps"] or [])[-1:]):
         return report(error, steps, label_of(steps[0]), details, is_shown=is_shown)
-    others = sorted(
-        (op for op in _with_upstream(joins, vague=True) if not op.is_lazy), key=_is_checked_by_dask
-    )
+
+    def find_ops() -> list[Op]:
+        others = [op for op in _with_upstream(joins, may_be_fused=True) if not op.is_lazy]
+        return steps + sorted(others, key=_is_checked_by_dask)
+
     label, advice = "joining the pieces of a result", _ADVICE_ON_JOINS
     if steps:
         label, advice = "a step of a bag", _ADVICE_ON_BAGS
-    return report(error, steps + others, label, details, certain=False, advice=advice, is_shown=is_shown)
+    return _report_later(error, find_ops, label, details, advice, is_shown=is_shown)
 
 
 def report(
     error: BaseException,
-    suspects: Sequence[Op],
+    candidates: Sequence[Op],
     label: str,
     details: Mapping[str, object],
     *,
@@ -128,19 +134,9 @@ def report(
     is_shown: bool = False,
 ) -> Report | None:
     """`is_shown` says that `error` is a warning which is being shown, and was not raised."""
-    if isinstance(error, TypeError | NotImplementedError):  # how a reader refuses a comparison
-        suspects = [*(Op("filter", op.filters) for op in suspects if op.filters), *suspects]
-    origins: list[Origin | None] = []
-    labels: list[str] = []
-    by_line: dict[object, str] = {}  # one call may build several ops, and the likeliest names them all
-    for op in suspects:
-        for origin in op.candidates(column):
-            origins.append(origin)
-            labels.append(by_line.setdefault(origin and origin.location(), label_of(op)))
+    origins, labels = _labelled_origins(candidates, type(error), column)
     if not origins:
         return None
-    if _overflows(origins):
-        details = {**details, "all candidates": _lines_of(origins)}
     return attach(
         error,
         origins,
@@ -153,31 +149,48 @@ def report(
     )
 
 
-def _overflows(origins: list[Origin | None]) -> bool:
-    distinct = set()
-    for origin in filter(None, {id(origin): origin for origin in origins}.values()):
-        distinct.add(origin.format())
-        if len(distinct) > _MOST_SHOWN:
-            return True
-    return False
+def _report_later(
+    error: BaseException,
+    find_ops: Callable[[], Sequence[Op]],
+    label: str,
+    details: Mapping[str, object],
+    advice: str,
+    *,
+    is_shown: bool = False,
+) -> Report | None:
+    """For a list that may span the whole graph, and so is only made once the note is wanted."""
+    kind = type(error)  # the diagnosis is stored on the error, so it must not refer to the error itself
+
+    def diagnose() -> Blame | None:
+        origins, labels = _labelled_origins(find_ops(), kind, None)
+        if not origins:
+            return None
+        return Blame(origins, label=label, labels=labels, details=details, certain=False, advice=advice)
+
+    return attach(error, diagnose, label=label, printed=is_shown)
 
 
-def _lines_of(origins: list[Origin | None]) -> str:
-    """A note shows only the likeliest tracebacks, so this keeps the culprit among those that it names."""
-    by_file: dict[str, set[int]] = {}
-    for filename, line in filter(None, (origin.location() for origin in filter(None, origins))):
-        by_file.setdefault(os.path.basename(filename), set()).add(line)
-    is_long = sum(map(len, by_file.values())) > _MOST_LINES
-    parts = []
-    for name, lines in by_file.items():
-        if is_long:
-            parts.append(f"{name}:{min(lines)}-{max(lines)}")
-        else:
-            parts.append(f"{name}:{','.join(map(str, sorted(lines)))}")
-    return " ".join(parts)
+def _labelled_origins(
+    ops: Sequence[Op], kind: type[BaseException], column: str | None
+) -> tuple[list[Origin | None], list[str]]:
+    if issubclass(kind, TypeError | NotImplementedError):
+        # A reader raises these to refuse a comparison that the optimiser has moved into it.
+        ops = [*(Op("filter", op.filters) for op in ops if op.filters), *ops]
+    origins: list[Origin | None] = []
+    labels: list[str] = []
+    for op in ops:
+        own = op.candidates(column)
+        origins += own
+        labels += [label_of(op)] * len(own)
+    return origins, labels
 
 
 def label_of(op: Op) -> str:
+    """The function that the program called, such as `std`, where the key says `moment_agg-aggregate`."""
+    for origin in filter(None, op.candidates()[:1]):
+        calls = [function for function in calls_in_dask(origin) if function not in _DISPATCHERS]
+        if calls and not _NAMED_BY_KEY.fullmatch(calls[-1]):
+            return calls[-1]
     return str(sys.modules["dask.utils"].key_split(op.built_as or op.name))
 
 
@@ -188,7 +201,7 @@ def naming(file: str | None) -> dict[str, object]:
 
 
 def _every_op(indexes: Sequence[Index]) -> list[Op]:
-    """Last first."""
+    """The ops of all the graphs, with the last one built first."""
     return list(dict.fromkeys(op for index in indexes for op in reversed(index.values())))
 
 
@@ -211,25 +224,25 @@ def ops_of(key: Any, indexes: Sequence[Index]) -> list[Op]:
     return []
 
 
-def _with_upstream(ops: list[Op], vague: bool) -> Iterator[Op]:
+def _with_upstream(ops: list[Op], may_be_fused: bool) -> Iterator[Op]:
     """The ops that may have run inside the task of `ops`, nearest first."""
     seen = set(ops)
     pending = list(ops)
     for op in pending:
         yield op
         for before in op.upstream:
-            if (vague or before.is_lazy) and before not in seen:
+            if (may_be_fused or before.is_lazy) and before not in seen:
                 seen.add(before)
                 pending.append(before)
 
 
 def _is_checked_by_dask(op: Op) -> bool:
     entries = [function for origin in filter(None, op.origins) for function in calls_in_dask(origin)[-1:]]
-    return not any(map(_TAKEN_ON_TRUST.match, entries))
+    return not any(map(_UNCHECKED_CALLS.match, entries))
 
 
-def _piece(keys: Sequence[Any], ops: list[Op], evidence: Evidence) -> dict[str, object]:
-    details = naming(evidence["file"])
+def _piece(keys: Sequence[Any], ops: list[Op], facts: TaskFacts) -> dict[str, object]:
+    details = naming(facts["file"])
     numbered = [key for key in keys if isinstance(key, tuple) and key[1:] and all(map(_is_number, key[1:]))]
     if not numbered:
         return details

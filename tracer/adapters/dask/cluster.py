@@ -13,7 +13,7 @@ from ... import WeakTable, capture
 from .blame import attach_sent, blame, blame_any, blame_death
 from .graphs import graph_run_by, results_of
 from .ops import Index, Op
-from .shipped import MARKER, no_evidence
+from .shipped import MARKER, empty_facts
 from .stack import is_instance
 
 _DEEPEST = 10_000  # a longer chain of unfinished jobs is cut, so that memory stays bounded
@@ -111,21 +111,21 @@ def task_failed(frame: FrameType, _: None) -> None:
     state, pickled = variables["state"], variables["exception"]
     if state is None:
         return
-    error, evidence = state.exception, no_evidence()
+    error, facts = state.exception, empty_facts()
     if isinstance(pickled, bytes | bytearray) and MARKER in pickled:
-        evidence = pickle.loads(pickled.rpartition(MARKER)[2])
-    attach_sent(error, evidence)
+        facts = pickle.loads(pickled.rpartition(MARKER)[2])
+    attach_sent(error, facts)
     jobs = _with_needs(_jobs_of(variables["self"]).get(variables["key"], ()))
     if not jobs:
         return
     indexes = [job.index for job in jobs]
-    if evidence["keys"]:
-        blame(error, evidence, indexes)
+    if facts["keys"]:
+        blame(error, facts, indexes)
     elif is_instance(error, "KilledWorker"):
-        evidence["keys"], evidence["may_be_fused"] = [error.task], isinstance(error.task, tuple)
+        facts["keys"], facts["may_be_fused"] = [error.task], isinstance(error.task, tuple)
         if getattr(error.last_worker, "nthreads", None) == 1:
-            blame(error, evidence, indexes)
+            blame(error, facts, indexes)
         else:
-            blame_death(error, evidence, [*indexes, *unfinished(variables["self"])])
+            blame_death(error, facts, [*indexes, *unfinished(variables["self"])])
     elif not any(job.needs_untraced for job in jobs):
         blame_any(error, indexes)

@@ -1,4 +1,4 @@
-"""Where the evidence of workers arrives. Probes do the work, so nothing happens after the trace."""
+"""Where the facts of workers arrives. Probes do the work, so nothing happens after the trace."""
 
 from __future__ import annotations
 

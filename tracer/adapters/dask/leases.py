@@ -12,8 +12,9 @@ from itertools import count
 from types import FrameType
 from typing import Any
 
+from .._kit import raise_if_interruption
 from . import inbox
-from .shipped import NAME, raise_if_from_signal
+from .shipped import NAME
 from .shipping import Remote
 
 _WAIT = 2.0  # seconds; a worker that is slower than this gets or loses the plugin a little later
@@ -87,7 +88,7 @@ def _ask_scheduler(client: Any, function: str, *args: object, after: Any = None)
                 await asyncio.shield(asyncio.wrap_future(after))
             await client.run_on_scheduler(Remote(function), *args)
         except Exception as error:  # reports then list candidates, or the lease ends with the connection
-            raise_if_from_signal(error)
+            raise_if_interruption(error)
 
     return asyncio.run_coroutine_threadsafe(ask(), client.loop.asyncio_loop)
 

@@ -11,7 +11,7 @@ from . import checking, inbox, tasks, warned
 from .blame import attach_sent, blame
 from .graphs import graph_run_by, results_of
 from .pickling import blame_unpicklable
-from .shipped import Evidence, no_evidence, read_evidence
+from .shipped import TaskFacts, empty_facts, read_facts
 from .shipping import Remote
 from .stack import module_of
 
@@ -26,10 +26,10 @@ def run_started(frame: FrameType, _: None) -> None:
 def run_failed(frame: FrameType, error: BaseException) -> None:
     sent = tasks.failures_of(id(frame))
     tasks.run_ended(frame, None)
-    evidence = _evidence_on(error, frame, sent)
-    attach_sent(error, evidence)
-    if evidence["keys"]:
-        blame(error, evidence, [graph_run_by(frame).index(results_of(frame))])
+    facts = _facts_on(error, frame, sent)
+    attach_sent(error, facts)
+    if facts["keys"]:
+        blame(error, facts, [graph_run_by(frame).index(results_of(frame))])
     elif _uses_processes(frame):
         blame_unpicklable(frame, error)
 
@@ -57,14 +57,14 @@ def _probe_own_pool(run: FrameType) -> None:
         pool._initializer = partial(function, *args)
 
 
-def _evidence_on(error: BaseException, run: FrameType, sent: dict[Any, bytes]) -> Evidence:
+def _facts_on(error: BaseException, run: FrameType, sent: dict[Any, bytes]) -> TaskFacts:
     variables = run.f_locals
     if not _uses_processes(run) or variables["rerun_exceptions_locally"]:
-        return read_evidence(error)
-    evidence = no_evidence()
+        return read_facts(error)
+    facts = empty_facts()
     if variables.get("failed"):
         if variables["key"] in sent:
-            evidence = pickle.loads(sent[variables["key"]])
-        if not evidence["keys"]:
-            evidence["keys"], evidence["may_be_fused"] = [variables["key"]], True
-    return evidence
+            facts = pickle.loads(sent[variables["key"]])
+        if not facts["keys"]:
+            facts["keys"], facts["may_be_fused"] = [variables["key"]], True
+    return facts

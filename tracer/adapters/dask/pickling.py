@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from .._kit import frames_of, raise_if_interruption
 from . import layers
 from .blame import label_of, ops_of, report
 from .graphs import Graph, graph_run_by, results_of
 from .ops import Index, Op, name_in
-from .shipped import frames_of, is_fused, raise_if_from_signal
+from .shipped import is_fused
 from .stack import is_instance, module_of
 
 
@@ -26,9 +27,9 @@ def blame_unpicklable(frame: FrameType, error: BaseException) -> None:
         return
     graph = graph_run_by(frame)
     index = graph.index(results_of(frame))
-    suspects = [op for op, contents in _contents_by_op(graph, index) if _refusal_of(contents) in refusals]
-    if any(origin for op in suspects for origin in op.origins):
-        report(error, suspects, label_of(suspects[0]), {})
+    candidates = [op for op, contents in _contents_by_op(graph, index) if _refusal_of(contents) in refusals]
+    if any(origin for op in candidates for origin in op.origins):
+        report(error, candidates, label_of(candidates[0]), {})
 
 
 def _chain(error: BaseException) -> list[BaseException]:
@@ -80,6 +81,6 @@ def _refusal_of(contents: Any) -> tuple[type, tuple[str, ...]] | None:
     try:
         sys.modules["cloudpickle"].dump(contents, _Nowhere())
     except Exception as error:
-        raise_if_from_signal(error)
+        raise_if_interruption(error)
         return _signature(error)
     return None

@@ -6,17 +6,18 @@ from types import FrameType
 from typing import Any
 
 from ... import capture, explain
+from .._kit import frames_of
 from .blame import label_of, naming, report
 from .expressions import EXPANSIONS, RULES, op_of, parent_in
 from .lineages import lineages_around
-from .shipped import find_file, frames_of
+from .shipped import find_file
 from .stack import is_instance, module_of
 
 
 def planning_failed(frame: FrameType, error: BaseException) -> None:
     if explain(error) is not None or isinstance(error, RecursionError):
         return
-    frames = list(frames_of(error))
+    frames = frames_of(error)
     if any(map(_runs_a_job, frames)):
         return  # the optimiser was computing something, and any op before this one may have failed
     steps = [place for place, each in enumerate(frames) if _plans_an_expression(each)]

@@ -1,13 +1,12 @@
 """All that runs in Dask's other processes. `shipping` sends this file to them as source text.
 
 It needs nothing installed there but Dask, and it must load on every Python that Dask supports, from 3.10.
-In order, it has the evidence that a task's frames give, the NaN check, the probes of a pool's process and of
+In order, it has the facts that a task's frames give, the NaN check, the probes of a pool's process and of
 a worker, and the scheduler's count of traced clients. The client uses the first two for its own tasks too.
 """
 
 from __future__ import annotations
 
-import dis
 import logging
 import os
 import pickle
@@ -21,17 +20,16 @@ from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, Method
 from typing import Any, TypedDict
 from zlib import crc32
 
-NAME = "op-tracer-4"  # of both plugins, and of the topic of their events
+NAME = "op-tracer-5"  # of both plugins, and of the topic of their events
 ANNOTATION = "op-tracer-check-nan-inf"  # on the tasks of a client that has that option
-MARKER = b"\0op-tracer evidence 4\0"
+MARKER = b"\0op-tracer facts 5\0"
 
-# Evidence: which task failed or warned, and on what.
+# TaskFacts: which task failed or warned, and on what.
 
 PYTHON_FUNCTION = "def "  # starts the name of a function that is not Dask's, and that a traceback would show
 _MOST_ARGUMENTS = 200
 _MOST_LINKED = 64  # exceptions whose reports are sent with one failure
 _RUN_A_TASK = (("dask.local", "execute_task"), ("distributed.worker", "_run_task"))
-_READ_NO_ITERATOR = ("RAISE_VARARGS", "BINARY_SUBSCR", "[]", "/", "//", "%")  # instructions and operators
 # Any other message may hold the program's data.
 _OF_NUMPY = re.compile(r"(invalid value|divide by zero|overflow|underflow) encountered in (scalar )?\w+")
 _FINALISERS = ("__del__", "_warn_unawaited_coroutine")
@@ -46,13 +44,12 @@ _PATHS = {
 }
 
 
-class Evidence(TypedDict):
+class TaskFacts(TypedDict):
     keys: list[Any]  # of the task and of those fused into it, down to the one that failed
     may_be_fused: bool  # the last key may stand for several ops
     functions: list[str]  # in the traceback below it, outermost first
     maps: list[str] | None  # the functions of a bag's maps on the way, outermost first; None without frames
     is_mapping: bool  # the last of those had its item, so its function was called
-    raiser: str | None  # the function that raised by itself, and so not in reading an iterator
     missing: str | None  # a digest of the key that a KeyError names
     column: str | None  # that was being assigned
     file: str | None  # the base name of the file at hand
@@ -60,14 +57,13 @@ class Evidence(TypedDict):
     reports: dict[str, dict[str, Any]]  # that were made inside the task, by the paths of `linked_to`
 
 
-def no_evidence() -> Evidence:
-    return Evidence(
+def empty_facts() -> TaskFacts:
+    return TaskFacts(
         keys=[],
         may_be_fused=False,
         functions=[],
         maps=None,
         is_mapping=False,
-        raiser=None,
         missing=None,
         column=None,
         file=None,
@@ -76,61 +72,49 @@ def no_evidence() -> Evidence:
     )
 
 
-def read_evidence(error: BaseException) -> Evidence:
-    evidence = _read_frames(frames_of(error))
+def read_facts(error: BaseException) -> TaskFacts:
+    facts = _read_frames(frames_of(error))
     if type(error) is KeyError and len(error.args) == 1:
-        evidence["missing"] = digest_of(error.args[0])
-    entry = error.__traceback__
-    while entry is not None and entry.tb_next is not None:
-        entry = entry.tb_next
-    if entry is not None and evidence["keys"] and _reads_no_iterator(entry.tb_frame.f_code, entry.tb_lasti):
-        evidence["raiser"] = _name_of_code(entry.tb_frame.f_code)
-    return evidence
+        facts["missing"] = digest_of(error.args[0])
+    return facts
 
 
-def _reads_no_iterator(code: CodeType, offset: int) -> bool:
-    for instruction in dis.get_instructions(code):
-        if instruction.offset == offset:
-            return instruction.opname in _READ_NO_ITERATOR or instruction.argrepr in _READ_NO_ITERATOR
-    return False
-
-
-def _read_frames(frames: Iterable[FrameType]) -> Evidence:
-    evidence = no_evidence()
+def _read_frames(frames: Iterable[FrameType]) -> TaskFacts:
+    facts = empty_facts()
     maps: list[str] = []
-    evidence["maps"] = maps
+    facts["maps"] = maps
     inside: list[FrameType] = []  # from the innermost task with a key
     has_left_dask = False
     for frame in frames:
         module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_qualname
         if not has_left_dask and (module, function) == ("dask._task_spec", "Task.__call__"):
             task = frame.f_locals["self"]
-            if _reads_a_block(task) and evidence["keys"] and not evidence["may_be_fused"]:
+            if _reads_a_block(task) and facts["keys"] and not facts["may_be_fused"]:
                 inside.append(frame)
                 continue
-            evidence["keys"].append(task.key)
-            evidence["may_be_fused"] = is_fused(task)
+            facts["keys"].append(task.key)
+            facts["may_be_fused"] = is_fused(task)
             if task.key is not None:
                 inside = []
-        elif not evidence["keys"]:
+        elif not facts["keys"]:
             continue
         elif module in ("dask.local", "distributed.client"):
             break  # further tasks belong to a graph that this task computed
         elif (module, function) == ("dask.bag.core", "_MapChunk.__next__"):
             maps.append(name_of_function(frame.f_locals["self"].f))
-            evidence["is_mapping"] = "vals" in frame.f_locals
+            facts["is_mapping"] = "vals" in frame.f_locals
         elif (module, function) == ("dask.dataframe.dask_expr._expr", "assign") and not has_left_dask:
             if type(frame.f_locals.get("name")) is str:
-                evidence["column"] = frame.f_locals["name"]
+                facts["column"] = frame.f_locals["name"]
         elif module.startswith(("dask.bag.", "toolz.")):
             if function != "reify":  # which every step has
-                evidence["functions"].append(function)
+                facts["functions"].append(function)
         elif not module.startswith("dask."):
             has_left_dask = True
-            evidence["functions"].append(_name_of_code(frame.f_code))
+            facts["functions"].append(_name_of_code(frame.f_code))
         inside.append(frame)
-    evidence["file"] = find_file(inside)
-    return evidence
+    facts["file"] = find_file(inside)
+    return facts
 
 
 def shown_in(shower: FrameType) -> dict[str, Any]:
@@ -141,27 +125,27 @@ def shown_in(shower: FrameType) -> dict[str, Any]:
     return dict(variables)
 
 
-def read_warning(shower: FrameType, *, nested: bool) -> Evidence:
+def read_warning(shower: FrameType, *, nested: bool) -> TaskFacts:
     """From the stack of a warning that is being shown. If `nested`, a task's own graph goes before it."""
     frames: list[FrameType] = []
     in_a_task = 0  # how many of those
     frame: FrameType | None = shower
     while frame is not None and not (nested and in_a_task):
         if frame.f_code.co_name in _FINALISERS:
-            return no_evidence()  # the collector runs those in the middle of any task
+            return empty_facts()  # the collector runs those in the middle of any task
         frames.append(frame)
         if (frame.f_globals.get("__name__"), frame.f_code.co_name) in _RUN_A_TASK:
             in_a_task = len(frames)
         frame = frame.f_back
     shown = shown_in(shower)
     if issubclass(shown["category"], ResourceWarning):
-        return no_evidence()
-    evidence = _read_frames(reversed(frames[:in_a_task]))
-    evidence["warning"] = f"{shown['category'].__name__} at {shown['filename']}:{shown['lineno']}"
+        return empty_facts()
+    facts = _read_frames(reversed(frames[:in_a_task]))
+    facts["warning"] = f"{shown['category'].__name__} at {shown['filename']}:{shown['lineno']}"
     words = [each for each in getattr(shown["message"], "args", ())[:1] if type(each) is str]
     if words and _OF_NUMPY.fullmatch(words[0]):
-        evidence["warning"] = f"{evidence['warning']}: {words[0]}"
-    return evidence
+        facts["warning"] = f"{facts['warning']}: {words[0]}"
+    return facts
 
 
 def is_fused(task: Any) -> bool:
@@ -359,8 +343,11 @@ _Handler = Callable[[FrameType, Any], None]
 _TOOL_NAME = f"{NAME} in a Dask worker"
 
 
-def raise_if_from_signal(error: Exception) -> None:
-    """What a signal handler raised is the program's. Only a handler is given the frame that called it."""
+def _raise_if_interruption(error: Exception) -> None:
+    """Re-raises what a signal handler raised. Only a handler is given the frame that called it.
+
+    This is a small twin of the kit's function, which a worker may not have installed.
+    """
     for frame in list(frames_of(error))[1:]:
         given = list(frame.f_locals.values())
         given += [item for value in given if type(value) is tuple for item in value[-1:]]
@@ -399,16 +386,16 @@ def _callback_for(handlers: dict[int, _Handler]) -> Callable[..., None]:
         try:
             handlers[id(code)](sys._getframe(1), value)
         except Exception as error:
-            raise_if_from_signal(error)
+            _raise_if_interruption(error)
 
     return callback
 
 
-def _on_warnings(send: Callable[[Evidence], None]) -> list[tuple[Any, str, _Handler]]:
+def _on_warnings(send: Callable[[TaskFacts], None]) -> list[tuple[Any, str, _Handler]]:
     def shown(frame: FrameType, _: None) -> None:
-        evidence = read_warning(frame, nested=False)
-        if evidence["keys"]:
-            send(evidence)
+        facts = read_warning(frame, nested=False)
+        if facts["keys"]:
+            send(facts)
 
     showers = vars(warnings)["_formatwarnmsg"], vars(logging)["_showwarning"]
     return [(shower, "PY_START", shown) for shower in showers]
@@ -429,17 +416,17 @@ class _Delivery:
 
 
 def probe_pool_process(then: Callable[[], object], receiver: str, run: int, checks: bool) -> None:
-    # Evidence is pickled at once, so that a fault in it cannot keep the batch's outcomes from the client.
+    # TaskFacts is pickled at once, so that a fault in it cannot keep the batch's outcomes from the client.
     warned: list[bytes] = []
     failures: dict[Any, bytes] = {}  # by the key of the task
     nan_checks: list[NanCheck | None] = []
 
     def before_packing(frame: FrameType, _: None) -> None:
         error = frame.f_locals["e"]
-        evidence = read_evidence(error)
-        evidence["reports"] = _reports_on(error)
+        facts = read_facts(error)
+        facts["reports"] = _reports_on(error)
         if frame.f_back is not None:
-            failures[frame.f_back.f_locals["key"]] = pickle.dumps(evidence)
+            failures[frame.f_back.f_locals["key"]] = pickle.dumps(facts)
 
     def batch_started(frame: FrameType, _: None) -> None:
         if _is_called_by_the_pool(frame) and checks:
@@ -464,10 +451,10 @@ def probe_pool_process(then: Callable[[], object], receiver: str, run: int, chec
             (pack_exception, "PY_START", before_packing),
             (batch_execute_tasks, "PY_START", batch_started),
             (batch_execute_tasks, "PY_RETURN", batch_ended),
-            *_on_warnings(lambda evidence: warned.append(pickle.dumps(evidence))),
+            *_on_warnings(lambda facts: warned.append(pickle.dumps(facts))),
         )
     except Exception as error:  # the client then lists candidates
-        raise_if_from_signal(error)
+        _raise_if_interruption(error)
     then()
 
 
@@ -493,7 +480,7 @@ class _WorkerProbes:
             (error_message, "PY_RETURN", self._after_packing),
             (vars(module)["_run_task"], "PY_START", self._task_started),
             (vars(module)["_run_task"], "PY_RETURN", self._task_ended),
-            *_on_warnings(lambda evidence: module.get_worker().log_event(NAME, pickle.dumps(evidence))),
+            *_on_warnings(lambda facts: module.get_worker().log_event(NAME, pickle.dumps(facts))),
         )
 
     def remove(self) -> None:
@@ -503,12 +490,12 @@ class _WorkerProbes:
 
     def _after_packing(self, frame: FrameType, message: dict[str, Any]) -> None:
         error = sys.exc_info()[1] or frame.f_locals["e"]
-        evidence = read_evidence(error)
+        facts = read_facts(error)
         if frame.f_back is not None and frame.f_back.f_code.co_name in _CATCH_A_TASKS_ERROR:
-            evidence["reports"] = _reports_on(error)
-        if evidence["keys"] or evidence["reports"]:
+            facts["reports"] = _reports_on(error)
+        if facts["keys"] or facts["reports"]:
             # pickle ignores what follows its end, so a client that is not traced sees no difference.
-            message["exception"].data += MARKER + pickle.dumps(evidence)
+            message["exception"].data += MARKER + pickle.dumps(facts)
 
     def _task_started(self, frame: FrameType, _: None) -> None:
         variables = frame.f_locals
@@ -539,7 +526,7 @@ def make_worker_plugin() -> Any:
             try:
                 self.probes = probes_in_use() or _WorkerProbes()
             except Exception as error:  # the same
-                raise_if_from_signal(error)
+                _raise_if_interruption(error)
 
         def teardown(self, worker: Any) -> None:
             probes, self.probes = self.probes, None

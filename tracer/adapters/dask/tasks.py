@@ -29,7 +29,7 @@ class _Run:
         self._graph = graph
         self._results = results
         self.outer_batch = _thread.batch  # a task may compute a graph of its own
-        self.failures: dict[object, bytes] = {}  # the pickled evidence from a pool's processes, by key
+        self.failures: dict[object, bytes] = {}  # the pickled facts from a pool's processes, by key
 
     @cached_property
     def index(self) -> Index:

@@ -12,7 +12,7 @@ from ... import BoundedTable, Origin, options
 from . import cluster, tasks
 from .blame import blame
 from .ops import Index
-from .shipped import Evidence, read_warning, shown_in
+from .shipped import TaskFacts, read_warning, shown_in
 
 _MOST_TOLD = 512
 
@@ -22,9 +22,9 @@ _told: BoundedTable[tuple[Origin, ...], bool] = BoundedTable(_MOST_TOLD)
 def shown_here(frame: FrameType, _: None) -> None:
     warning = shown_in(frame)["message"]
     if tasks.is_running() and isinstance(warning, Warning):
-        evidence = read_warning(frame, nested=True)
-        if evidence["keys"]:
-            blame(warning, evidence, tasks.indexes())
+        facts = read_warning(frame, nested=True)
+        if facts["keys"]:
+            blame(warning, facts, tasks.indexes())
 
 
 def cluster_warned(frame: FrameType, _: None) -> None:
@@ -41,14 +41,14 @@ def forget() -> None:
     _told = BoundedTable(_MOST_TOLD)
 
 
-def tell(evidence: Evidence, indexes: list[Index]) -> None:
+def tell(facts: TaskFacts, indexes: list[Index]) -> None:
     """Once for each op, since every worker shows the warning anew."""
     if not indexes or not options().notes or sys.stderr is None:
         return
-    report = blame(Warning(), evidence, indexes)
+    report = blame(Warning(), facts, indexes)
     if report is None or not report.origins or _told.get(report.origins):
         return
     _told[report.origins] = True
     note = str(report).replace("\nThe failing operation", "\nThe operation that warned")
     with suppress(BrokenPipeError, ValueError):  # it is closed
-        sys.stderr.write(f"A Dask worker showed a {evidence['warning']}{note}\n")
+        sys.stderr.write(f"A Dask worker showed a {facts['warning']}{note}\n")

@@ -9,12 +9,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from signal import getsignal, valid_signals
 from typing import Any
 
 import polars as pl
 
-from .functions import code_of, frames_of
+from .._kit import raise_if_interruption
 from .messages import Error
 
 SECONDS = 2.0
@@ -39,9 +38,6 @@ class Attempts:
         self._deadline = _monotonic() + SECONDS
         if rerun:
             self._deadline = _monotonic() + SECONDS_WITH_RERUN
-        # Read now, since a handler may remove itself before it raises.
-        handlers = filter(callable, map(getsignal, valid_signals()))
-        self._signal_handlers = [code_of(handler) for handler in handlers]
 
     def check_time(self) -> None:
         if _monotonic() >= self._deadline:
@@ -54,8 +50,7 @@ class Attempts:
         except OutOfTime:
             raise
         except (Exception, pl.exceptions.PanicException) as failure:
-            if self._is_from_a_signal(failure):
-                raise
+            raise_if_interruption(failure)
             return Error(type(failure), str(failure))
         return None
 
@@ -64,9 +59,6 @@ class Attempts:
         results = []
         self.failure_of(lambda: results.append(action()))
         return next(iter(results), None)
-
-    def _is_from_a_signal(self, failure: BaseException) -> bool:
-        return any(frame.f_code in self._signal_handlers for frame in frames_of(failure))
 
 
 @contextmanager

@@ -10,14 +10,14 @@ import polars as pl
 from ... import Blame, Origin, attach, capture, options
 from . import functions
 from .attempts import Attempts, OutOfTime, no_warnings
-from .evidence import Verdict, unweighed, weigh
+from .elimination import Shortlist, eliminate, without_elimination
 from .files import base_name, faulty_file, only_file
 from .messages import Error
 from .notes import Caller, blame_for, blame_for_function
+from .parts import Op, Part
 from .query import Query
 from .reruns import Reruns
 from .steps import Step
-from .suspects import Part, Suspect
 from .trials import Trials
 
 _LABEL = "a Polars query"
@@ -67,88 +67,88 @@ def _diagnose(
     trials = Trials(query, error, Attempts(rerun=rerun))
     details: dict[str, str] = {}
     if raised_in is not None:
-        verdict = _holders_of(raised_in, query)
-        if not verdict.suspects:
+        shortlist = _holders_of(raised_in, query)
+        if not shortlist.ops:
             return None  # it was a signal's handler
-        verdict, details = _search(trials, verdict, rerun=rerun)
+        shortlist, details = _search(trials, shortlist, rerun=rerun)
     elif issubclass(error.kind, pl.exceptions.PanicException) and not rerun:
-        verdict = unweighed(trials)  # a panic would print again if it were repeated
+        shortlist = without_elimination(trials)  # a panic would print again if it were repeated
     else:
-        verdict, details = _search(trials, None, rerun=rerun)
-    return blame_for(verdict, caller, details, rerun=rerun)
+        shortlist, details = _search(trials, None, rerun=rerun)
+    return blame_for(shortlist, caller, details, rerun=rerun)
 
 
 def _diagnose_mapped_function(query: Query, origin: Origin | None) -> Blame:
     holders = set()
-    for suspect in query.suspects():
-        if isinstance(suspect, Step) and suspect.hides_steps:
-            holders.add(suspect)
-        elif isinstance(suspect, Part) and functions.MAPPED in suspect.own_text:
-            if not suspect.built or origin in suspect.origins():
-                holders.add(suspect.step)
+    for op in query.ops():
+        if isinstance(op, Step) and op.hides_steps:
+            holders.add(op)
+        elif isinstance(op, Part) and functions.MAPPED in op.own_text:
+            if not op.built or origin in op.origins():
+                holders.add(op.step)
     return blame_for_function(origin, list(holders))
 
 
-def _holders_of(raised_in: CodeType, query: Query) -> Verdict:
+def _holders_of(raised_in: CodeType, query: Query) -> Shortlist:
     """A function that has no wrapper is known only by its code, which several steps may share."""
-    known: list[Suspect] = []
-    unknown: list[Suspect] = []  # their functions may be any
-    for suspect in query.suspects():
-        if isinstance(suspect, Step):
-            codes = list(suspect.functions)
-            if suspect.hides_steps:
+    known: list[Op] = []
+    unknown: list[Op] = []  # their functions may be any
+    for op in query.ops():
+        if isinstance(op, Step):
+            codes = list(op.functions)
+            if op.hides_steps:
                 codes.append(None)
-        elif functions.holds_function(suspect.own_text.replace(functions.MAPPED, "")):
-            given = functions.given_to(suspect)
+        elif functions.holds_function(op.own_text.replace(functions.MAPPED, "")):
+            given = functions.given_to(op)
             if given is not None and given.is_harmless:
                 continue
             codes = [given and given.code]
         else:
             continue
         if any(code is raised_in for code in codes):
-            known.append(suspect)
+            known.append(op)
         elif None in codes:
-            unknown.append(suspect)
-    return Verdict(known + unknown, bool(known))
+            unknown.append(op)
+    return Shortlist(known + unknown, bool(known))
 
 
-def _search(trials: Trials, verdict: Verdict | None, *, rerun: bool) -> tuple[Verdict, dict[str, str]]:
-    """The verdict, and the details for the note."""
+def _search(trials: Trials, shortlist: Shortlist | None, *, rerun: bool) -> tuple[Shortlist, dict[str, str]]:
+    """The shortlist, and the details for the note."""
     details = {}
     try:
         with no_warnings(in_any_module=rerun):
-            if verdict is None:
-                verdict = _without_data(trials, rerun=rerun)
-            files = _faulty_files(verdict, trials, rerun=rerun)
+            if shortlist is None:
+                shortlist = _without_data(trials, rerun=rerun)
+            files = _faulty_files(shortlist, trials, rerun=rerun)
             if files:
-                verdict = Verdict(list(files), True)
-            if rerun and trials.query.runs_data and not verdict.is_certain:
-                guilty = Reruns(trials).guilty_among(verdict.suspects)
-                if guilty:
-                    verdict = Verdict(guilty, True)
-            culprit = next(iter(verdict.suspects), None)
-            if verdict.is_certain and isinstance(culprit, Step):
-                path = files.get(culprit) or only_file(culprit, trials)
+                shortlist = Shortlist(list(files), True)
+            if rerun and trials.query.runs_data and not shortlist.is_certain:
+                failing = Reruns(trials).failing_among(shortlist.ops)
+                if failing:
+                    shortlist = Shortlist(failing, True)
+            failing = next(iter(shortlist.ops), None)
+            if shortlist.is_certain and isinstance(failing, Step):
+                path = files.get(failing) or only_file(failing, trials)
                 if path is not None:
                     details["file"] = base_name(path)
     except OutOfTime:
-        if verdict is None or not verdict.is_certain:
+        if shortlist is None or not shortlist.is_certain:
             details["search"] = "stopped at its time limit"
-    return verdict or unweighed(trials), details
+    return shortlist or without_elimination(trials), details
 
 
-def _faulty_files(verdict: Verdict, trials: Trials, *, rerun: bool) -> dict[Step, str]:
+def _faulty_files(shortlist: Shortlist, trials: Trials, *, rerun: bool) -> dict[Step, str]:
     found = {}
-    for suspect in verdict.suspects:
-        if isinstance(suspect, Step) and suspect.paths:
-            path = faulty_file(suspect, trials, rerun=rerun)
+    for op in shortlist.ops:
+        if isinstance(op, Step) and op.paths:
+            path = faulty_file(op, trials, rerun=rerun)
             if path is not None:
-                found[suspect] = path
+                found[op] = path
     return found
 
 
-def _without_data(trials: Trials, *, rerun: bool) -> Verdict:
-    culprit = trials.by_schema(rerun=rerun)
-    if culprit is None:
-        return weigh(trials)
-    return Verdict([culprit], True)
+def _without_data(trials: Trials, *, rerun: bool) -> Shortlist:
+    failing = trials.by_schema(rerun=rerun)
+    if failing is None:
+        return eliminate(trials)
+    return Shortlist([failing], True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cached_property
 
+from .parts import Part
 from .steps import PROJECTIONS, SQL, Step
-from .suspects import Part
 from .trials import Trials
 
 

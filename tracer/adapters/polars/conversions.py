@@ -12,9 +12,9 @@ import polars as pl
 from ... import WeakTable
 from .columns import Columns
 from .messages import Conversion
+from .parts import Op, Part
 from .stand_ins import with_inner
 from .steps import SQL, Step, frames_read_by
-from .suspects import Part, Suspect
 from .trials import Trials
 
 _CONVERTING = ("strict_cast", "str.strptime")
@@ -46,16 +46,16 @@ class Conversions:
         self._columns = columns
         self._failed = failed
 
-    def may_have_failed(self, suspect: Suspect) -> bool:
-        if isinstance(suspect, Step):
-            return self._step_may_have(suspect)
-        if suspect.call == "str.strptime" and is_lenient(suspect):
+    def may_have_failed(self, op: Op) -> bool:
+        if isinstance(op, Step):
+            return self._step_may_have(op)
+        if op.call == "str.strptime" and is_lenient(op):
             return False
-        if suspect.call in _CONVERTING:
-            return self._may_be_source(suspect.inputs[0]) and self._may_be_target(suspect)
-        if _NEVER_CONVERTING.fullmatch(suspect.call):
+        if op.call in _CONVERTING:
+            return self._may_be_source(op.inputs[0]) and self._may_be_target(op)
+        if _NEVER_CONVERTING.fullmatch(op.call):
             return False
-        return any(self._may_convert_unasked(suspect, each) for each in suspect.inputs)
+        return any(self._may_convert_unasked(op, each) for each in op.inputs)
 
     def _may_convert_unasked(self, part: Part, source: Part) -> bool:
         """A call converts an input to the type of its result, of another input, or of an index."""

@@ -33,13 +33,13 @@ def faulty_file(step: Step, trials: Trials, *, rerun: bool) -> str | None:
 
 
 def only_file(step: Step, trials: Trials) -> str | None:
-    paths = suspect_files(step, trials)
+    paths = candidate_files(step, trials)
     if len(paths) != 1:
         return None
     return paths[0]
 
 
-def suspect_files(step: Step, trials: Trials) -> list[str]:
+def candidate_files(step: Step, trials: Trials) -> list[str]:
     """The scan's files, but for those that lack the text that could not be parsed."""
     paths, text = _files_of(step, trials), unparsed_text(trials.error)
     if (

@@ -10,8 +10,9 @@ from types import CodeType, FrameType, FunctionType, MethodDescriptorType, Metho
 from typing import Any, NamedTuple
 
 from ... import Origin, WeakTable, capture
+from .._kit import frames_of
+from .parts import Part
 from .steps import Step
-from .suspects import Part
 
 MAPPED = "python_udf"  # how Polars prints map_batches and map_elements
 PLUGIN = re.compile(r"\.(so|pyd|dll|dylib)\b|[/\\][\w.-]+:\w+\(")  # and a plugin: by its path
@@ -92,13 +93,6 @@ def code_of(function: Any) -> CodeType | None:
     if not isinstance(function, FunctionType):
         return None
     return function.__code__
-
-
-def frames_of(error: BaseException) -> Iterator[FrameType]:
-    entry = error.__traceback__
-    while entry is not None:
-        yield entry.tb_frame
-        entry = entry.tb_next
 
 
 def called_frames(error: BaseException, collecting: FrameType) -> Iterator[FrameType]:

@@ -8,8 +8,8 @@ from types import FrameType
 from ... import WeakTable
 from .functions import MAPPED, PLUGIN, given_to
 from .messages import Error, complaint
+from .parts import Op, Part
 from .steps import SQL, Step
-from .suspects import Part, Suspect
 
 _MESSAGE = re.compile(
     r"zip node received non-equal|can't broadcast Series|unable to add a column of length|"
@@ -43,11 +43,11 @@ def is_about_lengths(error: Error) -> bool:
     return bool(_MESSAGE.search(complaint(error)))
 
 
-def may_change_length(suspect: Suspect) -> bool:
-    if isinstance(suspect, Step):
-        is_side_by_side = any(word.startswith("horizontal") for word in suspect.words)
-        return suspect.kind in (SQL, "with_context", "map_batches", "map_groups") or is_side_by_side
-    return _has_its_own_length(suspect) and _meets_another_column(suspect)
+def may_change_length(op: Op) -> bool:
+    if isinstance(op, Step):
+        is_side_by_side = any(word.startswith("horizontal") for word in op.words)
+        return op.kind in (SQL, "with_context", "map_batches", "map_groups") or is_side_by_side
+    return _has_its_own_length(op) and _meets_another_column(op)
 
 
 def _has_its_own_length(part: Part) -> bool:

@@ -1,21 +1,19 @@
-"""From a verdict to what the note says."""
+"""From a shortlist to what the note says."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from ... import Blame, Origin
-from .evidence import Verdict
+from .elimination import Shortlist
+from .parts import Op, Part, origins_at, step_at
 from .steps import Step
-from .suspects import Part, Suspect, origins_at, step_at
 
-_MOST_SHOWN = 5  # candidates, in a note
 _RERUN = "To be certain, use --rerun, which runs parts of the query again."
 _SPLIT = "To tell them apart, collect the query in smaller parts."
 
-type Candidate = tuple[Suspect, Origin | None]
+type Candidate = tuple[Op, Origin | None]
 
 
 class Caller(NamedTuple):
@@ -31,25 +29,22 @@ class Caller(NamedTuple):
         return here is not None and step.origin.location() == here
 
 
-def blame_for(verdict: Verdict, caller: Caller, details: Mapping[str, str], *, rerun: bool) -> Blame | None:
-    if all(caller.has_built(step_at(suspect)) for suspect in verdict.suspects):
+def blame_for(
+    shortlist: Shortlist, caller: Caller, details: Mapping[str, str], *, rerun: bool
+) -> Blame | None:
+    if all(caller.has_built(step_at(op)) for op in shortlist.ops):
         return None  # the ordinary traceback shows that line
-    candidates = _candidates(verdict.suspects)
-    is_certain = verdict.is_proved and len(candidates) == 1
-    if len(candidates) > _MOST_SHOWN:
-        candidates = _fewer(candidates)
-    if not candidates:
-        return None
-    suspects = [suspect for suspect, _ in candidates]
+    candidates = _candidates(shortlist.ops)
+    ops = [op for op, _ in candidates]
     origins = [origin for _, origin in candidates]
-    labels = [_label(suspect) for suspect in suspects]
+    labels = [_label(op) for op in ops]
     label = labels[0]
     if len(set(labels)) > 1:
         label = "a step of the query"
     details = dict(details)
     related = {}
-    steps = {step_at(suspect) for suspect in verdict.suspects}
-    if len(steps) == 1 and all(isinstance(suspect, Part) for suspect in suspects):
+    steps = {step_at(op) for op in shortlist.ops}
+    if len(steps) == 1 and all(isinstance(op, Part) for op in ops):
         step = steps.pop()
         details |= _applied_by(step)
         related = _callers_of(step, origins[0])
@@ -61,7 +56,7 @@ def blame_for(verdict: Verdict, caller: Caller, details: Mapping[str, str], *, r
         label=label,
         labels=labels,
         details=details,
-        certain=is_certain,
+        certain=shortlist.is_complete,
         advice=advice,
         related=related,
     )
@@ -76,18 +71,21 @@ def blame_for_function(origin: Origin | None, holders: Sequence[Step]) -> Blame:
     return Blame(origin, label="a Python function", details=details, related=related)
 
 
-def _candidates(suspects: Sequence[Suspect]) -> list[Candidate]:
-    """Those that were built on one line, by the same callers, count as the smallest thing that holds them."""
+def _candidates(ops: Sequence[Op]) -> list[Candidate]:
+    """Each op with its origins. Calls that are nested on one line give way to the smallest that holds them.
+
+    In `col("a").cast(Int64).cast(Int8)` either cast may have failed, but the whole expression certainly has.
+    """
     by_lines: dict[object, list[Candidate]] = {}
-    for suspect in suspects:
-        for origin in origins_at(suspect):
-            by_lines.setdefault(_lines(origin) or suspect, []).append((suspect, origin))
+    for op in ops:
+        for origin in origins_at(op):
+            by_lines.setdefault(_lines(origin) or op, []).append((op, origin))
     found = []
     for lines, group in by_lines.items():
         if len({origin for _, origin in group}) == 1:
             found.append(group[0])
             continue
-        holders = _holders_of_all([suspect for suspect, _ in group])
+        holders = _holders_of_all([op for op, _ in group])
         on_that_line = [
             (holder, origin) for holder in holders for origin in origins_at(holder) if _lines(origin) == lines
         ]
@@ -95,47 +93,14 @@ def _candidates(suspects: Sequence[Suspect]) -> list[Candidate]:
     return found
 
 
-def _fewer(candidates: list[Candidate]) -> list[Candidate]:
-    """A list must hold the culprit, so none is cut off.
-
-    The calls of one helper become one candidate, then less likely parts give way to their steps. If that is
-    not enough, there is no list.
-    """
-    merged = _without_differing_callers(candidates)
-    if len(merged) <= _MOST_SHOWN:
-        return merged
-    for kept in reversed(range(_MOST_SHOWN)):
-        steps = dict.fromkeys(step_at(suspect) for suspect, _ in candidates[kept:])
-        fewer = candidates[:kept] + _without_differing_callers(_candidates(list(steps)))
-        if len(fewer) <= _MOST_SHOWN:
-            return fewer
-    return []
-
-
-def _without_differing_callers(candidates: list[Candidate]) -> list[Candidate]:
-    """One for each line, with the inner frames that all on that line share."""
-    by_line: dict[object, list[Candidate]] = {}
-    for suspect, origin in candidates:
-        by_line.setdefault(_lines(origin)[-1:] or suspect, []).append((suspect, origin))
-    merged = []
-    for group in by_line.values():
-        suspect, origin = group[0]
-        if origin is not None and len(group) > 1:
-            levels = zip(*(reversed(_lines(other)) for _, other in group), strict=False)
-            shared = list(takewhile(lambda lines: len(set(lines)) == 1, levels))
-            origin = Origin.from_frames(origin.frames()[-len(shared) :])
-        merged.append((suspect, origin))
-    return merged
-
-
-def _holders_of_all(suspects: Sequence[Suspect]) -> list[Suspect]:
+def _holders_of_all(ops: Sequence[Op]) -> list[Op]:
     """Smallest first."""
-    chains: list[list[Suspect]] = []
-    for suspect in suspects:
-        if isinstance(suspect, Part):
-            chains.append([*suspect.outward(), suspect.step])
+    chains: list[list[Op]] = []
+    for op in ops:
+        if isinstance(op, Part):
+            chains.append([*op.outward(), op.step])
         else:
-            chains.append([suspect])
+            chains.append([op])
     return [holder for holder in chains[0] if all(holder in chain for chain in chains)]
 
 
@@ -145,9 +110,9 @@ def _lines(origin: Origin | None) -> tuple[object, ...]:
     return tuple((frame.filename, frame.lineno) for frame in origin.frames())
 
 
-def _label(suspect: Suspect) -> str:
-    name = step_at(suspect).name.lstrip("_")
-    if isinstance(suspect, Part):
+def _label(op: Op) -> str:
+    name = step_at(op).name.lstrip("_")
+    if isinstance(op, Part):
         return f"an expression in {name}"
     return name
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .parts import Op, Part, parts_of
 from .snapshots import Snapshot, snapshot_of
 from .steps import Step, upstream
-from .suspects import Part, Suspect, parts_of
 
 
 class Query:
@@ -27,9 +27,9 @@ class Query:
             self._parts[step] = parts_of(step)
         return self._parts[step]
 
-    def suspects(self) -> list[Suspect]:
+    def ops(self) -> list[Op]:
         """Everything in it, each after its inputs."""
-        found: list[Suspect] = []
+        found: list[Op] = []
         for step in self.steps:
             found += [*self.parts(step), step]
         return found

@@ -13,6 +13,8 @@ from os import scandir, stat
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
+from .._kit import raise_if_interruption
+
 MOST_FILES = 10_000
 SEPARATOR = re.compile(r"[/\\]")
 _WILDCARD = re.compile(r"[*?\[]")
@@ -80,20 +82,14 @@ def _files_in(folder: str, depth: int) -> Iterator[str]:
                 elif depth != 0:
                     yield from _files_in(entry.path, depth - 1)
     except OSError as error:
-        _raise_if_from_a_signal(error)
+        raise_if_interruption(error)
 
 
 def _stamp(path: str) -> Stamp | None:
     try:
         status = stat(path)
     except OSError as error:
-        _raise_if_from_a_signal(error)
+        raise_if_interruption(error)
         return None
     identity = status.st_dev, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
     return Stamp(status.st_mode, status.st_size, identity)
-
-
-def _raise_if_from_a_signal(error: OSError) -> None:
-    """A handler's `TimeoutError` is an `OSError` too, but only the system's errors have a number."""
-    if error.errno is None:
-        raise error

@@ -13,11 +13,11 @@ import polars as pl
 from .attempts import Attempts, OutOfTime
 from .functions import PLUGIN, holds_function, is_called_for_schema
 from .messages import Error, complaint, is_alike, is_same
+from .parts import Op, Part, step_at
 from .query import Query
 from .snapshots import Snapshot, snapshot_of
 from .stand_ins import Filling, can_stand_in, has_shared_categories, stand_in
 from .steps import FILTER, UNKNOWN, Step, downstream, frames_read_by, upstream
-from .suspects import Part, Suspect, step_at
 
 # These draw from the program's random numbers, or may make any number of rows.
 _NEVER_RUN = re.compile(r"sample|shuffle|random|\brank\(|range|repeat|linear_space|extend_constant|reshape")
@@ -48,7 +48,7 @@ class Trials:
         now = {step: snapshot_of(step.paths) for step in self.query.snapshots}
         return {step: snapshot for step, snapshot in now.items() if snapshot != self.query.snapshots[step]}
 
-    def by_schema(self, *, rerun: bool) -> Suspect | None:
+    def by_schema(self, *, rerun: bool) -> Op | None:
         """The first step that has no schema, if asking for it gives the same error."""
         failed = self._first_without_schema(rerun=rerun)
         if failed is None:
@@ -91,13 +91,13 @@ class Trials:
             return failed
         return None
 
-    def without_data(self, filling: Filling) -> list[Suspect]:
+    def without_data(self, filling: Filling) -> list[Op]:
         """Those that give this error on a stand-in. Only for errors that the filling cannot cause."""
         steps = [step for step in self.query.steps if step in self.resolved and step.expressions]
         attempt = cache(lambda part: self._errors_without_data(part, filling))
         is_about_predicate = complaint(self.error).startswith("filter predicate must be")
         for fits in (is_same, is_alike):
-            found: list[Suspect] = []
+            found: list[Op] = []
             for step in steps:
                 if not is_about_predicate:
                     found += self._smallest(step, attempt, fits)
@@ -133,18 +133,18 @@ class Trials:
             return not _RESOLVES_ALL_SCANS_FIRST
         return self._may_make_categories(step)
 
-    def _may_make_categories(self, suspect: Suspect) -> bool:
+    def _may_make_categories(self, op: Op) -> bool:
         """Polars converts a literal that meets a Categorical as soon as it resolves the step."""
         names = None
-        if isinstance(suspect, Step):
-            texts = [expression.to_str() for expression in suspect.expressions]
-        elif any(inner.is_literal for inner in suspect.inward()):
-            texts, names = [suspect.text], suspect.columns()
+        if isinstance(op, Step):
+            texts = [expression.to_str() for expression in op.expressions]
+        elif any(inner.is_literal for inner in op.inward()):
+            texts, names = [op.text], op.columns()
         else:
             return False
         if any(map(_MAY_MAKE_CATEGORIES.search, texts)):
             return True
-        for parent in frames_read_by(step_at(suspect)):
+        for parent in frames_read_by(step_at(op)):
             for name, dtype in (self.schema(parent) or {}).items():
                 if (names is None or name in names) and "Categorical" in str(dtype):
                     return True

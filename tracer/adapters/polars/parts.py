@@ -1,4 +1,4 @@
-"""What can be blamed: a step, or one part of an expression in it."""
+"""The parts of a step's expressions. An op, which is what can be blamed, is a step or one such part."""
 
 from __future__ import annotations
 
@@ -145,8 +145,11 @@ class Part:
         for part in reversed(list(self.outward())):
             if part.is_cut_off or any(map(is_too_deep, part.built)):
                 return [self.step.origin]
-            own = [origin_of(each) for each in part.built]
-            around = [origin for origin in own if origin is not None and origin not in around] or around
+            # Polars wraps some operands anew, as in `filter(a, b)`. Such a copy was built in hidden frames
+            # of the call that took the operand, and is no place of its own.
+            outer = [origin.frames() for origin in filter(None, around)]
+            own = filter(None, map(origin_of, part.built))
+            around = [origin for origin in own if origin.frames() not in outer] or around
         if self.call == "when":
             around = self._clause_origins() or around
         if not self.inputs:  # Polars folds `col("a").exclude("b")` into one selector
@@ -178,19 +181,19 @@ class Part:
         return not self.expression.meta_eq(self.expression) and other.to_str() == self.text  # holds a NaN
 
 
-type Suspect = Step | Part
+type Op = Step | Part
 
 
-def step_at(suspect: Suspect) -> Step:
-    if isinstance(suspect, Part):
-        return suspect.step
-    return suspect
+def step_at(op: Op) -> Step:
+    if isinstance(op, Part):
+        return op.step
+    return op
 
 
-def origins_at(suspect: Suspect) -> list[Origin | None]:
-    if isinstance(suspect, Part):
-        return suspect.origins()
-    return [suspect.origin]
+def origins_at(op: Op) -> list[Origin | None]:
+    if isinstance(op, Part):
+        return op.origins()
+    return [op.origin]
 
 
 def parts_of(step: Step) -> list[Part]:

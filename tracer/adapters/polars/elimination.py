@@ -11,12 +11,12 @@ from . import files, lengths, messages
 from .columns import Columns
 from .conversions import Conversions, is_lenient
 from .messages import Error
-from .signs import fillings_for, sign_of
+from .parts import Op, Part, step_at
+from .patterns import data_error_for, fillings_for
 from .steps import PROJECTIONS, SQL, TABLE, Step, downstream, frames_read_by
-from .suspects import Part, Suspect, step_at
 from .trials import Trials
 
-type Test = Callable[[Suspect], bool]
+type Test = Callable[[Op], bool]
 
 # These only pick rows or columns, so once their schema is known they cannot fail.
 _PICKING = frozenset((TABLE, "clone", "cache", "slice", "tail", "reverse", "drop", "rename"))
@@ -35,13 +35,15 @@ _ONLY_AS_WRITTEN = re.compile(
 _WHOLE_NUMBER = re.compile(r"\[?(?:dyn int: )?(-?\d+)\]?")
 
 
-class Verdict(NamedTuple):
-    suspects: list[Suspect]
-    is_proved: bool  # that the culprit is among them
+class Shortlist(NamedTuple):
+    """The ops that have not been ruled out."""
+
+    ops: list[Op]
+    is_complete: bool  # the failing op is known to be among them
 
     @property
     def is_certain(self) -> bool:
-        return self.is_proved and len(self.suspects) == 1
+        return self.is_complete and len(self.ops) == 1
 
 
 class _Hints(NamedTuple):
@@ -53,19 +55,19 @@ class _Hints(NamedTuple):
     reads_a_mentioned_column: bool
 
 
-def weigh(trials: Trials) -> Verdict:
-    """The suspects come likeliest first."""
+def eliminate(trials: Trials) -> Shortlist:
+    """The ops come likeliest first."""
     error = trials.error
-    everyone = [each for each in trials.query.suspects() if _can_fail(each, trials)]
+    every_op = [each for each in trials.query.ops() if _can_fail(each, trials)]
     columns = Columns(trials)
     test = _test_for_known_error(trials, columns)
     if test is None and trials.query.runs_data:
         for filling in fillings_for(messages.complaint(error)):
             found = trials.without_data(filling)
             if found:
-                return Verdict(found, True)
+                return Shortlist(found, True)
 
-    left = everyone
+    left = every_op
     by_quote = (
         _test_for_quoted_call(error, columns),
         _test_for_quoted_cast(error, columns),
@@ -73,57 +75,57 @@ def weigh(trials: Trials) -> Verdict:
     )
     for each in (test, *by_quote, _test_for_namespace(error, columns), _test_for_planning(trials)):
         if each is not None:
-            left = [suspect for suspect in left if _is_opaque(suspect) or each(suspect)]
-    if not left:  # so this Polars is not as the tests assume
-        return _ranked(everyone, error, is_proved=False)
-    return _ranked(left, error, is_proved=True)
+            left = [op for op in left if _is_opaque(op) or each(op)]
+    if not left:  # this release of Polars does not behave as the rules assume, so trust none of them
+        return _ranked(every_op, error, is_complete=False)
+    return _ranked(left, error, is_complete=True)
 
 
-def unweighed(trials: Trials) -> Verdict:
-    """Without a call into Polars."""
-    suspects = [each for each in trials.query.suspects() if _can_fail(each, trials)]
-    return _ranked(suspects, trials.error, is_proved=False)
+def without_elimination(trials: Trials) -> Shortlist:
+    """Every op that can fail. This makes no call into Polars."""
+    ops = [each for each in trials.query.ops() if _can_fail(each, trials)]
+    return _ranked(ops, trials.error, is_complete=False)
 
 
-def _ranked(suspects: list[Suspect], error: Error, *, is_proved: bool) -> Verdict:
-    ranked = sorted(suspects, key=lambda suspect: _hints_against(suspect, error), reverse=True)
-    return Verdict(ranked, is_proved)
+def _ranked(ops: list[Op], error: Error, *, is_complete: bool) -> Shortlist:
+    ranked = sorted(ops, key=lambda op: _hints_for(op, error), reverse=True)
+    return Shortlist(ranked, is_complete)
 
 
-def _hints_against(suspect: Suspect, error: Error) -> _Hints:
+def _hints_for(op: Op, error: Error) -> _Hints:
     message = messages.complaint(error)
-    if isinstance(suspect, Step):
-        action = suspect.kind
+    if isinstance(op, Step):
+        action = op.kind
         is_quoted = False
-        columns = set(suspect.words)
+        columns = set(op.words)
     else:
-        action = suspect.call
-        is_quoted = suspect.text == messages.quoted_expression(error)
-        columns = suspect.columns() or set()
-    is_ordinary = not action or bool(_SELDOM_FAILING.fullmatch(action)) or step_at(suspect).is_scan
+        action = op.call
+        is_quoted = op.text == messages.quoted_expression(error)
+        columns = op.columns() or set()
+    is_ordinary = not action or bool(_SELDOM_FAILING.fullmatch(action)) or step_at(op).is_scan
     is_mentioned = bool(re.match(rf"`?(\w+\.)?{re.escape(action.rpartition('.')[2])}`? operation", message))
     words = re.findall(r"\w+", message)
     return _Hints(is_quoted, is_mentioned, not is_ordinary, not columns.isdisjoint(words))
 
 
-def _is_opaque(suspect: Suspect) -> bool:
-    if isinstance(suspect, Step):
+def _is_opaque(op: Op) -> bool:
+    if isinstance(op, Step):
         # A function that leaves no frame of the program may have raised anything.
-        is_untraceable = suspect.kind in ("map_batches", "map_groups") and not any(suspect.functions)
-        return suspect.hides_steps or is_untraceable
-    return suspect.is_cut_off
+        is_untraceable = op.kind in ("map_batches", "map_groups") and not any(op.functions)
+        return op.hides_steps or is_untraceable
+    return op.is_cut_off
 
 
-def _can_fail(suspect: Suspect, trials: Trials) -> bool:
-    step = step_at(suspect)
+def _can_fail(op: Op, trials: Trials) -> bool:
+    step = step_at(op)
     if step.kind == TABLE:
         return False
     is_about_names = trials.error.kind.__name__ in ("DuplicateError", "ColumnNotFoundError")
     is_checked = step in trials.resolved or trials.error.kind.__name__ == "PanicException"
-    if not is_checked or is_about_names or _is_opaque(suspect):
+    if not is_checked or is_about_names or _is_opaque(op):
         return True
-    if isinstance(suspect, Part):
-        return suspect.text.startswith("Series") or not _NAMING.fullmatch(suspect.call)
+    if isinstance(op, Part):
+        return op.text.startswith("Series") or not _NAMING.fullmatch(op.call)
     return step.kind not in _PICKING
 
 
@@ -132,13 +134,13 @@ def _test_for_known_error(trials: Trials, columns: Columns) -> Test | None:
     message = messages.complaint(error)
     conversion = messages.conversion(error)
     missing = re.match(r'(?:unable to find column )?"(.*?)"(?:; valid columns| not found)', message)
-    sign = sign_of(message)
+    known = data_error_for(message)
     if conversion is not None:
         return Conversions(trials, columns, conversion).may_have_failed
     if missing is not None and error.kind.__name__ == "ColumnNotFoundError":
         return _test_for_missing_column(trials, missing[1])
-    if sign is not None:
-        return lambda suspect: sign.fits(suspect) and _fits_details(suspect, message, trials)
+    if known is not None:
+        return lambda op: known.fits(op) and _fits_details(op, message, trials)
     if lengths.is_about_lengths(error):
         return lengths.may_change_length
     if issubclass(error.kind, OSError):
@@ -146,8 +148,8 @@ def _test_for_known_error(trials: Trials, columns: Columns) -> Test | None:
     if error.kind.__name__ == "DuplicateError":
         repeating = [step for step in trials.query.steps if _repeats_a_name(step, message, trials)]
         if repeating:
-            return lambda suspect: suspect in repeating
-        return lambda suspect: isinstance(suspect, Step) or _may_name_fields(suspect)
+            return lambda op: op in repeating
+        return lambda op: isinstance(op, Step) or _may_name_fields(op)
     return None
 
 
@@ -167,39 +169,39 @@ def _may_name_fields(part: Part) -> bool:
     return bool(re.search(r"struct|field|value_counts|extract_groups|fold|reduce", part.call))
 
 
-def _touches_files(suspect: Suspect) -> bool:
-    if isinstance(suspect, Part):
+def _touches_files(op: Op) -> bool:
+    if isinstance(op, Part):
         return False
-    return suspect.is_scan or suspect.is_sink or bool(suspect.functions) or suspect.is_sql_on_files
+    return op.is_scan or op.is_sink or bool(op.functions) or op.is_sql_on_files
 
 
-def _fits_details(suspect: Suspect, message: str, trials: Trials) -> bool:
-    if isinstance(suspect, Part):
+def _fits_details(op: Op, message: str, trials: Trials) -> bool:
+    if isinstance(op, Part):
         if message.startswith("strict integer parsing"):
-            return not is_lenient(suspect)
-        return _fits_time_zone(suspect, message, trials)
-    if message.startswith("python: ") and suspect.is_scan:  # its source, or what gives it credentials
-        return bool(suspect.functions) or not suspect.paths or any("://" in path for path in suspect.paths)
+            return not is_lenient(op)
+        return _fits_time_zone(op, message, trials)
+    if message.startswith("python: ") and op.is_scan:  # its source, or what gives it credentials
+        return bool(op.functions) or not op.paths or any("://" in path for path in op.paths)
     validation = re.match(r"join keys did not fulfill (\S+) validation", message)
     if validation is not None:
-        return validation[1] in suspect.words
-    if suspect.kind == "explode":
-        return _may_explode_several(suspect, trials)
-    if suspect.paths and messages.unparsed_text(trials.error) and not files.suspect_files(suspect, trials):
+        return validation[1] in op.words
+    if op.kind == "explode":
+        return _may_explode_several(op, trials)
+    if op.paths and messages.unparsed_text(trials.error) and not files.candidate_files(op, trials):
         return False
-    if suspect.kind == SQL and "date" in message.partition(",")[0]:
-        return bool(re.search(r"(?i)date|time|'", " ".join(suspect.words)))
-    if suspect.kind == SQL and re.match(
+    if op.kind == SQL and "date" in message.partition(",")[0]:
+        return bool(re.search(r"(?i)date|time|'", " ".join(op.words)))
+    if op.kind == SQL and re.match(
         r"could not parse|found more fields|parquet:|data type mis|extra col", message
     ):
-        return suspect.is_sql_on_files
+        return op.is_sql_on_files
     parsed = re.match(r"could not parse .* as dtype `(\w+).*` at column '(.*)' \(column number", message)
-    schema = trials.schema(suspect)
-    if parsed is None or schema is None or not suspect.is_scan:
+    schema = trials.schema(op)
+    if parsed is None or schema is None or not op.is_scan:
         return True
     if parsed[2] not in schema:
-        return suspect.renames_columns
-    return suspect.renames_columns or parsed[1] == "str" or schema[parsed[2]]._string_repr() != "str"
+        return op.renames_columns
+    return op.renames_columns or parsed[1] == "str" or schema[parsed[2]]._string_repr() != "str"
 
 
 def _may_explode_several(step: Step, trials: Trials) -> bool:
@@ -222,15 +224,15 @@ def _test_for_missing_column(trials: Trials, name: str) -> Test:
     steps = trials.query.steps
     unchecked = downstream([step for step in steps if step.functions], steps)
 
-    def test(suspect: Suspect) -> bool:
-        step = step_at(suspect)
+    def test(op: Op) -> bool:
+        step = step_at(op)
         if step in trials.resolved and step not in unchecked:
             if step.is_scan:
                 return name in (trials.schema(step) or ())
             if all(name in (trials.schema(parent) or ()) for parent in frames_read_by(step)):
                 return False
-        if isinstance(suspect, Part):
-            return name in suspect.own_text and suspect.call != "alias"
+        if isinstance(op, Part):
+            return name in op.own_text and op.call != "alias"
         return step.is_scan or bool(step.functions) or any(name in word for word in step.words)
 
     return test
@@ -244,12 +246,12 @@ def _test_for_namespace(error: Error, columns: Columns) -> Test | None:
     if found is None:
         return None
 
-    def test(suspect: Suspect) -> bool:
-        if isinstance(suspect, Step):
-            return suspect.kind == SQL
-        is_renamed = re.search(r"\.alias\(|\.name\.|field", suspect.text)
-        is_read = is_renamed or columns.may_read(suspect.step, suspect.columns(), found[2])
-        return bool(is_read) and not _NEEDS_NO_TEXT.fullmatch(suspect.call)
+    def test(op: Op) -> bool:
+        if isinstance(op, Step):
+            return op.kind == SQL
+        is_renamed = re.search(r"\.alias\(|\.name\.|field", op.text)
+        is_read = is_renamed or columns.may_read(op.step, op.columns(), found[2])
+        return bool(is_read) and not _NEEDS_NO_TEXT.fullmatch(op.call)
 
     return test
 
@@ -259,7 +261,7 @@ def _test_for_planning(trials: Trials) -> Test | None:
         return None
     if trials.resolved.issuperset(step for step in trials.query.steps if not step.is_sink):
         return None  # the optimiser has failed, then
-    return lambda suspect: step_at(suspect) not in trials.resolved
+    return lambda op: step_at(op) not in trials.resolved
 
 
 def _test_for_quoted_call(error: Error, columns: Columns) -> Test | None:
@@ -272,17 +274,17 @@ def _test_for_quoted_call(error: Error, columns: Columns) -> Test | None:
     shared = messages.names_of_shared_parts(quoted)
     number = _WHOLE_NUMBER.fullmatch(arguments)
 
-    def test(suspect: Suspect) -> bool:
-        if isinstance(suspect, Step):
-            return suspect.kind == SQL and all(columns.may_be_read_by_sql(suspect, name) for name in names)
-        if suspect.call != call:
+    def test(op: Op) -> bool:
+        if isinstance(op, Step):
+            return op.kind == SQL and all(columns.may_be_read_by_sql(op, name) for name in names)
+        if op.call != call:
             return False
-        own_number = _WHOLE_NUMBER.fullmatch(messages.last_call(suspect.text)[1])
+        own_number = _WHOLE_NUMBER.fullmatch(messages.last_call(op.text)[1])
         if number and own_number and number[1] != own_number[1]:
             return False
-        if not all(columns.may_share(suspect, name) for name in shared):
+        if not all(columns.may_share(op, name) for name in shared):
             return False
-        return all(columns.may_read(suspect.step, suspect.columns(), name) for name in names)
+        return all(columns.may_read(op.step, op.columns(), name) for name in names)
 
     return test
 
@@ -293,29 +295,27 @@ def _test_for_quoted_cast(error: Error, columns: Columns) -> Test | None:
     if found is None or found[1] not in columns.known:
         return None
 
-    def test(suspect: Suspect) -> bool:
-        if isinstance(suspect, Step) or suspect.call != "strict_cast":
+    def test(op: Op) -> bool:
+        if isinstance(op, Step) or op.call != "strict_cast":
             return True
-        return not re.match(r"str\.(replace|strip|extract|slice|to_)", suspect.inputs[0].call)
+        return not re.match(r"str\.(replace|strip|extract|slice|to_)", op.inputs[0].call)
 
     return test
 
 
 def _test_for_quoted_columns(error: Error, columns: Columns) -> Test | None:
-    """Whatever the optimiser made of the culprit, it reads one of the columns in the quote."""
+    """Whatever the optimiser made of the failing op, it reads one of the columns in the quote."""
     names = messages.columns_in(messages.quoted_expression(error))
     if not names or not columns.known.issuperset(names):
         return None
 
-    def test(suspect: Suspect) -> bool:
-        if isinstance(suspect, Part):
-            read = suspect.columns()
-            return not read or any(columns.may_read(suspect.step, read, name) for name in names)
-        if suspect.kind == SQL:
-            return any(columns.may_be_read_by_sql(suspect, name) for name in names)
-        has_only_parts = suspect.only_applies_expressions or suspect.kind in ("group_by", "sort")
-        return not (
-            has_only_parts or suspect.is_scan or suspect.is_sink or suspect.kind in _WITHOUT_EXPRESSIONS
-        )
+    def test(op: Op) -> bool:
+        if isinstance(op, Part):
+            read = op.columns()
+            return not read or any(columns.may_read(op.step, read, name) for name in names)
+        if op.kind == SQL:
+            return any(columns.may_be_read_by_sql(op, name) for name in names)
+        has_only_parts = op.only_applies_expressions or op.kind in ("group_by", "sort")
+        return not (has_only_parts or op.is_scan or op.is_sink or op.kind in _WITHOUT_EXPRESSIONS)
 
     return test
