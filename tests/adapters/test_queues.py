@@ -324,6 +324,24 @@ def test_a_channel_is_a_queue(engine, sender_is_late, size):
     assert last_put(group.exceptions[0]) == "await sender.send(fail)"
 
 
+def test_a_worker_in_a_nursery_ends_at_its_own_task():
+    trio = pytest.importorskip("trio")
+
+    async def worker(receiver):
+        (await receiver.receive())()
+
+    async def main():
+        sender, receiver = trio.open_memory_channel(1)
+        sender.send_nowait(fail)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(worker, receiver)
+
+    def run():
+        trio.run(main)
+
+    assert last_put(caught(run).exceptions[0]) == "sender.send_nowait(fail)"
+
+
 def test_a_queue_holds_no_item_that_it_has_given_out():
     class Item:
         freed = False

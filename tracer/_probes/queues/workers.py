@@ -99,8 +99,12 @@ def _is_outermost(frame: FrameType) -> bool:
     """True for the frame of a marked op, and for the coroutine of a task."""
     if not isinstance(running_in(frame), Job | None):
         return True
-    is_awaited = frame.f_back is not None and frame.f_back.f_code.co_flags & (_GENERATES | CO_COROUTINE)
-    return bool(frame.f_code.co_flags & CO_COROUTINE) and not is_awaited
+    if not frame.f_code.co_flags & CO_COROUTINE or frame.f_back is None:
+        return False
+    caller = frame.f_back.f_code
+    if caller.co_flags & CO_GENERATOR:
+        return caller.co_name != "__await__"  # Trio runs its tasks from a generator
+    return not caller.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR)
 
 
 def _frames_of_one_owner(callers: list[FrameType]) -> list[FrameType]:
