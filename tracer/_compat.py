@@ -7,7 +7,7 @@ import linecache
 import sys
 import warnings
 from collections.abc import Callable
-from importlib import _bootstrap
+from importlib import _bootstrap, util
 from opcode import opmap
 from traceback import FrameSummary, StackSummary
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -61,10 +61,13 @@ def is_being_imported(module: object) -> bool:
 
 def code_that_wakes(module: object) -> CodeType | None:
     """For a module that `importlib.util.LazyLoader` has put off, the code that will load it."""
-    kind = type(module)
-    if kind.__name__ != "_LazyModule" or kind.__module__ != "importlib.util":
-        return None
-    return kind.__getattribute__.__code__
+    lazy_module = util._LazyModule  # type: ignore[attr-defined]
+    # The module is in `sys.modules`, still empty, a moment before the loader gives it that class.
+    loader = getattr(namespace_of(module).get("__spec__"), "loader", None)
+    if type(module) is lazy_module or type(loader) is util.LazyLoader:
+        code: CodeType = lazy_module.__getattribute__.__code__
+        return code
+    return None
 
 
 def dataclass_maker(dataclasses: ModuleType) -> Callable[..., type] | None:

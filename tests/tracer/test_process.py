@@ -172,3 +172,23 @@ def test_lazy_imports_change_no_note_and_stay_lazy_for_the_program(tmp_path):
     assert (eager.stdout, lazy.stdout) == ("True\n", "False\n")
     assert "create_task" in lazy.stderr.partition("was built here")[2]
     assert lazy.stderr.partition("was built here")[2] == eager.stderr.partition("was built here")[2]
+
+
+@pytest.mark.parametrize("meanwhile", ["pass", "import colorsys"])
+def test_an_engine_behind_a_lazy_loader_sleeps_until_used_and_then_gets_notes(tmp_path, meanwhile):
+    pytest.importorskip("dask")
+    program = f"""
+        import importlib.util, sys
+
+        spec = importlib.util.find_spec("dask")
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        sys.modules["dask"] = dask = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(dask)
+        {meanwhile}
+        print("dask.base" in sys.modules)
+        number = dask.delayed(int)("x")
+        number.compute()
+    """
+    result = run_python("-m", "tracer", "run", write_source(tmp_path / "program.py", program))
+    assert result.stdout == "False\n" and "TracerWarning" not in result.stderr
+    assert "number = dask.delayed" in result.stderr.partition("was built here")[2]
