@@ -1,4 +1,4 @@
-"""What a queue's worker does without its item, or with several, is not shown under that item's line."""
+"""What a worker builds continues the put of the item that it last took, until it asks and gets none."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 import tracer
-from tests.support import blamed_line, caught, fail
+from tests.support import caught, fail, lines_of
 
 
 def serve(worker, *args):
@@ -87,8 +87,8 @@ def pairs(jobs, work):
 @pytest.mark.parametrize(
     "worker", [drains, fills, comprehends, collects_in_a_helper, comprehends_in_a_helper, pairs]
 )
-def test_a_batch_is_not_its_last_items(worker, traced):
-    assert serve(worker, put(queue.Queue(), 1, 2, 3, 4)) == [None, None]
+def test_a_batch_continues_its_last_item(worker, traced):
+    assert serve(worker, put(queue.Queue(), 1, 2, 3, 4)) == [2, 4]
 
 
 def test_three_items_at_a_time(traced):
@@ -96,7 +96,7 @@ def test_three_items_at_a_time(traced):
         while not jobs.empty():
             work(jobs.get(), jobs.get(), jobs.get())
 
-    assert serve(triples, put(queue.Queue(), 1, 2, 3, 4, 5, 6)) == [None, None]
+    assert serve(triples, put(queue.Queue(), 1, 2, 3, 4, 5, 6)) == [3, 6]
 
 
 def idles_in_a_handler(jobs, work):
@@ -144,10 +144,14 @@ def idles_after_a_test(jobs, work):
 
 @pytest.mark.parametrize(
     "worker",
-    [idles_in_a_handler, idles_with_none, idles_after_a_block, idles_after_a_helper, idles_after_a_test],
+    [idles_in_a_handler, idles_with_none, idles_after_a_block, idles_after_a_helper],
 )
 def test_an_idle_worker_has_no_job(worker, traced):
     assert serve(worker, put(queue.Queue(), 1, 2)) == [1, 2, None]
+
+
+def test_a_worker_that_does_not_ask_again_keeps_its_last_item(traced):
+    assert serve(idles_after_a_test, put(queue.Queue(), 1, 2)) == [1, 2, 2]
 
 
 def primes(jobs, work):
@@ -196,7 +200,8 @@ def connects_for_each(jobs, pool, work):
     while not jobs.empty():
         item = jobs.get()
         connection = pool.get()
-        work(item, connection)
+        pool.put(connection)
+        work(item)
 
 
 def connects_first(jobs, pool, work):
@@ -213,7 +218,7 @@ def test_a_connection_does_not_take_the_place_of_the_job(worker, traced):
     assert serve(worker, put(queue.Queue(), 1, 2), put(queue.Queue(), 8, 9)) == [1, 2]
 
 
-def test_what_is_borrowed_is_no_job(traced):
+def test_what_was_given_back_is_no_job(traced):
     def borrows(pool, work):
         for _ in range(2):
             connection = pool.get()
@@ -222,7 +227,7 @@ def test_what_is_borrowed_is_no_job(traced):
             finally:
                 pool.put(connection)
 
-    assert serve(borrows, put(queue.Queue(), 8)) == [None, None]
+    assert serve(borrows, put(queue.Queue(), 8)) == [8, None]
 
 
 def test_a_worker_of_two_queues(traced):
@@ -245,7 +250,7 @@ def test_an_item_that_was_swapped_between_two_traces():
         put(jobs, 1)
     jobs.put(jobs.get())
     with tracer.trace():
-        assert serve(idles_after_a_test, put(jobs, 2)) == [None, 2, None]
+        assert serve(idles_after_a_test, put(jobs, 2)) == [None, 2, 2]
 
 
 def test_a_queue_that_drops_items_itself_is_not_read_at_each_put(traced):
@@ -319,4 +324,5 @@ def test_the_job_that_ends_a_worker_is_named(worker, traced):
         jobs.put(fail)
         await asyncio.create_task(run(jobs))
 
-    assert blamed_line(caught(asyncio.run, main())) == "jobs.put(fail)"
+    (last_put,) = tracer.explain(caught(asyncio.run, main())).related.values()
+    assert lines_of(last_put)[-1] == "jobs.put(fail)"
