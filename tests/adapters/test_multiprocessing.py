@@ -62,7 +62,7 @@ def test_a_process_has_its_origin(tmp_path, method, flag):
     script = write_source(tmp_path / "main.py", NESTED)
     done = run_python("-m", "tracer", "run", flag, script, method)
     assert done.stdout.split() == ["0", "1"]
-    _, *notes = done.stderr.split("The failing operation, a Process, was built here:")
+    _, *notes = re.split(r"The failing operation, the process \w+, was built here:", done.stderr)
     inner, outer = (re.findall(r"(?m)^    (\w.*)", note.partition("\nProcess ")[0]) for note in notes)
     assert outer == ["failing = context.Process(target=parent)"]
     assert inner == [*outer, "child = Child()"]
@@ -72,7 +72,7 @@ def test_a_spawned_process_has_its_parents_options(tmp_path):
     script = write_source(tmp_path / "main.py", NESTED)
     done = run_python("-m", "tracer", "run", "--no-notes", "--report=reports", script, "spawn", cwd=tmp_path)
     assert "here:" not in done.stderr
-    assert (tmp_path / "reports").read_text().count('"label": "a Process"') == 2
+    assert (tmp_path / "reports").read_text().count('"label": "the process ') == 2
 
 
 @pytest.mark.parametrize("method", sorted({*METHODS} - {"fork"}))
@@ -180,7 +180,7 @@ def test_a_timeout_names_the_job_that_was_waited_for(traced):
         errors = [caught(one.get, 0), caught(each.next, 0)]
     assert [blamed_line(error).split()[0] for error in errors] == ["one", "each"]
     assert all("still running" in tracer.explain(error).label for error in errors)
-    assert tracer.explain(own).label == "a pool job"
+    assert tracer.explain(own).label == "the pool job time_out"
 
 
 @pytest.mark.parametrize("method", sorted({*METHODS} - {"fork"}))

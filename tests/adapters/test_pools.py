@@ -4,6 +4,7 @@ import gc
 import logging
 import multiprocessing.pool
 import os
+import re
 import threading
 import time
 import weakref
@@ -99,7 +100,7 @@ def test_threads_and_timers(thread_errors):
     finish(timer)
     finish(threading.Thread(target=int))
     assert "thread = threading.Thread(target=fail)" in thread_errors[0]
-    assert "a Timer, was built here" in thread_errors[1] and "Timer(0, fail)" in thread_errors[1]
+    assert "the timer fail, was built here" in thread_errors[1] and "Timer(0, fail)" in thread_errors[1]
     assert len(thread_errors) == 2
 
 
@@ -186,7 +187,7 @@ def test_forked_processes(tmp_path):
     """
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "forks.py", source))
     assert done.stdout == "['where']\n"
-    _, first, second = done.stderr.split("a Process, was built here:")
+    _, first, second = re.split(r"the process \w+, was built here:", done.stderr)
     assert "process = fork.Process(" in first and "worker = Worker()" in second
 
 

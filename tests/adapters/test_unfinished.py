@@ -90,19 +90,7 @@ def broken(future):
     fail()
 
 
-def test_a_done_callback_that_the_source_proves(caplog):
-    async def main():
-        task = asyncio.create_task(asyncio.sleep(0))
-        task.add_done_callback(id)
-        task.add_done_callback(broken)
-        await task
-        await asyncio.sleep(0)
-
-    asyncio.run(main())
-    assert blamed_line(caplog.records[0].exc_info[1]) == "task.add_done_callback(broken)"
-
-
-def test_a_done_callback_from_elsewhere_shows_only_its_future(caplog):
+def test_a_done_callback_shows_where_its_future_was_made(caplog):
     async def main(is_wanted):
         task = asyncio.create_task(asyncio.sleep(0))
         if is_wanted:
@@ -113,43 +101,6 @@ def test_a_done_callback_from_elsewhere_shows_only_its_future(caplog):
     asyncio.run(main(True))
     assert "built here" not in caplog.text
     assert "create_task" in caplog.text.partition("Its future was made here:")[2]
-
-
-class Listener:
-    def __init__(self, then=id):
-        self.then = then
-
-    def done(self, future):
-        self.then(future)
-
-    def spawn(self):
-        task = asyncio.create_task(asyncio.sleep(0))
-        task.add_done_callback(self.done)
-        return task
-
-
-def test_a_done_callback_is_not_taken_for_its_namesake(caplog):
-    def spawn(quiet):
-        task = asyncio.create_task(asyncio.sleep(0))
-        task.add_done_callback(quiet.done)
-        return task
-
-    async def main():
-        spawn(Listener()).add_done_callback(Listener(broken).done)
-        await asyncio.sleep(0.01)
-
-    asyncio.run(main())
-    assert "Its future was made here:" in caplog.text
-    assert "built here" not in caplog.text
-
-
-def test_a_done_callback_that_is_the_makers_own_method(caplog):
-    async def main():
-        await Listener(broken).spawn()
-        await asyncio.sleep(0)
-
-    asyncio.run(main())
-    assert blamed_line(caplog.records[0].exc_info[1]) == "task.add_done_callback(self.done)"
 
 
 def test_a_done_callback_of_a_pool_job(caplog):

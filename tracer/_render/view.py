@@ -14,8 +14,9 @@ from .._capture.positions import position
 from .._capture.tables import BoundedTable, WeakTable
 from .._faults import TRACER_FOLDER
 from . import frames, tracebacks
+from .folding import fold
 from .frames import Frame, Resolved
-from .owners import LIBRARY, PROGRAM, Owner, Owners, library_of
+from .owners import PROGRAM, Owner, Owners
 
 STAND_IN = "<op>"  # the name of a frame that an engine places at an op's line, for warnings to point at
 LAUNCHER = f"{TRACER_FOLDER}_start{sep}launch.py"
@@ -73,9 +74,9 @@ class View:
         return tuple(entry for part in reversed(parts) for entry in part)
 
     def _serves_many(self, worker: Origin, parts: list[tuple[Entry, ...]]) -> bool:
-        """Unless the program made a thread or task, its first user is not the caller of its later work.
+        """True for a thread or task that a library made: its first user is not the caller of its later work.
 
-        `parts` are its entries, last, and those of the work that it started.
+        `parts` has the entries of the work that it started, and last its own.
         """
         creator = worker._parent
         if creator is None:
@@ -157,15 +158,7 @@ class View:
         """As shown, but with a remark in place of each run of libraries' frames."""
         if self.full or not self.has_program(origin):
             return self.shown(origin)
-        folded: list[Resolved] = []
-        run: list[str] = []
-        for entry in self._visible(origin):
-            if not isinstance(entry, str) and self.owners.of_file(filename_of(entry)) == LIBRARY:
-                run.append(filename_of(entry))
-            else:
-                folded += [*_remark_on(run), self._with_source(entry)]
-                run = []
-        return (*folded, *_remark_on(run))
+        return tuple(map(self._with_source, fold(self._visible(origin), self.owners)))
 
     def text(self, origin: Origin) -> str:
         return tracebacks.format_entries(self.shown(origin))
@@ -225,13 +218,6 @@ class View:
                 return entry.code.co_filename, position(entry.code, entry.offset)[0] or 0
             return entry.filename, entry.lineno or 0
         return None
-
-
-def _remark_on(files: list[str]) -> list[str]:
-    if not files:
-        return []
-    packages = dict.fromkeys(map(library_of, files))
-    return [f"{len(files)} frame{'s' * (len(files) > 1)} in {', '.join(packages)}"]
 
 
 def _after_last(files: tuple[str, ...], entries: tuple[Entry, ...]) -> int:

@@ -35,6 +35,11 @@ TOOLS = ("numpy", "pytest", "_pytest", "pluggy", "xdist", "execnet", "IPython", 
 # Whatever called one of these files is a tool's plumbing, such as its console script or its event loop.
 RUNNERS = ("_pytest/main.py", "IPython/core/interactiveshell.py", "coverage/execfile.py")
 
+# A function that calls one of these only passes a request on, as middleware does. They are known by their
+# arguments (an ASGI or a WSGI application) or by their qualified name.
+APPLICATION_ARGUMENTS = (("scope", "receive", "send"), ("environ", "start_response"))
+NEXT_HANDLERS = ("BaseHTTPMiddleware.__call__.<locals>.call_next",)
+
 # Event loops agree on these names, so a cancellation gets no note even where no adapter is loaded.
 CONTROL_FLOW = ("CancelledError", "Cancelled")
 

@@ -4,12 +4,36 @@ from __future__ import annotations
 
 import sys
 from _thread import get_ident
+from collections import deque
 from concurrent.futures import BrokenExecutor
+from functools import partial
 from types import FrameType
+from typing import NamedTuple
 
-from .. import Adapter, BoundedTable, Origin, Probe, Resumes, WeakTable, attach, capture
-from ._kit.jobs import name_of_failed, programs_origin
+from .. import (
+    Adapter,
+    BoundedTable,
+    Origin,
+    Probe,
+    Resumes,
+    WeakTable,
+    attach,
+    capture,
+    origin_of,
+    set_origin,
+)
+from ._kit import frames_of
+from ._kit.items import add_details, which_item
+from ._kit.jobs import continue_in, name_of_failed, programs_origin
 
+
+class _Map(NamedTuple):
+    origin: Origin
+    jobs: int
+    chunksize: int
+
+
+_maps: BoundedTable[int, _Map] = BoundedTable(256)  # by the id of its list of futures
 _callbacks: WeakTable[list[tuple[int, Origin]]] = WeakTable()  # by future: each one's id and origin
 _last_awaited: BoundedTable[int, Origin | None] = BoundedTable(256)  # by thread
 
@@ -41,6 +65,41 @@ def _future_failed(frame: FrameType, _: None) -> None:
     task = getattr(item, "task", None)  # where a thread pool keeps the call from 3.14 on
     function = task[0] if type(task) is tuple else getattr(item, "fn", None)
     attach(error, origin, label=_label(function, error), is_job=True)
+
+
+def _map_returned(frame: FrameType, _: object) -> None:
+    futures = frame.f_locals["fs"]
+    if type(futures) is deque:
+        # With `buffersize`, the result iterator submits the later jobs, under the frames of its consumer.
+        set_origin(futures, capture())
+        return
+    chunksize = 1  # a thread pool ignores that argument
+    if frame.f_back is not None and frame.f_back.f_code.co_qualname == "ProcessPoolExecutor.map":
+        chunksize = frame.f_back.f_locals["chunksize"]
+    _maps[id(futures)] = _Map(capture(), len(futures), chunksize)
+
+
+def _results_begun(frame: FrameType, _: None) -> None:
+    futures = frame.f_locals["fs"]
+    _forget_locals(frame)
+    continue_in(frame, origin_of(futures) if type(futures) is deque else None)
+
+
+def _results_ended(frame: FrameType, _: None) -> None:
+    continue_in(frame, None)
+
+
+def _map_failed(frame: FrameType, error: BaseException) -> None:
+    """The result iterator pops each future before it waits for it, so those that are left tell which."""
+    continue_in(frame, None)
+    futures = frame.f_locals["fs"]
+    known = _maps.pop(id(futures))
+    is_a_result = any(each.f_code.co_name == "_result_or_cancel" for each in frames_of(error)[:2])
+    if known is None or type(futures) is not list or not is_a_result:
+        return
+    index = known.jobs - len(futures) - 1
+    total = known.jobs if known.chunksize == 1 else None  # the last chunk may be short
+    add_details(error, known.origin, {"map": which_item(index * known.chunksize, known.chunksize, total)})
 
 
 def _callback_added(frame: FrameType, _: None) -> None:
@@ -93,8 +152,7 @@ def _iteration_failed(frame: FrameType, error: BaseException) -> None:
 
 def _is_the_waits_own(error: BaseException) -> bool:
     """A TimeoutError of the job's has come further than one frame."""
-    top = error.__traceback__
-    return type(error) is TimeoutError and top is not None and top.tb_next is None
+    return type(error) is TimeoutError and len(frames_of(error)) == 1
 
 
 def _forget_locals(frame: FrameType) -> None:
@@ -105,9 +163,12 @@ def _forget_locals(frame: FrameType) -> None:
 
 def _label(function: object, error: BaseException) -> str:
     name = "" if function is None else name_of_failed(function, error)
-    if name in ("", "_process_chunk"):  # map() wraps the program's function in that one
-        return "a pool job"
-    return f"the pool job {name}"
+    if name == "_process_chunk" and type(function) is partial:  # a process pool's map() wraps the function
+        name = name_of_failed(function.args[0], error)
+    return f"the pool job {name}" if name else "a pool job"
+
+
+_RESULT_ITERATOR = "concurrent.futures._base:Executor.map.<locals>.result_iterator"
 
 
 ADAPTER = Adapter(
@@ -123,6 +184,14 @@ ADAPTER = Adapter(
         Probe("concurrent.futures._base:as_completed", on_raise=_iteration_failed, reads="pending"),
         Probe(
             "concurrent.futures._base:Future.add_done_callback", on_start=_callback_added, reads="self, fn"
+        ),
+        Probe("concurrent.futures._base:Executor.map", on_return=_map_returned, reads="fs"),
+        Probe(
+            _RESULT_ITERATOR,
+            on_start=_results_begun,
+            on_return=_results_ended,
+            on_raise=_map_failed,
+            reads="fs",
         ),
         Probe("threading:Condition.wait", on_return=_wait_ended),
         Probe("logging:Logger.exception", on_start=_error_logged),

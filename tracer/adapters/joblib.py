@@ -14,6 +14,7 @@ from types import CodeType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from .. import Adapter, BoundedTable, Origin, Probe, Resumes, WeakTable, attach, capture, set_origin
+from ._kit.items import which_item
 from ._kit.jobs import name_of
 
 _MOST_CALLS = 1 << 16
@@ -34,6 +35,7 @@ class _Batch(NamedTuple):
     calls: list[_Delayed | None]
     label: str
     generator: CodeType | None  # that gave Parallel these calls
+    start: int  # the index of its first call among all that Parallel was given
     number: int = 0  # in the order of dispatch
 
 
@@ -114,7 +116,9 @@ def _batch_dispatched(frame: FrameType, _: None) -> None:
         if len(names) == 1:
             label = f"the delayed call {names.pop()}"
     variables = frame.f_locals
-    _batches[variables["self"]] = _Batch(calls, label, _generators.get(variables["parallel"]), next(_numbers))
+    parallel = variables["parallel"]
+    start = parallel.n_dispatched_tasks - len(items)
+    _batches[variables["self"]] = _Batch(calls, label, _generators.get(parallel), start, next(_numbers))
 
 
 def _batch_ended(frame: FrameType, _: None) -> None:
@@ -128,7 +132,7 @@ def _batch_ended(frame: FrameType, _: None) -> None:
     if isinstance(error, BrokenExecutor) or (is_late and not parallel.return_ordered):
         _blame_unfinished(error, parallel, batch, frame.f_globals["TASK_DONE"])
     else:
-        _blame(error, batch)
+        _blame(error, batch, parallel)
 
 
 def _blame_unfinished(error: BaseException, parallel: Any, at_hand: _Batch, done: str) -> None:
@@ -149,19 +153,22 @@ def _sequential_run_failed(frame: FrameType, error: BaseException) -> None:
     call = _look_up((variables["func"], variables["args"], variables["kwargs"]))
     if call is not None:
         label = f"the delayed call {name_of(variables['func'])}"
-        _blame(error, _Batch([call], label, _code_of_generator(variables["iterable"])))
+        generator = _code_of_generator(variables["iterable"])
+        _blame(error, _Batch([call], label, generator, parallel.n_dispatched_tasks - 1), parallel)
 
 
-def _blame(error: BaseException, batch: _Batch) -> None:
+def _blame(error: BaseException, batch: _Batch, parallel: Any) -> None:
+    total = getattr(parallel, "n_tasks", None)  # None for a generator
+    details = {"Parallel": which_item(batch.start, len(batch.calls), total)}
     origins = [None if call is None else _as_a_comprehension(call.origin) for call in batch.calls]
     yielded = _offsets_of_only_yielded_call(batch.generator)
     for call in filter(None, batch.calls):
         is_yielded = call.caller is batch.generator and call.offset in yielded
         if call.held is None and not is_yielded:
-            details = {"why not certain": "a call tuple that was written by hand could look the same"}
+            details["why not certain"] = "a call tuple that was written by hand could look the same"
             attach(error, origins, label=batch.label, details=details, certain=False, is_job=True)
             return
-    attach(error, origins, label=batch.label, is_job=True)
+    attach(error, origins, label=batch.label, details=details, is_job=True)
 
 
 def _as_a_comprehension(origin: Origin) -> Origin:

@@ -7,13 +7,14 @@ from threading import current_thread
 from types import FrameType
 
 from .. import Adapter, Probe
-from ._kit.jobs import blame
+from ._kit.jobs import blame, thread_label
 
 
 def _thread_failed(frame: FrameType, _: None) -> None:
     """Sentry reports from inside the thread's `run`, before `threading` hears of the failure."""
     thread = current_thread()
-    blame(sys.exception(), thread, f"a {type(thread).__name__}")
+    error = sys.exception()
+    blame(error, thread, thread_label(thread, error))
 
 
 _WITH_THREADS = "worker monitor sessions profiler _log_batcher _metrics_batcher _span_batcher".split()

@@ -6,12 +6,13 @@ import sys
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes
-from ._kit.jobs import blame
+from ._kit.jobs import blame, thread_label
 
 
 def _thread_failed(frame: FrameType, _: None) -> None:
     thread = frame.f_locals["thread"]
-    blame(sys.exception(), thread, f"a {type(thread).__name__}")
+    error = sys.exception()
+    blame(error, thread, thread_label(thread, error))
 
 
 ADAPTER = Adapter(

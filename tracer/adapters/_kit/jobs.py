@@ -2,29 +2,51 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import lru_cache, partial
+from threading import Thread, Timer
 from types import BuiltinFunctionType, CodeType, CoroutineType, FrameType, FunctionType, MethodType
 
-from ... import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of
+from ... import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of, running
+from ..._blame.libraries import is_frameworks_own
+from ..._capture.core import core
+from ..._render.settings import in_force
 from . import frames_of
+from .items import place_in_a_gather
 
 # By coroutine: a function that gives the canceller of its task, if an error came from that cancellation.
 cancellations: WeakTable[Callable[[BaseException], Origin | None]] = WeakTable()
 
 
 def programs_origin(op: object) -> Origin | None:
-    """The op's origin, unless an engine made the op for itself: that is its own adapter's business."""
+    """The op's origin, unless an engine or a framework made the op for itself."""
     origin = origin_of(op)
-    if origin is None or owner_of(origin) == "engine":
+    if origin is None:
+        return None
+    owner = owner_of(origin)
+    if owner == "engine":
+        return None  # that engine's own adapter reports the failure
+    if owner == "library" and is_frameworks_own(origin, in_force().view):
         return None
     return origin
 
 
-def blame(error: object, op: object, label: str) -> None:
+def blame(error: object, op: object, label: str, details: dict[str, str] | None = None) -> None:
     origin = programs_origin(op)
     if origin is not None and isinstance(error, BaseException):
-        attach(error, origin, label=label, is_job=True)
+        attach(error, origin, label=label, details=details, is_job=True)
+
+
+def continue_in(frame: FrameType, origin: Origin | None) -> None:
+    """What this frame builds continues `origin`, and not its callers, until this is called with None.
+
+    It does for a generator's closure what `Resumes` does for an argument.
+    """
+    if origin is None:
+        core.running_by_frame.pop(id(frame), None)
+    else:
+        core.enter(running(origin, "a job"), frame)
 
 
 def queue_probes(module: str, items: str) -> list[Probe]:
@@ -49,9 +71,20 @@ def _task_failed(coroutine: CoroutineType[object, object, object], error: BaseEx
     find_canceller = None if isinstance(error, Exception) else cancellations.get(coroutine)
     canceller = find_canceller and find_canceller(error)
     if canceller is None:
-        attach(error, origin, label=label, is_job=True)
+        attach(error, origin, label=label, details=place_in_a_gather(coroutine), is_job=True)
     else:
         attach(error, origin, label=label, related={"It was cancelled here:": canceller}, printed=True)
+
+
+def thread_label(thread: Thread, error: BaseException | None) -> str:
+    if isinstance(thread, Timer) and error is not None:
+        return f"the timer {name_of_failed(thread.function, error)}"
+    # A thread has dropped its target by now, but its default name is like "Thread-1 (resize)".
+    default_name = re.fullmatch(r"Thread-\d+ \((.+)\)", thread.name)
+    name = None if error is None else first_of_the_program(error)
+    if default_name and not (name or "").endswith(f".{default_name[1]}"):
+        name = default_name[1]
+    return f"the thread {name}" if name else f"a {type(thread).__name__}"
 
 
 def waiting_frames(coroutine: object) -> list[FrameType]:
@@ -74,14 +107,15 @@ def name_of_failed(function: object, error: BaseException) -> str:
 
 
 def _past_wrappers(name: str, code: CodeType, error: BaseException) -> str:
-    short, is_a_wrapper = _about(name, code.co_qualname, code.co_filename)
+    short, is_a_wrapper = _describe(name, code.co_qualname, code.co_filename)
     if is_a_wrapper:
         return first_of_the_program(error) or short
     return short
 
 
 @lru_cache(maxsize=512)
-def _about(name: str, name_in_code: str, filename: str) -> tuple[str, bool]:
+def _describe(name: str, name_in_code: str, filename: str) -> tuple[str, bool]:
+    """A function's short name, and whether it only wraps a function of the program."""
     is_renamed = name != name_in_code  # as by functools.wraps
     owner = owner_of(filename)
     is_an_engines_closure = owner == "engine" and "<locals>" in name

@@ -8,6 +8,7 @@ from typing import Any
 from weakref import ref
 
 from ... import Origin, capture, owner_of
+from .._kit import entries_of
 from .._kit.jobs import cancellations, waiting_frames
 
 
@@ -31,12 +32,10 @@ class _Cancellation:
 
     def _has_caused(self, error: BaseException) -> bool:
         """The task may have survived it, and been cancelled again when it was not waiting."""
-        task, entry = self._task(), error.__traceback__
-        if task is None or entry is None or self._future() is None or task.cancelling() != self._requests:
+        task, entries = self._task(), entries_of(error)
+        if task is None or not entries or self._future() is None or task.cancelling() != self._requests:
             return False
-        while entry.tb_next is not None:
-            entry = entry.tb_next
-        return (id(entry.tb_frame), entry.tb_lineno) == self._place
+        return (id(entries[-1].tb_frame), entries[-1].tb_lineno) == self._place
 
 
 def woken(frame: FrameType, _: object) -> None:

@@ -12,8 +12,9 @@ from logging import LogRecord
 from types import FrameType
 
 from ... import BoundedTable, Origin, attach, explain, options, origin_of, owner_of
+from .._kit import callers_of
 
-_SIGNS = ("Task was destroyed but it is pending", "exception was never retrieved")
+_HEADLINES = ("Task was destroyed but it is pending", "exception was never retrieved")
 
 _last_described: BoundedTable[int, tuple[Origin | None, str]] = BoundedTable(64)  # by thread
 
@@ -31,12 +32,11 @@ def described(frame: FrameType, _: None) -> None:
 
 def _is_part_of_another_repr(frame: FrameType) -> bool:
     """A task's repr holds that of the future that it waits for."""
-    reprs, caller = 0, frame.f_back
-    while caller is not None and caller.f_globals.get("__name__", "").startswith(
-        ("asyncio.base_", "reprlib")
-    ):
+    reprs = 0
+    for caller in callers_of(frame.f_back):
+        if not caller.f_globals.get("__name__", "").startswith(("asyncio.base_", "reprlib")):
+            break
         reprs += caller.f_code.co_name in ("_task_repr", "_future_repr")
-        caller = caller.f_back
     return reprs > 1
 
 
@@ -46,7 +46,7 @@ def logged(frame: FrameType, _: None) -> None:
         return
     headline = record.msg.partition("\n")[0]
     origin, label = _last_described.pop(get_ident()) or (None, "")
-    if origin is None or owner_of(origin) == "engine" or not any(sign in headline for sign in _SIGNS):
+    if origin is None or owner_of(origin) == "engine" or not any(text in headline for text in _HEADLINES):
         return
     error = record.exc_info[1] if record.exc_info else None
     if error is not None and explain(error) is not None:

@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from types import FrameType
+from typing import Any, NamedTuple
 
-from ... import Probe
-from .._kit.jobs import blame
+from ... import Probe, WeakTable
+from .._kit import callers_of
+from .._kit.items import which_item
+from .._kit.jobs import blame, name_of
+
+
+class _Job(NamedTuple):
+    name: str  # of its function
+    chunksize: int | None  # None unless it is a map
+
+
+_jobs: WeakTable[_Job] = WeakTable()  # by the result, which knows neither of those
+
+
+def _result_made(frame: FrameType, _: None) -> None:
+    """The method of the pool that was given the function is at most two calls up."""
+    for caller in islice(callers_of(frame.f_back), 2):
+        if caller.f_code.co_qualname.startswith("Pool.") and "func" in caller.f_code.co_varnames:
+            variables = caller.f_locals
+            _jobs[frame.f_locals["self"]] = _Job(name_of(variables["func"]), variables.get("chunksize"))
+            return
 
 
 def _result_arrived(frame: FrameType, _: None) -> None:
@@ -13,8 +34,23 @@ def _result_arrived(frame: FrameType, _: None) -> None:
     succeeded, value = variables[frame.f_code.co_varnames[2]]
     if succeeded:
         return
-    label = "the iterable of a pool job" if _came_from_the_iterable(value) else "a pool job"
-    blame(value, variables["self"], label)
+    result = variables["self"]
+    job = _jobs.get(result)
+    if _came_from_the_iterable(value):
+        blame(value, result, "the iterable of a pool job")
+    elif job is None:
+        blame(value, result, "a pool job")
+    else:
+        blame(value, result, f"the pool job {job.name}", _place_in_the_map(result, job, variables["i"]))
+
+
+def _place_in_the_map(result: Any, job: _Job, chunk: int) -> dict[str, str] | None:
+    if type(job.chunksize) is not int:
+        return None
+    # `map` has a slot for each item until its first failure. `imap` may not have read all its items yet.
+    slots = vars(result).get("_value")
+    total = len(slots) if type(slots) is list else None
+    return {"map": which_item(chunk * job.chunksize, job.chunksize, total)}
 
 
 def _came_from_the_iterable(error: object) -> bool:
@@ -37,10 +73,10 @@ def _wait_failed(frame: FrameType, error: BaseException) -> None:
 _RESULTS = ("ApplyResult", "MapResult", "IMapIterator", "IMapUnorderedIterator")
 
 PROBES = [
-    Probe("multiprocessing.pool:ApplyResult.__init__", builds=True),
-    Probe("multiprocessing.pool:IMapIterator.__init__", builds=True),
+    Probe("multiprocessing.pool:ApplyResult.__init__", builds=True, on_return=_result_made, reads="self"),
+    Probe("multiprocessing.pool:IMapIterator.__init__", builds=True, on_return=_result_made, reads="self"),
     *(
-        Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived, reads="self")
+        Probe(f"multiprocessing.pool:{name}._set", on_start=_result_arrived, reads="self, i")
         for name in _RESULTS
     ),
     Probe("multiprocessing.pool:ApplyResult.get", on_raise=_wait_failed, reads="self"),

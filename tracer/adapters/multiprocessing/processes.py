@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from ... import Origin, Probe, Resumes, options, origin_of, owner_of, set_origin, trace
-from .._kit.jobs import blame
+from .._kit.jobs import blame, name_of_failed
 from .._kit.shadows import give_way
 
 # What is unpickled must not fail, and the child may be another Python, which cannot load the tracer.
@@ -82,14 +82,22 @@ def _child_started(frame: FrameType, _: None) -> None:
         set_origin(frame.f_locals["self"], _received.pop())
 
 
+def _blame_process(error: BaseException | None, process: object) -> None:
+    target = vars(process).get("_target")
+    name = type(process).__name__  # of a subclass with its own `run`
+    if target is not None and error is not None:
+        name = name_of_failed(target, error)
+    blame(error, process, f"the process {name}")
+
+
 def _process_failed(frame: FrameType, error: BaseException) -> None:
-    blame(error, frame.f_locals["self"], "a Process")
+    _blame_process(error, frame.f_locals["self"])
 
 
 def _error_printed(frame: FrameType, _: None) -> None:
     """The only place to see the failure of a subclass that has its own `run`."""
     if frame.f_back is not None and frame.f_back.f_code.co_qualname == "BaseProcess._bootstrap":
-        blame(sys.exception(), frame.f_back.f_locals["self"], "a Process")
+        _blame_process(sys.exception(), frame.f_back.f_locals["self"])
 
 
 _PROCESS = "multiprocessing.process:BaseProcess"

@@ -6,6 +6,7 @@ from collections import deque
 from types import FrameType
 
 from ... import Origin, Probe, WeakTable, attach, capture
+from .._kit import frames_of
 
 # Threads can return from `put` in another order than they added their items.
 _SLACK = 64
@@ -83,8 +84,8 @@ def _feeder_failed(frame: FrameType, _: None) -> None:
 
 
 def _is_from_pickling(error: BaseException) -> bool:
-    below_feeder = error.__traceback__ and error.__traceback__.tb_next
-    return below_feeder is not None and below_feeder.tb_frame.f_code.co_name == "dumps"
+    frames = frames_of(error)  # the first is the feeder's
+    return len(frames) > 1 and frames[1].f_code.co_name == "dumps"
 
 
 _MODULE = "multiprocessing.queues"
