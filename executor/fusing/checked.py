@@ -47,6 +47,8 @@ class Checker(ast.NodeTransformer):
             case ast.BinOp(left, symbol, right):
                 function = _BINARY[type(symbol)][0]
                 return fill("bind(op, a, b)()", node, bind=_bind, op=function, a=left, b=right)
+            case ast.Call(ast.Attribute(attr="resize")):
+                pass  # it would refuse an array that the check holds a reference to
             case ast.Call(callee):
                 node.func = fill("watch(callee)", callee, watch=_watch, callee=callee)
             case ast.AugAssign():
@@ -86,8 +88,6 @@ def _updater(function: Any, get: Any, put: Any, owner: Any, key: Any) -> Callabl
 def _watch(callee: Any) -> Any:
     kind = type(callee)
     is_method = kind is BuiltinMethodType and issubclass(type(callee.__self__), ndarray | np.ufunc)
-    if is_method and callee.__name__ == "resize":  # it refuses an array that we hold a reference to
-        return callee
     is_function = kind in _NUMPY_FUNCTIONS and str(callee.__module__).partition(".")[0] == "numpy"
     if kind is np.ufunc or is_method or is_function:
         return partial(_call_checked, callee)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from contextlib import suppress
 from copy import deepcopy
 from functools import WRAPPER_ASSIGNMENTS
@@ -93,7 +94,7 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 
 def _compile_again(function: FunctionType) -> CodeType:
     source, templates = find_source(function.__code__, function.__globals__), Templates()
-    fuser = Fuser(templates, function.__builtins__ | function.__globals__ | closure_of(function))
+    fuser = Fuser(templates, vars(builtins) | function.__globals__ | closure_of(function))
     _rewrite_body(source.definition, templates, fuser, Rewrite(source, fuser))
     code = next(filter(templates.is_used_by, source.compile()))
     if code.co_freevars != source.code.co_freevars:

@@ -26,12 +26,13 @@ _INDEXES = {int, NoneType, EllipsisType, *(np.dtype(code).type for code in np.ty
 
 
 def attribute(owner: Any, name: str) -> Any:
-    kind = type(owner)
+    kind: Any = type(owner)
     if kind is ModuleType:
         return vars(owner).get(name, UNKNOWN)
     if kind is ndarray:
         return getattr(owner, name) if name in _ARRAY_ATTRIBUTES else UNKNOWN
-    if type(kind).__getattribute__ is not type.__getattribute__:
+    metaclass: Any = type(kind)
+    if metaclass.__getattribute__ is not type.__getattribute__:
         return UNKNOWN
     if kind.__getattribute__ not in _PLAIN_LOOKUPS:
         return UNKNOWN
