@@ -49,7 +49,7 @@ def _hook_is_due(arguments: tuple[Any, ...]) -> None:
 
 def _thread_hook_is_due(frame: FrameType, _: None) -> None:
     error = sys.exception()
-    if error is not None and printed.notes_for(error):
+    if error is not None:  # it may have no report yet: the adapter for threads probes this very call
         _begin(error)
 
 
