@@ -19,7 +19,7 @@ LABELS = {
     "task": "the task fail_later",
     "pool_job": "the pool job fail",
     "builtin_job": "pool job",
-    "thread": "a Thread",
+    "thread": "the thread fail",
     "subclass": "a Worker",
     "op": "Node",
     "op_in_thread": "Node",
@@ -214,7 +214,7 @@ fail_in_a_thread()
 print(tracer.options().notes, seen)
 """
     done = run(source)
-    assert done.stdout == "printed ['a Thread']\n"
+    assert done.stdout == "printed ['the thread int']\n"
     assert done.stderr.count("was built here:") == 1
 
 

@@ -43,6 +43,11 @@ LIBRARY = """
     async def query(function):
         return await asyncio.to_thread(function)
 
+    def launch(handler):
+        async def serve():
+            return await asyncio.gather(handler(), return_exceptions=True)
+        return asyncio.run(serve())[0]
+
     def spawn(coroutine):
         async def wrapper():
             await coroutine
@@ -132,3 +137,12 @@ def test_an_application_that_is_installed_like_a_library_is_shown_whole(shelf, t
     note = done.stderr.partition("was built here:")[2]
     assert 'job = pool.submit(int, "junk")' in note
     assert "frames in" not in note
+
+
+def test_a_frameworks_task_is_not_built_at_the_line_that_launched_it(shelf):
+    async def handler():
+        fail()
+
+    error = shelf.launch(handler)
+    assert isinstance(error, ValueError)
+    assert tracer.explain(error) is None
