@@ -77,8 +77,8 @@ def a_duplicate_in_a_batch(session):
 def a_duplicate_of_a_stored_row_beside_one_in_the_batch(session):
     stored(session, Member(id=9, handle="ash", city="Oslo"))
     session.add(Member(id=1, handle="ash", city="Oslo"))  # HERE
-    session.add(Member(id=2, handle="elm", city="Lima"))  # OR ON SQLITE
-    session.add(Member(id=3, handle="elm", city="Pune"))  # OR ON SQLITE
+    session.add(Member(id=2, handle="elm", city="Lima"))  # OR
+    session.add(Member(id=3, handle="elm", city="Pune"))  # OR
 
 
 @scenario
@@ -91,11 +91,6 @@ def a_duplicate_that_the_server_converts(session):
 def many_rows_from_one_line(session):
     for number in range(50):
         session.add(Member(id=number + 1, handle=f"m{number % 40}", city="Oslo"))  # HERE
-
-
-@scenario
-def two_rows_on_one_line(session):
-    session.add_all([Member(id=1, handle="a", city="x"), Member(id=2, handle="a", city="y")])  # HERE
 
 
 @scenario

@@ -136,9 +136,27 @@ def test_the_row_at_which_sqlite_stopped_is_the_first_candidate(open_database, d
     assert not tracer.explain(error).certain
 
 
-def test_no_part_of_a_line_with_several_objects_is_marked(open_database):
-    error = failure_in(open_database("pysqlite"), SCENARIOS["two_rows_on_one_line"][0])
-    assert tracer.explain(error).origin.frames()[-1].colno is None
+def test_two_objects_on_one_line_are_two_candidates(open_database):
+    def one_line(session):
+        session.add_all([Member(id=1, handle="a", city="x"), Member(id=2, handle="a", city="y")])
+
+    second, first = tracer.explain(failure_in(open_database("pysqlite"), one_line)).origins
+    assert first.frames()[-1].colno < second.frames()[-1].colno
+
+
+@pytest.mark.parametrize("driver", SQLITE + POSTGRESQL)
+@pytest.mark.parametrize(
+    ("fault", "position"), [({"city": None}, "row 4 of 5"), ({"handle": "m2"}, "probably row 4 of 5")]
+)
+def test_a_note_says_which_row_of_a_batch_failed(open_database, driver, fault, position):
+    def five_rows(session):
+        for number in range(1, 6):
+            values = {"id": number, "handle": f"m{number}", "city": "Oslo"}
+            session.add(Member(**values | (fault if number == 4 else {})))
+
+    report = tracer.explain(failure_in(open_database(driver), five_rows))
+    assert report.certain
+    assert report.details["statement"] == f"INSERT of Member, {position}"
 
 
 def test_a_bulk_statement_gets_no_note(open_database):

@@ -1,7 +1,8 @@
 """SQLAlchemy's ORM: an error in a flush gets the line that made, changed or deleted the object.
 
-`records` notes those lines. When a statement fails, `statements` finds its rows, `clues` narrows them by
-what the database said, `causes` finds the lines behind what is left, and `blame` reports them.
+`records` notes those lines. When a statement fails, a handler in `failures` takes four steps: `statements`
+finds the rows that were sent, `messages` narrows them by what the database said, `causes` finds the lines
+behind the rows that are left, and `reporting` hands those to the core.
 No module here imports the ORM, which a program that uses only Core never loads.
 """
 
@@ -10,7 +11,7 @@ from operator import attrgetter
 from weakref import getweakrefcount
 
 from ... import Adapter, Probe
-from . import blame, progress, records
+from . import failures, progress, records
 
 # From 2.1 on, internal classes and functions begin with an underscore.
 _INTERNAL = "" if getattr(sys.modules.get("sqlalchemy"), "__version__", "").startswith("2.0.") else "_"
@@ -63,33 +64,39 @@ _RECORDING = [
 
 _SAVING = "uowtransaction, table, records"
 _FAILING = [
-    Probe(f"{_PERSISTENCE}:_emit_insert_statements", on_raise=blame.insert_failed, reads=_SAVING),
-    Probe(f"{_PERSISTENCE}:_emit_update_statements", on_raise=blame.update_failed, reads=_SAVING),
-    Probe(f"{_PERSISTENCE}:_emit_post_update_statements", on_raise=blame.late_update_failed, reads=_SAVING),
+    Probe(f"{_PERSISTENCE}:_emit_insert_statements", on_raise=failures.insert_failed, reads=_SAVING),
+    Probe(f"{_PERSISTENCE}:_emit_update_statements", on_raise=failures.update_failed, reads=_SAVING),
+    Probe(
+        f"{_PERSISTENCE}:_emit_post_update_statements", on_raise=failures.late_update_failed, reads=_SAVING
+    ),
     Probe(
         f"{_PERSISTENCE}:_emit_delete_statements",
-        on_raise=blame.delete_failed,
+        on_raise=failures.delete_failed,
         reads="uowtransaction, table, connection, del_objects",
     ),
     Probe(
         f"{_DEPENDENCY}ManyToManyDP._run_crud",
-        on_raise=blame.association_failed,
+        on_raise=failures.association_failed,
         reads="self, uowcommit, secondary_insert, secondary_update, secondary_delete",
     ),
     Probe(
-        f"{_PERSISTENCE}:_organize_states_for_save", on_raise=blame.hook_failed, reads="uowtransaction, state"
+        f"{_PERSISTENCE}:_organize_states_for_save",
+        on_raise=failures.hook_failed,
+        reads="uowtransaction, state",
     ),
     Probe(
         f"{_PERSISTENCE}:_organize_states_for_delete",
-        on_raise=blame.hook_failed,
+        on_raise=failures.hook_failed,
         reads="uowtransaction, state",
     ),
-    Probe(f"sqlalchemy.orm.sync:{_INTERNAL}clear", on_raise=blame.blanking_failed, reads="dest, r"),
+    Probe(f"sqlalchemy.orm.sync:{_INTERNAL}clear", on_raise=failures.blanking_failed, reads="dest, r"),
     Probe(
-        f"{_DEPENDENCY}DependencyProcessor._verify_canload", on_raise=blame.item_refused, reads="self, state"
+        f"{_DEPENDENCY}DependencyProcessor._verify_canload",
+        on_raise=failures.item_refused,
+        reads="self, state",
     ),
-    Probe("sqlalchemy.orm.unitofwork:UOWTransaction.execute", on_raise=blame.cycle_found, reads="self"),
-    Probe(f"{_SESSION}._register_persistent", on_raise=blame.key_missing, reads="state"),
+    Probe("sqlalchemy.orm.unitofwork:UOWTransaction.execute", on_raise=failures.cycle_found, reads="self"),
+    Probe(f"{_SESSION}._register_persistent", on_raise=failures.key_missing, reads="state"),
 ]
 
 ADAPTER = Adapter(

@@ -10,7 +10,9 @@ from ... import Origin
 from .records import BY_FLUSH, State, changes_of, may_have_changed_unseen, where_made
 
 
-class Suspect(NamedTuple):
+class Candidate(NamedTuple):
+    """A line that may have caused the failure, and the note's name for what it did."""
+
     origin: Origin | None  # None if that line was not seen
     label: str
 
@@ -24,19 +26,19 @@ class Link(NamedTuple):
     change: str  # "added", "deleted" or "unchanged", since the last flush
 
 
-UNKNOWN = Suspect(None, "a change that was not traced")
-IN_PLACE = Suspect(None, "a change in place")
+UNKNOWN = Candidate(None, "a change that was not traced")
+IN_PLACE = Candidate(None, "a change in place")
 
 
 def class_of(state: State) -> str:
     return str(state.class_.__name__)
 
 
-def making(state: State) -> Suspect:
-    return Suspect(where_made(state), f"the new {class_of(state)}")
+def making(state: State) -> Candidate:
+    return Candidate(where_made(state), f"the new {class_of(state)}")
 
 
-def linking(link: Link) -> Suspect:
+def linking(link: Link) -> Candidate:
     owner, relationship, member, change = link
     changes = changes_of(owner)
     origin = None
@@ -46,7 +48,7 @@ def linking(link: Link) -> Suspect:
         (origin,) = changes.assigned.get(relationship.key, (None,))
     if origin is None and owner.key is None:
         return making(owner)
-    return Suspect(origin, f"the change to {class_of(owner)}.{relationship.key}")
+    return Candidate(origin, f"the change to {class_of(owner)}.{relationship.key}")
 
 
 class Flush:
@@ -58,12 +60,12 @@ class Flush:
     def deletes(self, state: State) -> bool:
         return bool(self._work.is_deleted(state))
 
-    def saving(self, state: State, columns: dict[str, Any]) -> list[Suspect]:
+    def saving(self, state: State, columns: dict[str, Any]) -> list[Candidate]:
         """The lines behind these columns, which are given by attribute."""
-        suspects = [each for key, column in columns.items() for each in self._behind(state, key, column)]
+        candidates = [each for key, column in columns.items() for each in self._behind(state, key, column)]
         if any(may_have_changed_unseen(state, key) for key in columns):
-            suspects.append(IN_PLACE)
-        return suspects or [making(state) if state.key is None else UNKNOWN]
+            candidates.append(IN_PLACE)
+        return candidates or [making(state) if state.key is None else UNKNOWN]
 
     def saved(self) -> list[State]:
         return [state for state in self._work.states if not self.deletes(state)]
@@ -71,23 +73,23 @@ class Flush:
     def deleted(self) -> list[State]:
         return [state for state in self._work.states if self.deletes(state)]
 
-    def deleting(self, state: State, seen: frozenset[State] = frozenset()) -> list[Suspect]:
+    def deleting(self, state: State, seen: frozenset[State] = frozenset()) -> list[Candidate]:
         if state in self._work.session._deleted:
-            return [Suspect(changes_of(state).deleted, f"the deletion of {class_of(state)}")]
-        suspects = []  # it is an orphan, or goes with one
+            return [Candidate(changes_of(state).deleted, f"the deletion of {class_of(state)}")]
+        candidates = []  # it is an orphan, or goes with one
         for link in self._by_member.get(state, ()):
             cascade = link.relationship.cascade
             if link.change == "deleted" and cascade.delete_orphan:
-                suspects.append(linking(link))
+                candidates.append(linking(link))
             elif cascade.delete and self.deletes(link.owner) and link.owner not in seen:
-                suspects += self.deleting(link.owner, seen | {state})
-        return suspects or [UNKNOWN]
+                candidates += self.deleting(link.owner, seen | {state})
+        return candidates or [UNKNOWN]
 
     def links_of(self, owner: State) -> list[Link]:
         return self._by_owner.get(owner, [])
 
     def new_links_of(self, owner: State) -> list[Link]:
-        """Those that decide the order of rows, also if the flush has not come to them yet."""
+        """The new links that decide the order of rows, even if the flush has not come to them yet."""
         return [
             Link(owner, relationship, member, "added")
             for key, relationship in owner.mapper.relationships.items()
@@ -105,29 +107,29 @@ class Flush:
             return []
         return [getattr(member, "_sa_instance_state", None)]
 
-    def relating(self, state: State, column: Any, is_blank: bool) -> list[Suspect]:
+    def relating(self, state: State, column: Any, is_blank: bool) -> list[Candidate]:
         """Why the flush filled this foreign key, or blanked it."""
-        suspects = []
+        candidates = []
         for link in _writing(column, "MANYTOONE", self.links_of(state)):
             if link.change != "unchanged":
-                suspects.append(linking(link))
+                candidates.append(linking(link))
         for link in _writing(column, "ONETOMANY", self._by_member.get(state, ())):
             if link.change == ("deleted" if is_blank else "added"):
-                suspects.append(linking(link))
+                candidates.append(linking(link))
             elif is_blank and self.deletes(link.owner):
-                suspects += self.deleting(link.owner)
-        return suspects or [UNKNOWN]
+                candidates += self.deleting(link.owner)
+        return candidates or [UNKNOWN]
 
-    def _behind(self, state: State, key: str, column: Any) -> list[Suspect]:
+    def _behind(self, state: State, key: str, column: Any) -> list[Candidate]:
         origins = changes_of(state).assigned.get(key)
         if origins == BY_FLUSH:
             return self.relating(state, column, state.dict.get(key) is None)
         if origins is None:
             return [making(state) if state.key is None else UNKNOWN]
-        suspects = [Suspect(origin, f"the assignment to {class_of(state)}.{key}") for origin in origins]
+        candidates = [Candidate(origin, f"the assignment to {class_of(state)}.{key}") for origin in origins]
         if state.key is None and key not in state.committed_state:
-            suspects.append(making(state))  # the assignment is from an earlier flush, and may be undone
-        return suspects
+            candidates.append(making(state))  # the assignment is from an earlier flush, and may be undone
+        return candidates
 
     @cached_property
     def links(self) -> list[Link]:
@@ -161,7 +163,7 @@ def _grouped(links: list[Link], field: str) -> dict[State, list[Link]]:
 
 
 def _writing(column: Any, direction: str, links: Iterable[Link]) -> Iterable[Link]:
-    """Those whose relationship keeps its foreign key in this column."""
+    """The links whose relationship keeps its foreign key in this column."""
     for link in links:
         written = (target for _, target in link.relationship.synchronize_pairs)
         if link.relationship.direction.name == direction and any(each is column for each in written):

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 from typing import Any
 
-from .causes import Flush, Suspect
+from .causes import Candidate, Flush
 from .records import State, when_set
 
 _PLAIN_MODULES = ("builtins", "datetime", "decimal", "uuid")
 
 
-def later_rivals(flush: Flush, table: Any, refused: dict[State, dict[str, Any]]) -> list[Suspect]:
-    """The lines that gave another row the key of a refused one, unless they surely came first.
+def later_rows_with_same_key(
+    flush: Flush, table: Any, rejected: dict[State, dict[str, Any]]
+) -> list[Candidate]:
+    """The lines that gave another row the key of a rejected one, unless they surely came first.
 
-    `refused` has the columns of that key, by attribute.
+    `rejected` has the columns of that key, by attribute.
     """
-    if not refused:
+    if not rejected:
         return []
-    names = sorted(column.name for column in next(iter(refused.values())).values())
+    names = sorted(column.name for column in next(iter(rejected.values())).values())
     earliest: dict[object, int] = {}
-    for state, columns in refused.items():
+    for state, columns in rejected.items():
         key, time = _key_of(state, columns, names), max(when_set(state, each) or 0 for each in columns)
         earliest[key] = min(time, earliest.get(key, time))
 
-    suspects = []
+    candidates = []
     for state in flush.saved():
         in_table = state.mapper._propkey_to_col.get(table, {})
         columns = {attribute: column for attribute, column in in_table.items() if column.name in names}
         key = _key_of(state, columns, names)
-        if state in refused or key is None or key not in earliest:
+        if state in rejected or key is None or key not in earliest:
             continue
         later = {
             attribute: column
@@ -36,8 +38,8 @@ def later_rivals(flush: Flush, table: Any, refused: dict[State, dict[str, Any]])
             if _was_written_after(state, attribute, earliest[key])
         }
         if later:
-            suspects += flush.saving(state, later)
-    return suspects
+            candidates += flush.saving(state, later)
+    return candidates
 
 
 def _was_written_after(state: State, attribute: str, time: int) -> bool:

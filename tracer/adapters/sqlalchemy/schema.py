@@ -16,6 +16,10 @@ def is_described(table: Any) -> bool:
     return _is_a(table, "Table")
 
 
+def is_another_table(table: Any, name: str) -> bool:
+    return name != table.name and any(each.name == name for each in table.metadata.tables.values())
+
+
 def set_by_triggers(table: Any) -> set[str]:
     """The model marks such a column with a plain `FetchedValue`."""
     return {
@@ -43,7 +47,7 @@ def columns_of_length(table: Any, length: int) -> set[str]:
 
 
 def stores_all(table: Any, names: Iterable[str]) -> bool:
-    """Not so for a computed column, whose bad value comes from others."""
+    """True if the table has these columns and computes none: a computed value is bad because of others."""
     return set(names) <= {column.name for column in table.columns if column.computed is None}
 
 
@@ -71,7 +75,7 @@ def columns_of_index(table: Any, name: str) -> set[str] | None:
 
 
 def columns_of_key(table: Any, names: list[str]) -> set[str] | None:
-    """With those that decide whether a partial index holds a row."""
+    """The columns of a unique key, and those that decide whether a partial index holds a row."""
     clauses = [table_column for table_column in table.columns if table_column.name in names]
     for index in table.indexes:
         if index.unique and {column.name for column in index.columns} == set(names):
@@ -97,7 +101,7 @@ def _columns_in(table: Any, clauses: Iterable[Any]) -> set[str] | None:
 
 
 def _words_of(clause: Any) -> Iterator[str]:
-    """Without compiling it, which could run the program's code."""
+    """The text and column names in a clause. Compiling it instead could run the program's code."""
     if isinstance(clause, str):
         yield clause
     elif _is_a(clause, "TextClause"):

@@ -8,6 +8,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from ... import owner_of
+from .._kit import frames_of
 from . import progress
 
 _CONNECTION = "sqlalchemy.engine.base"
@@ -16,37 +17,36 @@ _CONTEXT = "sqlalchemy.engine.default"
 
 @dataclass(eq=False)
 class Row:
-    subject: Any  # whatever its maker needs to find the lines behind it
+    subject: Any  # the object's state, or another key by which the handler finds its lines
     parameters: dict[str, Any]  # as the ORM passed them
     values: dict[str, Any] = field(default_factory=dict)  # as the driver got them, by column name
     columns: set[str] | None = None  # the names of those that may be at fault, if that is known
     is_a_duplicate: bool = False  # another row has the same values in those
+    position: str | None = None  # such as "row 4 of 5", if it is the rejected row of a batch
 
 
 @dataclass
-class Failure:
+class Statement:
+    """An INSERT, UPDATE or DELETE that failed."""
+
     verb: str
     table: Any
-    rows: list[Row]  # the culprit is surely one of them
+    rows: list[Row]  # the rejected row is surely one of them
     driver_error: BaseException | None = None  # only if the driver raised it for this very statement
     positions: list[str | None] = field(default_factory=list)  # the column of each numbered parameter
-    likeliest: Row | None = None
+    likeliest: Row | None = None  # set if the database points to a row, but does not prove it
 
 
 def frames_below(error: BaseException) -> list[FrameType]:
     """Those that the error left before the one that it is leaving now, outermost first and each once."""
-    frames, entry = [], error.__traceback__
-    while entry is not None:
-        frames.append(entry.tb_frame)
-        entry = entry.tb_next
-    return list(dict.fromkeys(frames))[1:]
+    return list(dict.fromkeys(frames_of(error)))[1:]
 
 
 def is_call(frame: FrameType, module: str, function: str) -> bool:
     return frame.f_code.co_name == function and frame.f_globals.get("__name__") == module
 
 
-def failure_of(error: BaseException, verb: str, table: Any, rows: list[Row]) -> Failure | None:
+def failed_statement(error: BaseException, verb: str, table: Any, rows: list[Row]) -> Statement | None:
     """None unless the error came from a statement for some of these rows.
 
     The ORM's own loop variables may be left from an earlier statement, so rows are matched by identity.
@@ -61,15 +61,15 @@ def failure_of(error: BaseException, verb: str, table: Any, rows: list[Row]) -> 
     # A default or an event handler may have run a statement of its own, and the error is then about that.
     is_nested = len(executes) > 1
     own = frames[executes[0] : executes[1]] if is_nested else frames[executes[0] :]
-    failure = Failure(verb, table, rows)
+    statement = Statement(verb, table, rows)
     running = _variables_of(own, _CONNECTION, "_execute_context")
     if _rows_for(running.get("parameters"), rows) != rows:
-        return failure  # it was never sent, or a `before_execute` handler replaced the parameters
+        return statement  # it was never sent, or a `before_execute` handler replaced the parameters
     if "context" not in running:
-        _narrow_to_preparation(failure, own, frames)
+        _narrow_to_preparation(statement, own, frames)
     elif not is_nested:
-        _narrow_to_execution(failure, running["context"], own)
-    return failure
+        _narrow_to_execution(statement, running["context"], own)
+    return statement
 
 
 def _rows_for(parameters: Any, rows: list[Row]) -> list[Row]:
@@ -87,20 +87,20 @@ def _variables_of(frames: list[FrameType], module: str, function: str) -> dict[s
     return {}
 
 
-def _narrow_to_preparation(failure: Failure, own: list[FrameType], frames: list[FrameType]) -> None:
+def _narrow_to_preparation(statement: Statement, own: list[FrameType], frames: list[FrameType]) -> None:
     """A column's default or its type raised. Both are applied row by row."""
     preparing = _variables_of(own, _CONTEXT, "_init_compiled")
     defaulting = _variables_of(own, _CONTEXT, "_process_execute_defaults")
     current = defaulting.get("param", preparing.get("compiled_params"))
     if current is None:
         return
-    prepared = zip(failure.rows, preparing["self"].compiled_parameters, strict=True)
-    (row,) = failure.rows = [row for row, parameters in prepared if parameters is current]
+    prepared = zip(statement.rows, preparing["self"].compiled_parameters, strict=True)
+    (row,) = statement.rows = [row for row, parameters in prepared if parameters is current]
     if defaulting:
         return
     index = next(index for index, frame in enumerate(frames) if is_call(frame, _CONTEXT, "_init_compiled"))
     keys = _keys_being_converted(frames[index + 1 :], preparing["flattened_processors"], current)
-    names = _column_names(failure.table)
+    names = _column_names(statement.table)
     if keys and keys <= names.keys():
         row.columns = {names[key] for key in keys}
 
@@ -132,26 +132,26 @@ def _is_running_in(frame: FrameType, function: object) -> bool:
         return True
 
 
-def _narrow_to_execution(failure: Failure, context: Any, own: list[FrameType]) -> None:
+def _narrow_to_execution(statement: Statement, context: Any, own: list[FrameType]) -> None:
     handling = _variables_of(own, _CONNECTION, "_handle_dbapi_exception")
-    if not handling or len(context.parameters) != len(failure.rows):
+    if not handling or len(context.parameters) != len(statement.rows):
         return
-    failure.driver_error = handling["e"]
-    names = _column_names(failure.table)
-    for row, sent in zip(failure.rows, context.parameters, strict=True):
+    statement.driver_error = handling["e"]
+    names = _column_names(statement.table)
+    for row, sent in zip(statement.rows, context.parameters, strict=True):
         by_key = dict(_keys_and_values(context.compiled, sent))
         row.values = {name: by_key[key] for key, name in names.items() if key in by_key}
-    failure.positions = [names.get(key) for key in context.compiled.positiontup or ()]
+    statement.positions = [names.get(key) for key in context.compiled.positiontup or ()]
     done = progress.rows_done.get(context)
-    if done is not None and done < len(failure.rows):
-        failure.likeliest = failure.rows[done]
+    if done is not None and done < len(statement.rows):
+        statement.likeliest = statement.rows[done]
     page = _variables_of(own, _CONNECTION, "_exec_insertmany_context").get("imv_batch")
     if page is not None and handling["is_sub_exec"]:
         in_page = set(map(id, page.batch))
-        rows = zip(failure.rows, context.parameters, strict=True)
-        failure.rows = [row for row, sent in rows if id(sent) in in_page] or failure.rows
-        if len(page.replaced_parameters) != len(page.batch) * len(failure.positions):
-            failure.positions = []  # some parameters stand outside the rows
+        rows = zip(statement.rows, context.parameters, strict=True)
+        statement.rows = [row for row, sent in rows if id(sent) in in_page] or statement.rows
+        if len(page.replaced_parameters) != len(page.batch) * len(statement.positions):
+            statement.positions = []  # some parameters stand outside the rows
 
 
 def _keys_and_values(compiled: Any, sent: Any) -> Iterator[tuple[str, Any]]:

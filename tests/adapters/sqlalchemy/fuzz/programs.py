@@ -51,7 +51,7 @@ def fill(session):
 
 
 class Program:
-    """`broken` differs from `sound` only in the line `culprit`."""
+    """`broken` differs from `sound` only in the line `planted_line`."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -66,7 +66,7 @@ class Program:
         lines = [*LOADS, f"session.autoflush = {self.random.random() < 0.5}"]
         lines += self.innocent_lines()
         bad, good = self.plant()
-        self.culprit = len(PRELUDE) + len(lines) + 1
+        self.planted_line = len(PRELUDE) + len(lines) + 1
         after = [*self.innocent_lines(), "session.commit()"]
         self.broken, self.sound = (
             "\n".join(PRELUDE + [f"    {line}" for line in [*lines, each, *after]]) + "\n"

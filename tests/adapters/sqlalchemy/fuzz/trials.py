@@ -36,7 +36,7 @@ def _trial(seed, database, folder):
     return Trial(
         program.broken,
         error,
-        lambda origin: origin.location() == (str(path), program.culprit),
+        lambda origin: origin.location() == (str(path), program.planted_line),
         kind=database.engine.driver,
         has_another_fault=lambda: _error_of(database, program.sound, folder / f"sound_{seed}.py") is not None,
     )

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-from .causes import UNKNOWN, Flush, Link, Suspect, class_of, linking, making
-from .clues import narrowed
-from .duplicates import later_rivals
-from .notes import report
+from .causes import UNKNOWN, Candidate, Flush, Link, class_of, linking, making
+from .duplicates import later_rows_with_same_key
+from .messages import narrow
 from .records import State
-from .statements import Failure, Row, failure_of, frames_below, is_call
+from .reporting import report
+from .statements import Row, Statement, failed_statement, frames_below, is_call
 
 
 def insert_failed(frame: FrameType, error: BaseException) -> None:
@@ -23,7 +23,7 @@ def update_failed(frame: FrameType, error: BaseException) -> None:
 
 
 def late_update_failed(frame: FrameType, error: BaseException) -> None:
-    """Of a relationship with `post_update`."""
+    """The UPDATE that a relationship with `post_update` sends after the other rows."""
     _saving_failed(frame, error, "UPDATE", parameters_at=4)
 
 
@@ -33,8 +33,10 @@ def _saving_failed(frame: FrameType, error: BaseException, verb: str, parameters
     # A bulk statement has no unit of work. It runs at once, so the ordinary traceback shows its line.
     if variables["uowtransaction"] is None or type(records) is not list:
         return
-    rows = _culprits(error, verb, table, [Row(record[0], record[parameters_at]) for record in records])
-    flush, suspects, attributes = Flush(variables["uowtransaction"]), [], []
+    rows = _rejected_rows(error, verb, table, [Row(record[0], record[parameters_at]) for record in records])
+    if not rows:
+        return
+    flush, candidates, attributes = Flush(variables["uowtransaction"]), [], []
     duplicates = {}
     for row in rows:
         state = row.subject
@@ -42,18 +44,23 @@ def _saving_failed(frame: FrameType, error: BaseException, verb: str, parameters
         at_fault = {key: column for key, column in columns.items() if column.name in (row.columns or ())}
         is_narrowed = bool(at_fault) and (verb == "UPDATE" or len(at_fault) == len(row.columns or ()))
         is_derived = any(_is_derived(state, key, column) for key, column in at_fault.items())
-        suspects += flush.saving(state, at_fault if is_narrowed and not is_derived else columns)
+        candidates += flush.saving(state, at_fault if is_narrowed and not is_derived else columns)
         if row.is_a_duplicate:
             in_table = state.mapper._propkey_to_col[table].items()
             duplicates[state] = {key: each for key, each in in_table if each.name in (row.columns or ())}
         if is_narrowed:
             attributes += [f"{class_of(state)}.{key}" for key in at_fault]
-    suspects += later_rivals(flush, table, {state: key for state, key in duplicates.items() if key})
-    report(error, _statement(verb, [row.subject for row in rows]), suspects, attributes)
+    candidates += later_rows_with_same_key(
+        flush, table, {state: key for state, key in duplicates.items() if key}
+    )
+    report(error, _describe(verb, [row.subject for row in rows]), candidates, attributes, rows[0].position)
 
 
 def _is_derived(state: State, key: str, column: Any) -> bool:
-    """By a default that is given the row's other values. SQLAlchemy wraps one that takes no argument."""
+    """True if the value came from a default that reads the row's other values.
+
+    A default that takes no argument cannot, and is known by the wrapper that SQLAlchemy gives it.
+    """
     default = getattr(column.default, "arg", None)
     if (key in state.committed_state and state.dict.get(key) is not None) or not callable(default):
         return False
@@ -61,7 +68,7 @@ def _is_derived(state: State, key: str, column: Any) -> bool:
 
 
 def _columns_written(row: Row, verb: str, table: Any) -> dict[str, Any]:
-    """By attribute."""
+    """The columns that the statement sets in this row, by attribute."""
     state = row.subject
     columns: dict[str, Any] = state.mapper._propkey_to_col[table]
     if verb == "INSERT":
@@ -74,22 +81,35 @@ def _columns_written(row: Row, verb: str, table: Any) -> dict[str, Any]:
 
 
 def _is_sql(value: object) -> bool:
-    """Such a value is a part of the statement, and no parameter."""
+    """True for an SQL expression, which goes into the statement's text and is not a parameter."""
     return any(
         kind.__name__ == "ClauseElement" or "__clause_element__" in vars(kind) for kind in type(value).__mro__
     )
 
 
-def _culprits(error: BaseException, verb: str, table: Any, rows: list[Row]) -> list[Row]:
+def _rejected_rows(error: BaseException, verb: str, table: Any, rows: list[Row]) -> list[Row]:
+    """Those of a batch's rows that may have caused the error, the likeliest first."""
     if vars(error).get("connection_invalidated"):
         return []  # whichever statement came next would have failed
-    failure = failure_of(error, verb, table, rows)
-    if failure is None and type(error).__name__ == "StaleDataError" and not frames_below(error):
-        failure = Failure(verb, table, rows)  # the ORM counted too few rows, and cannot tell which are gone
-    return narrowed(failure) if failure else []
+    statement = failed_statement(error, verb, table, rows)
+    if statement is None and type(error).__name__ == "StaleDataError" and not frames_below(error):
+        statement = Statement(
+            verb, table, rows
+        )  # the ORM counted too few rows, and cannot tell which are gone
+    if statement is None:
+        return []
+    narrow(statement)
+    first = statement.rows[0]
+    if len(rows) > 1:
+        position = f"row {rows.index(first) + 1} of {len(rows)}"
+        if len(statement.rows) == 1:
+            first.position = position
+        elif first is statement.likeliest:
+            first.position = f"probably {position}"
+    return statement.rows
 
 
-def _statement(verb: str, states: Iterable[State]) -> str:
+def _describe(verb: str, states: Iterable[State]) -> str:
     return f"{verb} of {', '.join(dict.fromkeys(map(class_of, states)))}"
 
 
@@ -105,13 +125,14 @@ def delete_failed(frame: FrameType, error: BaseException) -> None:
         if table in mapper._pks_by_table and connection is variables["connection"]
     ]
     is_in_step = len(states) == len(sent)  # not if shards took turns, so that this one has several batches
-    culprits = _culprits(error, "DELETE", table, [Row(index, each) for index, each in enumerate(sent)])
-    if not culprits:
+    rejected = _rejected_rows(error, "DELETE", table, [Row(index, each) for index, each in enumerate(sent)])
+    if not rejected:
         return
     if is_in_step:
-        states = [states[row.subject] for row in culprits]
+        states = [states[row.subject] for row in rejected]
     flush = Flush(variables["uowtransaction"])
-    report(error, _statement("DELETE", states), [each for state in states for each in flush.deleting(state)])
+    candidates = [each for state in states for each in flush.deleting(state)]
+    report(error, _describe("DELETE", states), candidates, position=rejected[0].position)
 
 
 def association_failed(frame: FrameType, error: BaseException) -> None:
@@ -127,18 +148,18 @@ def association_failed(frame: FrameType, error: BaseException) -> None:
     for link in flush.links:
         if link.relationship is relationship and link.member is not None:
             links.setdefault(_association_of(link), []).append(link)
-    suspects = []
+    candidates = []
     for row in _rows_of_association(sent, error, verb, table):
         found = [each for link in links.get(row.subject, ()) for each in _associating(link, verb, flush)]
-        suspects += found or [UNKNOWN]
-    report(error, f"{verb} in {table.name}", suspects)
+        candidates += found or [UNKNOWN]
+    report(error, f"{verb} in {table.name}", candidates)
 
 
 def _rows_of_association(
     sent: list[dict[str, Any]], error: BaseException, verb: str, table: Any
 ) -> list[Row]:
     rows = [Row(tuple(map(id, parameters.values())), parameters) for parameters in sent]
-    return _culprits(error, verb, table, rows)
+    return _rejected_rows(error, verb, table, rows)
 
 
 def _association_of(link: Link) -> tuple[int, ...]:
@@ -156,7 +177,7 @@ def _association_of(link: Link) -> tuple[int, ...]:
     return tuple(row.values())
 
 
-def _associating(link: Link, verb: str, flush: Flush) -> list[Suspect]:
+def _associating(link: Link, verb: str, flush: Flush) -> list[Candidate]:
     if link.change == ("added" if verb == "INSERT" else "deleted"):
         return [linking(link)]
     if verb == "DELETE" and flush.deletes(link.owner):
@@ -173,7 +194,7 @@ def hook_failed(frame: FrameType, error: BaseException) -> None:
         return  # it failed between two objects
     state, flush = variables["state"], Flush(variables["uowtransaction"])
     if flush.deletes(state):
-        return report(error, _statement("DELETE", [state]), flush.deleting(state))
+        return report(error, _describe("DELETE", [state]), flush.deleting(state))
     is_new = state.key is None
     columns = {
         key: column
@@ -181,9 +202,9 @@ def hook_failed(frame: FrameType, error: BaseException) -> None:
         for key, column in in_table.items()
         if is_new or key in state.committed_state
     }
-    suspects = flush.saving(state, columns) if columns else []
-    suspects += [linking(link) for link in flush.links_of(state) if link.change != "unchanged"]
-    report(error, _statement("INSERT" if is_new else "UPDATE", [state]), suspects)
+    candidates = flush.saving(state, columns) if columns else []
+    candidates += [linking(link) for link in flush.links_of(state) if link.change != "unchanged"]
+    report(error, _describe("INSERT" if is_new else "UPDATE", [state]), candidates)
 
 
 def blanking_failed(frame: FrameType, error: BaseException) -> None:
@@ -192,8 +213,8 @@ def blanking_failed(frame: FrameType, error: BaseException) -> None:
     work = frame.f_back.f_locals.get("uowcommit") if frame.f_back else None
     if work is not None and type(error) is AssertionError:
         state = variables["dest"]
-        suspects = Flush(work).relating(state, variables["r"], is_blank=True)
-        report(error, _statement("INSERT" if state.key is None else "UPDATE", [state]), suspects)
+        candidates = Flush(work).relating(state, variables["r"], is_blank=True)
+        report(error, _describe("INSERT" if state.key is None else "UPDATE", [state]), candidates)
 
 
 def item_refused(frame: FrameType, error: BaseException) -> None:
@@ -217,15 +238,15 @@ def cycle_found(frame: FrameType, error: BaseException) -> None:
     flush = Flush(frame.f_locals["self"])
     in_cycle = {getattr(action, "state", None) for action in vars(error)["cycles"]} - {None}
     links = [link for state in flush.saved() if state in in_cycle for link in flush.new_links_of(state)]
-    suspects = [linking(link) for link in links if link.member in in_cycle]
+    candidates = [linking(link) for link in links if link.member in in_cycle]
     for state in flush.deleted():
         if state in in_cycle:
-            suspects += flush.deleting(state)
-    report(error, None, suspects)
+            candidates += flush.deleting(state)
+    report(error, None, candidates)
 
 
 def key_missing(frame: FrameType, error: BaseException) -> None:
     """The database took a row, but made no primary key for it."""
     state: State = frame.f_locals.get("state")
     if type(error).__name__ == "FlushError" and not frames_below(error) and state.key is None:
-        report(error, _statement("INSERT", [state]), [making(state)])
+        report(error, _describe("INSERT", [state]), [making(state)])
