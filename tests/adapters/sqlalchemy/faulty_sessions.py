@@ -6,7 +6,7 @@
 import copy
 from datetime import date
 
-from sqlalchemy import null, select, text
+from sqlalchemy import select, text
 from sqlalchemy.orm import make_transient
 from sqlalchemy.orm.attributes import set_committed_value
 
@@ -353,17 +353,10 @@ def a_hook_that_refuses_a_delete(session):
     session.delete(two)  # HERE
 
 
-@scenario(only="sqlite")
-def a_row_that_gets_no_key(session):
-    session.add(Label(name="a"))
-    session.flush()
-    session.add(Label(name=null()))  # HERE
-
-
 @scenario
 def an_index_on_an_expression(session):
     stored(session, Label(name="a", text="Red"))
-    label = Label(name="b")
+    label = Label(name="b")  # OR
     label.text = "RED"  # HERE
     session.add(label)
 
@@ -540,14 +533,6 @@ def an_association_that_is_gone(session):
     assert ash.clubs
     session.execute(text("DELETE FROM membership"))
     ash.clubs.remove(club)  # HERE
-
-
-@scenario
-def an_object_of_the_wrong_class(session):
-    (team,) = stored(session, Team(name="red"))
-    team.rooms.append(Room())
-    team.rooms.append(Club(id=1))  # HERE
-    team.rooms.append(Room())
 
 
 @scenario

@@ -7,7 +7,7 @@ from tests.support import caught
 
 pytest.importorskip("sqlalchemy", reason="SQLAlchemy is not installed")
 
-from sqlalchemy import CHAR, CheckConstraint, Column, Enum, ForeignKey, Index, Integer, String, text
+from sqlalchemy import CHAR, CheckConstraint, Column, Enum, FetchedValue, ForeignKey, Integer, String, text
 from sqlalchemy.orm import declarative_base
 
 from tests.adapters.sqlalchemy.databases import POSTGRESQL, SQLITE
@@ -23,10 +23,9 @@ class Shelf(Base):
 
 class Book(Base):
     __tablename__ = "book"
-    __table_args__ = (Index("one_isbn", text("lower(isbn)"), unique=True),)
     id = Column(Integer, primary_key=True, autoincrement=False)
     title = Column(String(30), nullable=False, unique=True)
-    isbn = Column(String)
+    copy = Column(Integer, FetchedValue(), unique=True)
     language = Column(CHAR(2))
     cover = Column(Enum("hard", "soft", name="cover"))
     pages = Column(Integer, CheckConstraint("pages > 0"))
@@ -53,7 +52,7 @@ def failure_of(open_database, driver, traced):
             Base.metadata.create_all(session.connection(), checkfirst=False)
             statements = [
                 "INSERT INTO shelf VALUES (1), (2), (3)",
-                "INSERT INTO book (id, title, isbn, shelf) VALUES (9, 'stored', 'x', 2)",
+                "INSERT INTO book (id, title, copy, shelf) VALUES (9, 'stored', 5, 2)",
             ]
             if not database.is_sqlite:
                 statements.append("CREATE TABLE loan_0 PARTITION OF loan FOR VALUES FROM (0) TO (100)")
@@ -71,14 +70,12 @@ def failure_of(open_database, driver, traced):
 MESSAGES = [
     (SQLITE, Book, "title", None, "NOT NULL constraint failed: book.title"),
     (SQLITE, Book, "title", "stored", "UNIQUE constraint failed: book.title"),
-    (SQLITE, Book, "isbn", "X", "UNIQUE constraint failed: index 'one_isbn'"),
     (SQLITE, Book, "pages", 0, "CHECK constraint failed: pages > 0"),
     (SQLITE, Book, "price", 0, "CHECK constraint failed: not_free"),
     (SQLITE, Book, "title", object(), "type 'object' is not supported"),
     (SQLITE, Book, "pages", 2**70, "too large to convert to SQLite INTEGER"),
     (POSTGRESQL, Book, "title", None, "violates not-null constraint"),
     (POSTGRESQL, Book, "title", "stored", "already exists"),
-    (POSTGRESQL, Book, "isbn", "X", "Key (lower(isbn"),
     (POSTGRESQL, Book, "pages", 0, "book_pages_check"),
     (POSTGRESQL, Book, "price", 0, "not_free"),
     (POSTGRESQL, Book, "shelf", 404, "is not present in table"),
@@ -97,7 +94,7 @@ MESSAGES = [
     (POSTGRESQL, Loan, "id", 100, "no partition of relation"),
 ]
 # These messages name a column, but say nothing that tells the rows apart.
-NAMES_NO_ROW = ("UNIQUE", "CHECK", "Key (lower(")
+NAMES_NO_ROW = ("UNIQUE", "CHECK")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +105,7 @@ def test_a_message_gives_the_column_and_the_row(failure_of, model, column, value
     def valid(number):
         if model is Loan:
             return {"id": number, "days": 7, "shelf": 1}
-        names = {"title": f"t{number}", "isbn": f"i{number}", "language": "en", "cover": "soft"}
+        names = {"title": f"t{number}", "language": "en", "cover": "soft"}
         return {"id": number, "pages": 7, "price": 7, "shelf": 1, **names}
 
     def two_rows(session):
@@ -147,6 +144,7 @@ def test_a_referenced_row_is_found_with_or_without_restrict(failure_of, shelf, t
         ("NEW.title := replace(NEW.title, 'robert', 'bob')", {"title": "bob"}, {"title": "robert"}),
         ("NEW.title := nullif(coalesce(NEW.title, 'a'), '')", {"title": None}, {"title": ""}),
         ("NEW.title := NEW.title || 's'", {"title": "a" * 20}, {"title": "b", "pages": 0}),
+        ("NEW.copy := NEW.copy + 1", {"title": "a", "copy": 5}, {"title": "b", "copy": 4}),
         ("NEW.shelf := NEW.shelf * NEW.shelf", {"title": "a", "shelf": 1.0}, {"title": "b", "shelf": 3}),
     ],
 )

@@ -90,13 +90,7 @@ _FAILING = [
         reads="uowtransaction, state",
     ),
     Probe(f"sqlalchemy.orm.sync:{_INTERNAL}clear", on_raise=failures.blanking_failed, reads="dest, r"),
-    Probe(
-        f"{_DEPENDENCY}DependencyProcessor._verify_canload",
-        on_raise=failures.item_refused,
-        reads="self, state",
-    ),
     Probe("sqlalchemy.orm.unitofwork:UOWTransaction.execute", on_raise=failures.cycle_found, reads="self"),
-    Probe(f"{_SESSION}._register_persistent", on_raise=failures.key_missing, reads="state"),
 ]
 
 ADAPTER = Adapter(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
-from .causes import UNKNOWN, Candidate, Flush, Link, class_of, linking, making
+from .causes import UNKNOWN, Candidate, Flush, Link, class_of, linking
 from .duplicates import later_rows_with_same_key
 from .messages import narrow
 from .records import State
@@ -217,17 +217,6 @@ def blanking_failed(frame: FrameType, error: BaseException) -> None:
         report(error, _describe("INSERT" if state.key is None else "UPDATE", [state]), candidates)
 
 
-def item_refused(frame: FrameType, error: BaseException) -> None:
-    """A relationship holds None, or an object of the wrong class."""
-    if frame.f_back is None or frame.f_back.f_code.co_name != "_synchronize":
-        return
-    variables, outer = frame.f_locals, frame.f_back.f_locals
-    owner, key = outer["state"], variables["self"].prop.key
-    links = Flush(outer["uowcommit"]).links_of(owner)
-    held = [link for link in links if link.relationship.key == key and link.member is variables["state"]]
-    report(error, None, [linking(link) for link in held if link.change == "added"])
-
-
 def cycle_found(frame: FrameType, error: BaseException) -> None:
     """Rows refer to each other, so none of them can be written or deleted first."""
     below = frames_below(error)
@@ -243,10 +232,3 @@ def cycle_found(frame: FrameType, error: BaseException) -> None:
         if state in in_cycle:
             candidates += flush.deleting(state)
     report(error, None, candidates)
-
-
-def key_missing(frame: FrameType, error: BaseException) -> None:
-    """The database took a row, but made no primary key for it."""
-    state: State = frame.f_locals.get("state")
-    if type(error).__name__ == "FlushError" and not frames_below(error) and state.key is None:
-        report(error, _describe("INSERT", [state]), [making(state)])

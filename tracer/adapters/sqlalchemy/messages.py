@@ -110,8 +110,6 @@ def _from_sqlite(message: str, statement: Statement) -> Violation | None:
     kind, _, subject = message.partition(" constraint failed: ")
     if kind == "CHECK":
         return Violation(schema.columns_of_check(table, subject))
-    if kind == "UNIQUE" and subject.startswith("index '"):
-        return Violation(schema.columns_of_index(table, subject.split("'")[1]))
     # A trigger's statement may have failed on another table, and then these names are not found.
     names = [name.removeprefix(f"{table.name}.") for name in subject.split(", ")]
     if not schema.stores_all(table, names):
@@ -200,7 +198,7 @@ def _from_constraint(said: ServerError, statement: Statement) -> Violation | Non
     if key:
         names = [name.strip('"') for name in key[1].split(", ")]
         if not schema.stores_all(table, names):
-            return Violation(schema.columns_of_index(table, said.constraint or ""))
+            return None  # the key is an expression, such as lower(email)
         if is_referenced and statement.verb != "DELETE":
             return Violation(set(names))  # the server prints the old key, and an UPDATE sends the new one
         possible, exact = _rows_with_key(names, key[2], statement)

@@ -67,13 +67,6 @@ def columns_of_check(table: Any, name: str) -> set[str] | None:
     return None
 
 
-def columns_of_index(table: Any, name: str) -> set[str] | None:
-    for index in table.indexes:
-        if index.name == name:
-            return _columns_in(table, [*index.expressions, *_conditions_of(index)])
-    return None
-
-
 def columns_of_key(table: Any, names: list[str]) -> set[str] | None:
     """The columns of a unique key, and those that decide whether a partial index holds a row."""
     clauses = [table_column for table_column in table.columns if table_column.name in names]

@@ -112,24 +112,13 @@ def _keys_being_converted(
     if not inner:
         return set()
     frame = inner[0]
-    keys = {key for key, processor in processors.items() if _is_running_in(frame, processor)}
     code = frame.f_code
+    # Columns of one type share their processor's code, so the argument then tells them apart.
+    keys = {key for key, each in processors.items() if type(each) is FunctionType and each.__code__ is code}
     if code.co_argcount and owner_of(code.co_filename) == "engine":  # the program's may rebind its argument
         given = frame.f_locals.get(code.co_varnames[0])
         return {key for key in keys if values.get(key) is given} or keys
     return keys
-
-
-def _is_running_in(frame: FrameType, function: object) -> bool:
-    """Processors are closures, and many share their code."""
-    if type(function) is not FunctionType or function.__code__ is not frame.f_code:
-        return False
-    variables = frame.f_locals
-    cells = zip(frame.f_code.co_freevars, function.__closure__ or (), strict=True)
-    try:
-        return all(variables.get(name) is cell.cell_contents for name, cell in cells)
-    except ValueError:  # an empty cell, which rules nothing out
-        return True
 
 
 def _narrow_to_execution(statement: Statement, context: Any, own: list[FrameType]) -> None:
