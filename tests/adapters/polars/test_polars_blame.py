@@ -497,25 +497,6 @@ def test_a_name_with_brackets_is_not_ruled_out_by_the_file_that_it_would_match(t
     assert any(line.startswith("wind") for line in candidates(error))
 
 
-def test_one_exploded_column_cannot_mismatch():
-    lf = pl.LazyFrame({"a": [[1, 2]], "b": [[1]], "c": [[1]], "d": [[1]]}).explode("c")
-    lf = lf.explode(cs.by_name("a", "b"))
-    error = caught(lf.explode("d").collect)
-    assert blamed_line(error) == 'lf = lf.explode(cs.by_name("a", "b"))'
-
-
-def test_a_part_that_the_optimiser_shares_is_known_by_its_name():
-    words, halves = pl.col("bad").str.split(" "), pl.col("good").str.split("")
-    lf = table().with_columns(
-        a=words.list.get(0),
-        b=words.list.get(1),
-        d=pl.concat_list(halves, halves).list.get(1),
-    )
-    error = caught(lf.collect)
-    assert "b=words.list.get(1)," in candidates(error)
-    assert tracer.explain(error).certain or "in the following expression" not in str(error)
-
-
 def test_an_expression_too_deep_to_follow_gives_its_step():
     expression = pl.col("absent")
     for _ in range(260):
@@ -574,12 +555,11 @@ def test_the_part_of_a_sort_key_that_only_a_sort_refuses():
     assert candidates(caught(lf.head().collect))[0].endswith("# culprit")
 
 
-def test_the_cast_of_a_cleaned_copy_is_ruled_out():
+def test_the_cast_of_a_cleaned_copy_does_not_take_the_blame():
     lf = table().with_columns(clean=pl.col("bad").str.replace("x", "0").cast(pl.Int64))
     lf = lf.with_columns(raw=pl.col("bad").cast(pl.Int64))  # culprit
     error = caught(lf.collect)
     assert any(line.endswith("# culprit") for line in candidates(error))
-    assert tracer.explain(error).certain == ("in the following expression" in str(error))
 
 
 @pytest.mark.parametrize(

@@ -126,9 +126,9 @@ def _search(trials: Trials, shortlist: Shortlist | None, *, rerun: bool) -> tupl
                 failing = Reruns(trials).failing_among(shortlist.ops)
                 if failing:
                     shortlist = Shortlist(failing, True)
-            failing = next(iter(shortlist.ops), None)
-            if shortlist.is_certain and isinstance(failing, Step):
-                path = files.get(failing) or only_file(failing, trials)
+            first = next(iter(shortlist.ops), None)
+            if shortlist.is_certain and isinstance(first, Step):
+                path = files.get(first) or only_file(failing, trials)
                 if path is not None:
                     details["file"] = base_name(path)
     except OutOfTime:

@@ -35,18 +35,6 @@ class Columns:
         later = self._later_names(name)
         return later is None or any(each.startswith(tuple(later)) for each in names)
 
-    def may_share(self, part: Part, name: str) -> bool:
-        """Can the optimiser have taken something of that name out of this part?"""
-        if self.may_read(part.step, part.columns(), name):
-            return True
-        inside = list(part.inputs)
-        for each in inside:
-            outputs = self._trials.outputs(each)
-            if outputs is None or name in outputs:
-                return True
-            inside += each.inputs
-        return False
-
     def may_be_read_by_sql(self, step: Step, name: str) -> bool:
         statement = " ".join(step.words).lower()
         if name not in self.known or not statement or "columns" in statement or "natural" in statement:

@@ -127,15 +127,8 @@ class Conversions:
                 continue
             is_changed = step.is_scan or any(each.get(name, after) != after for each in before)
             if is_changed and not _lacks(_words_of([after]), self._failed.target):
-                return self._failed.source != "str" or not _has_no_text_to_parse(step)
+                return True
         return False
-
-
-def _has_no_text_to_parse(step: Step) -> bool:
-    """A typed file has none, unless columns come from the names of its folders."""
-    if step.name not in ("scan_parquet", "scan_ipc"):
-        return False
-    return all(re.fullmatch(r"[^=*]*\.\w+", path) for path in step.paths)
 
 
 def _lacks(types: set[str], wanted: str) -> bool:

@@ -22,17 +22,11 @@ type Test = Callable[[Op], bool]
 _PICKING = frozenset((TABLE, "clone", "cache", "slice", "tail", "reverse", "drop", "rename"))
 _WITHOUT_EXPRESSIONS = frozenset(("explode", "unpivot", "with_row_index", "set_sorted", "map_batches"))
 _NAMING = re.compile(r"|alias|name\.(prefix|suffix|keep|to_.*case)")
-_NEEDS_NO_TEXT = re.compile(r"\W*|alias|name\..*|when|over|as_struct|(strict_)?cast|is_(not_)?null")
 # Only for the order of candidates.
 _SELDOM_FAILING = re.compile(
     r"\W+|when|over|sum|mean|min|max|len|count|first|last|is_(not_)?null|not|abs|round|cast|fill_null|"
     r"select.*|with_columns.*|_filter|agg|group_by|sort|unique|join|concat|drop_nulls"
 )
-# The optimiser makes calls of its own, such as casts and slices, but none of these.
-_ONLY_AS_WRITTEN = re.compile(
-    r"(str|list|arr|dt|bin|cat)\.\w+|replace(_strict)?|q?cut|(rolling|ewm|cum)_\w+|clip|add_business_days|interpolate_by"
-)
-_WHOLE_NUMBER = re.compile(r"\[?(?:dyn int: )?(-?\d+)\]?")
 
 
 class Shortlist(NamedTuple):
@@ -68,14 +62,9 @@ def eliminate(trials: Trials) -> Shortlist:
                 return Shortlist(found, True)
 
     left = every_op
-    by_quote = (
-        _test_for_quoted_call(error, columns),
-        _test_for_quoted_cast(error, columns),
-        _test_for_quoted_columns(error, columns),
-    )
-    for each in (test, *by_quote, _test_for_namespace(error, columns), _test_for_planning(trials)):
-        if each is not None:
-            left = [op for op in left if _is_opaque(op) or each(op)]
+    for may_have_failed in (test, _test_for_quoted_columns(error, columns)):
+        if may_have_failed is not None:
+            left = [op for op in left if _is_opaque(op) or may_have_failed(op)]
     if not left:  # this release of Polars does not behave as the rules assume, so trust none of them
         return _ranked(every_op, error, is_complete=False)
     return _ranked(left, error, is_complete=True)
@@ -177,16 +166,10 @@ def _touches_files(op: Op) -> bool:
 
 def _fits_details(op: Op, message: str, trials: Trials) -> bool:
     if isinstance(op, Part):
-        if message.startswith("strict integer parsing"):
-            return not is_lenient(op)
-        return _fits_time_zone(op, message, trials)
-    if message.startswith("python: ") and op.is_scan:  # its source, or what gives it credentials
-        return bool(op.functions) or not op.paths or any("://" in path for path in op.paths)
+        return not (message.startswith("strict integer parsing") and is_lenient(op))
     validation = re.match(r"join keys did not fulfill (\S+) validation", message)
     if validation is not None:
         return validation[1] in op.words
-    if op.kind == "explode":
-        return _may_explode_several(op, trials)
     if op.paths and messages.unparsed_text(trials.error) and not files.candidate_files(op, trials):
         return False
     if op.kind == SQL and "date" in message.partition(",")[0]:
@@ -204,21 +187,6 @@ def _fits_details(op: Op, message: str, trials: Trials) -> bool:
     return op.renames_columns or parsed[1] == "str" or schema[parsed[2]]._string_repr() != "str"
 
 
-def _may_explode_several(step: Step, trials: Trials) -> bool:
-    before, after = trials.schema(step.parents[0]), trials.schema(step)
-    if before is None or after is None or len(step.words) > 1:
-        return True
-    return sum(before[name] != after.get(name) for name in before) != 1
-
-
-def _fits_time_zone(part: Part, message: str, trials: Trials) -> bool:
-    zone = re.search(r"in time zone ('.*?')", message)
-    if zone is None:
-        return True
-    types = [trials.outputs(each) for each in (part, *part.inputs)]
-    return None in types or zone[1] in str(types)
-
-
 def _test_for_missing_column(trials: Trials, name: str) -> Test:
     # A function may return other columns than it has declared.
     steps = trials.query.steps
@@ -234,71 +202,6 @@ def _test_for_missing_column(trials: Trials, name: str) -> Test:
         if isinstance(op, Part):
             return name in op.own_text and op.call != "alias"
         return step.is_scan or bool(step.functions) or any(name in word for word in step.words)
-
-    return test
-
-
-def _test_for_namespace(error: Error, columns: Columns) -> Test | None:
-    """For a step whose schema is not known, so that it cannot be tried."""
-    found = re.match(
-        r"invalid series dtype: expected `(String|Binary)`.* with name `(.*)`", messages.complaint(error)
-    )
-    if found is None:
-        return None
-
-    def test(op: Op) -> bool:
-        if isinstance(op, Step):
-            return op.kind == SQL
-        is_renamed = re.search(r"\.alias\(|\.name\.|field", op.text)
-        is_read = is_renamed or columns.may_read(op.step, op.columns(), found[2])
-        return bool(is_read) and not _NEEDS_NO_TEXT.fullmatch(op.call)
-
-    return test
-
-
-def _test_for_planning(trials: Trials) -> Test | None:
-    if trials.query.runs_data and "Resolved plan until failure" not in trials.error.text:
-        return None
-    if trials.resolved.issuperset(step for step in trials.query.steps if not step.is_sink):
-        return None  # the optimiser has failed, then
-    return lambda op: step_at(op) not in trials.resolved
-
-
-def _test_for_quoted_call(error: Error, columns: Columns) -> Test | None:
-    """Polars 2 quotes the failing part, as it is once optimised and with its selectors expanded."""
-    quoted = messages.quoted_expression(error)
-    call, arguments = messages.last_call(quoted)
-    if not _ONLY_AS_WRITTEN.fullmatch(call) or call in ("list.eval", "list.agg", "arr.eval", "arr.agg"):
-        return None
-    names = messages.columns_in(quoted)
-    shared = messages.names_of_shared_parts(quoted)
-    number = _WHOLE_NUMBER.fullmatch(arguments)
-
-    def test(op: Op) -> bool:
-        if isinstance(op, Step):
-            return op.kind == SQL and all(columns.may_be_read_by_sql(op, name) for name in names)
-        if op.call != call:
-            return False
-        own_number = _WHOLE_NUMBER.fullmatch(messages.last_call(op.text)[1])
-        if number and own_number and number[1] != own_number[1]:
-            return False
-        if not all(columns.may_share(op, name) for name in shared):
-            return False
-        return all(columns.may_read(op.step, op.columns(), name) for name in names)
-
-    return test
-
-
-def _test_for_quoted_cast(error: Error, columns: Columns) -> Test | None:
-    """The cast of a column as it stands is not the cast of a cleaned copy, which has the same name."""
-    found = re.fullmatch(r'col\("([^"]*)"\)\.strict_cast\(\w+\)', messages.quoted_expression(error))
-    if found is None or found[1] not in columns.known:
-        return None
-
-    def test(op: Op) -> bool:
-        if isinstance(op, Step) or op.call != "strict_cast":
-            return True
-        return not re.match(r"str\.(replace|strip|extract|slice|to_)", op.inputs[0].call)
 
     return test
 

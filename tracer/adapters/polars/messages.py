@@ -12,8 +12,6 @@ _BAD_VALUES = re.compile(r" for \d+ (?:out of \d+ values|value\(s\)): \[(.*)\]")
 _TEMPORARY_COLUMN = re.compile(r"_+POLARS_\w+")
 _PARTICULARS = re.compile(r"(?<=parse )`.*?`|(?<=name )`.*?`|(?<=column )'.*?'|\b\d+\b")
 _CONVERSION = re.compile(r"conversion from `(\w+).*?` to `(\w+).*?` failed in column '(.*?)' for \d")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
-_LAST_NAME = re.compile(r"\.((?:(?:str|list|arr|dt|struct|bin|cat)\.)?\w+)$")
 
 
 class Error(NamedTuple):
@@ -53,29 +51,10 @@ def columns_in(expression: str) -> list[str]:
     return re.findall(r'col\("(.*?)"\)', expression)
 
 
-def names_of_shared_parts(expression: str) -> list[str]:
-    """The optimiser computes a repeated part once, and reads it back under the name that it had."""
-    return re.findall(r'col\("__POLARS_CSER_\w+"\)\.alias\("(.*?)"\)', expression)
-
-
 def unparsed_text(error: Error) -> bytes | None:
     """The field of a CSV file, if the message has it byte for byte."""
     found = re.match(r"could not parse `([ -~]+)` as dtype `", complaint(error))
     return found[1].encode() if found else None
-
-
-def last_call(expression: str) -> tuple[str, str]:
-    """The name and the arguments of the call that ends a printed expression, or two empty strings."""
-    text = _STRING.sub('""', expression)
-    depth = 0
-    for index in reversed(range(len(text))):
-        depth += (text[index] == ")") - (text[index] == "(")
-        if depth == 0:
-            found = _LAST_NAME.search(text[:index])
-            if found and text[index] == "(":
-                return found[1], text[index + 1 : -1]
-            break
-    return "", ""
 
 
 def is_alike(one: Error | None, other: Error) -> bool:

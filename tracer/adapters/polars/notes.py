@@ -13,8 +13,6 @@ from .steps import Step
 _RERUN = "To be certain, use --rerun, which runs parts of the query again."
 _SPLIT = "To tell them apart, collect the query in smaller parts."
 
-type Candidate = tuple[Op, Origin | None]
-
 
 class Caller(NamedTuple):
     """The program's call that failed."""
@@ -34,7 +32,7 @@ def blame_for(
 ) -> Blame | None:
     if all(caller.has_built(step_at(op)) for op in shortlist.ops):
         return None  # the ordinary traceback shows that line
-    candidates = _candidates(shortlist.ops)
+    candidates = [(op, origin) for op in shortlist.ops for origin in origins_at(op)]
     ops = [op for op, _ in candidates]
     origins = [origin for _, origin in candidates]
     labels = [_label(op) for op in ops]
@@ -71,39 +69,6 @@ def blame_for_function(origin: Origin | None, holders: Sequence[Step]) -> Blame:
     return Blame(origin, label="a Python function", details=details, related=related)
 
 
-def _candidates(ops: Sequence[Op]) -> list[Candidate]:
-    """Each op with its origins. Calls that are nested on one line give way to the smallest that holds them.
-
-    In `col("a").cast(Int64).cast(Int8)` either cast may have failed, but the whole expression certainly has.
-    """
-    by_lines: dict[object, list[Candidate]] = {}
-    for op in ops:
-        for origin in origins_at(op):
-            by_lines.setdefault(_lines(origin) or op, []).append((op, origin))
-    found = []
-    for lines, group in by_lines.items():
-        if len({origin for _, origin in group}) == 1:
-            found.append(group[0])
-            continue
-        holders = _holders_of_all([op for op, _ in group])
-        on_that_line = [
-            (holder, origin) for holder in holders for origin in origins_at(holder) if _lines(origin) == lines
-        ]
-        found += on_that_line[:1] or group
-    return found
-
-
-def _holders_of_all(ops: Sequence[Op]) -> list[Op]:
-    """Smallest first."""
-    chains: list[list[Op]] = []
-    for op in ops:
-        if isinstance(op, Part):
-            chains.append([*op.outward(), op.step])
-        else:
-            chains.append([op])
-    return [holder for holder in chains[0] if all(holder in chain for chain in chains)]
-
-
 def _lines(origin: Origin | None) -> tuple[object, ...]:
     if origin is None:
         return ()
@@ -125,7 +90,7 @@ def _applied_by(step: Step) -> dict[str, str]:
 
 
 def _callers_of(step: Step, expression: Origin | None) -> dict[str, Origin]:
-    """For an expression that was built elsewhere: which call of a helper applied it is then not yet shown."""
+    """The step's own traceback, if the expression was built under other callers and so does not show it."""
     callers = _lines(step.origin)[:-1]
     if step.origin is None or _lines(expression)[: len(callers)] == callers:
         return {}

@@ -39,7 +39,6 @@ DATA_ERRORS = [
         "rolling|group_by_dynamic",
     ),
     DataError(r"^exploded columns must have matching", steps="explode|sql"),
-    DataError(r"^python: \w+", "python_udf|.*fold|.*reduce|rolling_map", f"map_.*|.*sink.*|{_SCAN}"),
     DataError(r"^UDF called without return type", "python_udf|pipe_with_dtype"),
     DataError(r"^expected output type .* set `return_dtype`", "python_udf|.*fold|.*reduce"),
     DataError(
