@@ -416,3 +416,41 @@ def test_a_distribution_that_refuses_a_nan_gets_its_op(checked):
     # Any use of torch.compile turns the default validation off for the whole process.
     error = caught(torch.distributions.Categorical, logits=roots * 2, validate_args=True)
     assert type(error) is ValueError and blamed_line(error) == "roots = leaf().sqrt()"
+
+
+@pytest.mark.parametrize("share", [torch.Tensor.numpy, np.from_dlpack])
+@pytest.mark.parametrize("make", [lambda: torch.tensor([-1.0, 4]).sqrt(), lambda: torch.tensor([np.nan, 2])])
+@pytest.mark.parametrize("is_refilled", [False, True])
+def test_memory_that_is_shared_only_after_the_op(checked, share, make, is_refilled):
+    data = make()
+    array = share(data)
+    if is_refilled:
+        array[:] = 1, np.nan
+    report = tracer.explain(stop_of((leaf(1.0, 1.0) * data).sum().backward))
+    assert report.certain != is_refilled and len(report.origins) == 1 + is_refilled
+
+
+@pytest.mark.parametrize("write", [lambda part: part.fill_(3), lambda part: part.mul_(2)])
+@pytest.mark.parametrize("is_refilled", [False, True])
+def test_a_finite_write_does_not_hide_a_refill(checked, write, is_refilled):
+    array = np.array([-1, 4, 9], "f4")
+    data = torch.from_numpy(array).sqrt_()
+    if is_refilled:
+        array[:] = 1, np.nan, 2
+    write(data[2:])
+    report = tracer.explain(stop_of((leaf() * data).sum().backward))
+    assert report.certain != is_refilled and len(report.origins) == 1 + is_refilled
+
+
+def test_a_refill_of_the_output_itself(checked):
+    logs = leaf(-1.0, 1.0).log()
+    logs.detach().numpy()[:] = 1, np.nan
+    assert not tracer.explain(stop_of(logs.backward, torch.ones(2))).certain
+
+
+def test_an_op_that_rewrites_refilled_memory_is_certain_again(checked):
+    data = torch.tensor([-1.0, 4]).sqrt()
+    data.numpy()[:] = 1, -1
+    data.log_()
+    error = stop_of((leaf(1.0, 1.0) * data).sum().backward)
+    assert tracer.explain(error).certain and blamed_line(error) == "data.log_()"

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict
-from traceback import walk_tb
 from types import FrameType
 from typing import Any
 
 import torch
 
 from ... import attach, capture
+from .._kit import frames_of
 from . import checkpoints, hook_stack, nan_check, nan_stops, optimisers, places, views, writes
-from .certainty import Failure
+from .certainty import FailedPass
 from .hooks import contain, hide_from_dynamo, raise_fault
 from .passes import Backward, Elsewhere, thread
 from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
@@ -161,18 +161,18 @@ def backward_failed(frame: FrameType, error: BaseException) -> None:
         return  # its marks were off for a time
     node = backward.node
     if backward.nodes_elsewhere != Elsewhere.count:
-        suspects = [Elsewhere.last]
+        candidates = [Elsewhere.last]
         if node is not None:
-            suspects.append(node.metadata.get(PLACE))
-        attach(error, [shown(place) for place in suspects], label="a backward node", certain=False)
+            candidates.append(node.metadata.get(PLACE))
+        attach(error, [shown(place) for place in candidates], label="a backward node", certain=False)
         return
     if node is None:
         return
     variables = frame.f_locals
-    failure = Failure(error, node, variables["t_outputs"], runs_every_node=not any(variables["args"][3:4]))
+    failure = FailedPass(error, node, variables["t_outputs"], runs_every_node=not any(variables["args"][3:4]))
     if failure.has_no_line_to_blame():
         return
-    frames = [each for each, _ in walk_tb(error.__traceback__)]
+    frames = frames_of(error)
     is_recomputing, checkpoint = checkpoints.recomputing(frames, node)
     if not is_recomputing:
         _blame(error, failure)
@@ -180,11 +180,11 @@ def backward_failed(frame: FrameType, error: BaseException) -> None:
         attach(error, checkpoints.failed_line(error, checkpoint), label="the recomputation of a checkpoint")
 
 
-def _blame(error: BaseException, failure: Failure) -> None:
-    node, doubts, suspects = failure.node, failure.doubts(), failure.suspects()
-    details = {"why not certain": doubts[0] if doubts else None}
+def _blame(error: BaseException, failure: FailedPass) -> None:
+    node, uncertainties, candidates = failure.node, failure.uncertainties(), failure.candidates()
+    details = {"why not certain": uncertainties[0] if uncertainties else None}
     related = {}
-    if len(suspects) == 1:
+    if len(candidates) == 1:
         details["module"] = node.metadata[PLACE].module_path()
     change = writes.change_behind(node, failure.message)
     if change is not None:
@@ -193,10 +193,10 @@ def _blame(error: BaseException, failure: Failure) -> None:
         details["changed in module"] = change.place.module_path()
     attach(
         error,
-        [shown(place) for place in map(place_of, suspects)],
+        [shown(place) for place in map(place_of, candidates)],
         label=node.name(),
-        labels=[suspect.name() for suspect in suspects],
+        labels=[candidate.name() for candidate in candidates],
         details={name: value for name, value in details.items() if value},
         related=related,
-        certain=not doubts,
+        certain=not uncertainties,
     )

@@ -10,19 +10,21 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from . import views
-from .modes import unseen
+from .modes import no_torch_function
 from .nan_check import came_from_a_kernel
 from .places import ORIGIN, PLACE
 
-_NO_VIEWS_ERRORS = (
+# A view saves no tensor and has a derivative, so these errors come from the marked node itself.
+_NOT_FROM_A_VIEW = (
     "modified by an inplace operation",
     "through the graph a second time",
     "the derivative for",
 )
+# DDP raises these from its own hook on a leaf, where no forward op is at fault.
 _REDUCER_ERRORS = ("Expected to mark a variable ready", "Your training graph has changed")
 
 
-class Failure:
+class FailedPass:
     """An error that left a backward pass, whose last marked node was `node`."""
 
     def __init__(
@@ -30,9 +32,9 @@ class Failure:
     ) -> None:
         self.node = node
         self.message = " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's
-        self._is_a_devices = "CUDA" in self.message or type(error).__name__ == "AcceleratorError"
+        self._is_from_a_device = "CUDA" in self.message or type(error).__name__ == "AcceleratorError"
         self._called = _called_by_the_engine(error)
-        self._names_the_node = any(text in self.message for text in (*_NO_VIEWS_ERRORS, node.name()))
+        self._names_the_node = any(text in self.message for text in (*_NOT_FROM_A_VIEW, node.name()))
         self._graph = list(_graph_of(outputs))
         self._views = views.run_since(node, self._graph, runs_every_node)
         self._leaves = [leaf for each in (node, *self._views) for leaf in _leaves_of(each)]
@@ -43,32 +45,32 @@ class Failure:
         if PLACE not in self.node.metadata:
             return True
         if called is None:
-            return self.message.startswith(_REDUCER_ERRORS)  # DDP's own hook on a leaf
+            return self.message.startswith(_REDUCER_ERRORS)
         if called.f_globals.get("__package__") == __package__:
             return True  # the NaN check, or a signal handler in one of the adapter's hooks
         return _was_given_a_bucket(called) or called.f_code in self._leaf_hooks  # a leaf has no forward op
 
-    def suspects(self) -> list[Any]:
+    def candidates(self) -> list[Any]:
         if self._called is not None:
             could_be = {None, self._called.f_code}
             hooked = [view for view in self._views if could_be & set(map(_code_of, _hooks_of_node(view)))]
             return [self.node, *hooked]
         return [self.node] if self._names_the_node else [self.node, *self._views]
 
-    def doubts(self) -> list[str]:
-        doubts = []
-        if self._is_a_devices:
-            doubts.append("a device may report an error after the op that caused it")
+    def uncertainties(self) -> list[str]:
+        uncertainties = []
+        if self._is_from_a_device:
+            uncertainties.append("a device may report an error after the op that caused it")
         if self._called is not None and None in self._leaf_hooks:
-            doubts.append("a hook of one of its leaves may have raised")
+            uncertainties.append("a hook of one of its leaves may have raised")
         if self._called is None and not self._names_the_node:
             if self._leaf_hooks:
-                doubts.append("a hook of one of its leaves may have returned something unfit")
+                uncertainties.append("a hook of one of its leaves may have returned something unfit")
             if any(map(_has_a_gradient, self._leaves)):
-                doubts.append("adding its result to the .grad of a leaf may have failed")
+                uncertainties.append("adding its result to the .grad of a leaf may have failed")
         if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in self._graph):
-            doubts.append("a part of this graph was built without tracing")
-        return doubts
+            uncertainties.append("a part of this graph was built without tracing")
+        return uncertainties
 
 
 def _was_given_a_bucket(frame: FrameType) -> bool:
@@ -95,7 +97,7 @@ def _leaves_of(node: Any) -> list[Any]:
 
 
 def _has_a_gradient(leaf: Any) -> bool:
-    with unseen():
+    with no_torch_function():
         return leaf.variable.grad is not None
 
 
@@ -105,13 +107,13 @@ def _code_of(hook: object) -> CodeType | None:
 
 
 def _hooks_of_leaf(leaf: Any) -> list[object]:
-    with unseen():
+    with no_torch_function():
         tables = leaf.variable._backward_hooks, leaf.variable._post_accumulate_grad_hooks
     return [hook for table in tables if table for hook in table.values()] + _hooks_of_node(leaf)
 
 
 def _hooks_of_node(node: Any) -> list[object]:
-    """Only a handle leads to their tables."""
+    """PyTorch shows a node's hooks only through a handle, so one is registered and removed again."""
     hooks = []
     for register in (node.register_prehook, node.register_hook):
         with register(lambda *_: None) as handle:
@@ -127,7 +129,7 @@ def _graph_of(outputs: Iterable[Any]) -> Iterator[Any]:
     pending = []
     for output in outputs:
         if isinstance(output, torch.Tensor):
-            with unseen():
+            with no_torch_function():
                 pending.append(output.grad_fn)
         else:
             pending.append(output.node)  # a GradientEdge

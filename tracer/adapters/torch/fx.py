@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ... import Origin, WeakTable, attach, capture, origin_of, set_origin
+from .._kit import callers_of, entries_of
 
 # These make nodes from something else than the running program, so its stack is not their origin.
 REBUILDERS = (
@@ -24,21 +25,20 @@ WRAPS_TRACING = "torch._dynamo.eval_frame"  # once imported, it wraps ordinary s
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*[:=]")
 
 
-class _Failure(threading.local):
-    """Found while the traceback is whole, and reported later."""
+class _FailedNode(threading.local):
+    """GraphModule erases the traceback, so the node is found before that and reported after it."""
 
     error_id: int | None = None
     node: Any = None
 
 
-_failure = _Failure()
+_failure = _FailedNode()
 _was_traced: WeakTable[bool] = WeakTable()  # by node; any other may be a pass's stand-in for an op
 
 
 def node_created(frame: FrameType, node: Any) -> None:
     was_traced = False
-    caller = frame.f_back
-    while caller is not None:
+    for caller in callers_of(frame.f_back):
         if _rebuilds(caller):
             return
         # A graph that is transformed, or traced again, passes on the origin of the node that is running.
@@ -47,7 +47,6 @@ def node_created(frame: FrameType, node: Any) -> None:
         if is_generated(caller):
             return _inherit(node, _node_at(caller.f_locals["self"], caller.f_lineno))
         was_traced = was_traced or _traces_into(caller, node.graph)
-        caller = caller.f_back
     set_origin(node, capture())
     _was_traced[node] = was_traced
 
@@ -99,12 +98,11 @@ def module_failed(frame: FrameType, error: BaseException) -> None:
     if not isinstance(module, torch.fx.GraphModule):
         return
     generated = getattr(type(module).forward, "__code__", None)
-    entry = error.__traceback__
-    while entry is not None and entry.tb_frame.f_code is not generated:
-        entry = entry.tb_next
-    if entry is not None:
-        _failure.error_id = id(error)
-        _failure.node = _node_at(module, entry.tb_lineno)
+    for entry in entries_of(error):
+        if entry.tb_frame.f_code is generated:
+            _failure.error_id = id(error)
+            _failure.node = _node_at(module, entry.tb_lineno)
+            return
 
 
 def graph_module_failed(frame: FrameType, error: BaseException) -> None:

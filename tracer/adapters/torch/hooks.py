@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from traceback import walk_tb
 
 import torch
 
-from ... import owner_of
+from .._kit import raise_if_interruption
 
 _faults: list[Exception] = []  # the first, until a probe can raise it
 
 
 def contain(error: Exception) -> None:
-    """For an exception that a hook caught, which PyTorch would raise from the program's op."""
-    if is_the_programs(error):
-        raise error
+    """Keeps a fault in one of our hooks from the program. PyTorch would raise it from the running op."""
+    raise_if_interruption(error)
     if not _faults and not isinstance(error, RecursionError):  # the program at its limit is no fault
         _faults.append(error.with_traceback(None))
 
@@ -24,11 +22,6 @@ def raise_fault() -> None:
     """From a probe, where the tracer warns of it and turns the adapter off."""
     if _faults:
         raise _faults.pop()
-
-
-def is_the_programs(error: BaseException) -> bool:
-    """The hooks call only engines, so any other frame is that of a signal's handler."""
-    return any(owner_of(frame.f_code.co_filename) != "engine" for frame, _ in walk_tb(error.__traceback__))
 
 
 def hide_from_dynamo(*hooks: Callable[..., object]) -> None:

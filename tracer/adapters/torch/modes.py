@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 modes_below = torch._C._len_torch_dispatch_stack
-unseen = torch._C.DisableTorchFunction
+no_torch_function = torch._C.DisableTorchFunction
 
 
 def active_modes() -> list[Any]:
@@ -26,5 +26,5 @@ def set_modes(modes: list[Any]) -> None:
 
 @contextmanager
 def outside_every_mode() -> Iterator[None]:
-    with unseen(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.no_grad():
+    with no_torch_function(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.no_grad():
         yield

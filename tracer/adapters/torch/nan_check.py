@@ -11,14 +11,16 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ... import capture, options
-from . import nan_spread, writes
+from . import nan_spread, refills, writes
 from .hooks import contain, hide_from_dynamo
-from .modes import active_modes, modes_below, outside_every_mode, set_modes, unseen
+from .modes import active_modes, modes_below, no_torch_function, outside_every_mode, set_modes
 from .nan_sources import explain
 from .nan_stops import Watch, check_gradient, check_results, forget_scalers, remember_scaler
 from .nan_values import NAN, Op, is_finite, tensors_in, unwrapped, values_of
 from .passes import Backward
 from .places import RUNS_BACKWARD, Place, place_for_hook
+
+REFUSED_PROBABILITY = "input should be between"
 
 _is_on = False
 _ops: dict[int, Op] = {}
@@ -54,7 +56,7 @@ class _Check(TorchDispatchMode):
         # A mode below this one is tracing, and would record the check's own ops.
         if types or modes_below() or not (_is_on and options().check_nan_inf):
             return _run_kernel(function, args, kwargs)
-        with unseen():
+        with no_torch_function():
             before: dict[int, Any] = {}
             stop = None
             try:
@@ -103,8 +105,8 @@ def _prepare_write(op: Op, targets: list[Any], place: Place) -> dict[int, Any]:
     before: dict[int, Any] = {}
     for target in targets:
         before[id(target)] = None
+        refills.before_write(values_of(target))
         if not is_finite(target):
-            nan_spread.notice_refill(values_of(target), op.name)
             before[id(target)] = values_of(target).clone()
         if target.layout is torch.strided and not target.is_inference():
             writes.note_checked_write(target, place)
@@ -112,16 +114,16 @@ def _prepare_write(op: Op, targets: list[Any], place: Place) -> dict[int, Any]:
 
 
 def _explain_refusal(error: RuntimeError, probabilities: Any) -> None:
-    """This loss raises for a NaN, before the check can."""
+    """`binary_cross_entropy` raises its own error for a NaN, so that error gets the note."""
     try:
-        if "input should be between" in str(error) and probabilities.isnan().any():
+        if REFUSED_PROBABILITY in str(error) and probabilities.isnan().any():
             explain(error, NAN, nan_spread.sources_of(probabilities, NAN, "the loss"))
     except Exception as fault:
         contain(fault)
 
 
 def distribution_refused(frame: FrameType, error: BaseException) -> None:
-    """It checks its parameters itself."""
+    """A distribution raises its own error for a NaN parameter, so that error gets the note."""
     value = frame.f_locals.get("value")
     if _is_on and type(error) is ValueError and isinstance(value, torch.Tensor) and not active_modes()[1:]:
         with outside_every_mode():
@@ -131,7 +133,7 @@ def distribution_refused(frame: FrameType, error: BaseException) -> None:
 
 
 def _is_the_engine(caller: FrameType | None) -> bool:
-    """And no hook of the leaf, which may yet mend the gradient. A device's thread has no frames."""
+    """False in a leaf's hook, which may yet mend the gradient. A device's thread has no frames."""
     return caller is None or caller.f_code is RUNS_BACKWARD
 
 
@@ -158,7 +160,7 @@ def node_starts(node: Any, backward: Backward) -> None:
 
 
 def region_ran(frame: FrameType, result: object) -> None:
-    """Inductor's kernels pass no mode."""
+    """Inductor's kernels bypass dispatch modes, so a compiled region is checked as one op."""
     if _is_on and active_modes() == [_mode]:
         variables = frame.f_locals
         _follow_call(

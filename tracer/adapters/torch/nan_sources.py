@@ -16,10 +16,11 @@ from .places import PLACE, Place, callers, place_of, shown
 
 _A = {NAN: "a NaN", INFINITY: "an infinity"}
 _AN_INPUT = "an input"
+_MOST_INFINITIES = 3  # each is a related place, with a whole traceback
 
 
 class Source:
-    """It describes the op that is running now."""
+    """The op that made a NaN or an infinity. Make it while that op runs, since it reads the stack."""
 
     def __init__(self, op: str) -> None:
         self.label = op
@@ -29,7 +30,7 @@ class Source:
         self.was_found = False  # what made it was not seen, and this op is the first to read it
         self.holder: str | None = None  # of one that was given or found: an input, or a weight's name
         self.reader: Place | None = None
-        self.doubt: str | None = None
+        self.uncertainty: str | None = None
         self.is_in_backward = False
         self.code: Place | None = None  # the line of a hook or of a Function's backward
         self.place: Place | None = self._locate()
@@ -87,10 +88,10 @@ def found_in(tensor: Any, op: str) -> Source:
     maker = (tensor if tensor._base is None else tensor._base).grad_fn
     if maker is not None and PLACE in maker.metadata and not source.is_in_backward:
         source.label, source.place = "a call whose kernels are not checked", maker.metadata[PLACE]
-        source.doubt = "it may have been given the value"
+        source.uncertainty = "it may have been given the value"
     elif source.is_in_backward or (source.place and generated.is_compiled(source.place.origin)):
-        source.doubt = "a kernel that is not checked may have made the value earlier"
-    if source.doubt is None:
+        source.uncertainty = "a kernel that is not checked may have made the value earlier"
+    if source.uncertainty is None:
         source.note_reader(tensor)
     return source
 
@@ -150,7 +151,7 @@ def _name(error: BaseException, source: Source, last: Source, kind: str) -> None
         kind = INFINITY
         related[f"It became a NaN in {last.title()}, made here:"] = last.place
     related[f"Its code made the {kind} here:"] = source.code
-    for infinity in infinities[:3]:
+    for infinity in infinities[:_MOST_INFINITIES]:
         verb = "came" if len(infinities) == 1 else "may have come"
         how = "first read by" if infinity.was_found else "made by"
         related[f"The NaN {verb} from an infinity, {how} {infinity.title()} here:"] = infinity.place
@@ -159,22 +160,22 @@ def _name(error: BaseException, source: Source, last: Source, kind: str) -> None
     details = {
         "module": source.place and source.place.module_path(),
         f"the {kind} was already in": source.holder,
-        "why not certain": source.doubt,
+        "why not certain": source.uncertainty,
     }
     attach(
         error,
         shown(source.place),
         label=f"{source.label}, the first to read it"
-        if source.was_found and not source.doubt
+        if source.was_found and not source.uncertainty
         else source.label,
         details={name: value for name, value in details.items() if value},
         related={heading: place.shown() for heading, place in related.items() if place is not None},
-        certain=source.doubt is None,
+        certain=source.uncertainty is None,
     )
 
 
 def _what_happened(source: Source) -> str:
-    if source.doubt:
+    if source.uncertainty:
         return "the op that made it was not seen"
     if source.holder:
         return f"it was already in {source.holder}"

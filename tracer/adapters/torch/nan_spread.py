@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import torch
 
 from ... import WeakTable
+from .._kit import raise_if_interruption
 from . import refills
-from .hooks import is_the_programs
 from .nan_sources import Source, found_in
 from .nan_values import INFINITY, NAN, TESTS, Op, is_finite, tensors_in, values_of
 
 type Sources = dict[str, list[Source]]  # by the kind of value
 
-_MOST_SOURCES = 8  # more than a note shows, so that it says when some are left out
+_MOST_SOURCES = 64  # for each storage, or a running total would gain one with every bad batch
 _NUMBER_TESTS = {NAN: cmath.isnan, INFINITY: cmath.isinf}
 
 # By storage, so that views share an entry. It counts only while the values are still not finite.
 _known: WeakTable[Sources] = WeakTable()
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     op: Op
     args: Sequence[Any]
     kwargs: dict[str, Any]
@@ -36,10 +36,11 @@ class _Input(NamedTuple):
 
 
 def sources_of(tensor: Any, kind: str, reader: str) -> list[Source]:
-    known = _known.get(tensor.untyped_storage())
-    if known and known.get(kind):
-        return known[kind]
-    return [found_in(tensor, reader)]
+    sources = (_known.get(tensor.untyped_storage()) or {}).get(kind, [])
+    if sources and not refills.has_changed(tensor):
+        return sources
+    # After a refill the values may be NumPy's own, even if they are in the same places.
+    return _merged([found_in(tensor, reader), *sources])
 
 
 def worst_in(values: Any) -> str:
@@ -53,15 +54,7 @@ def clear(target: Any) -> None:
         _known[values.untyped_storage()] = {}
 
 
-def notice_refill(values: Any, reader: str) -> None:
-    """If NumPy has written since, the values may be its own, even in the same places."""
-    if refills.has_changed(values):
-        storage, rival = values.untyped_storage(), found_in(values, reader)
-        known = _known.get(storage) or {}
-        _known[storage] = {kind: _merged([rival, *sources]) for kind, sources in known.items()}
-
-
-def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
+def follow(call: KernelCall, results: Sequence[Any]) -> list[Sources]:
     """Records the sources of each result. All are found first, since one result may be another's input."""
     found = [_sources_in(call, result) for result in results]
     for result, sources in zip(results, found, strict=True):
@@ -69,12 +62,14 @@ def follow(call: Call, results: Sequence[Any]) -> list[Sources]:
         if id(result) in call.before or call.op.written:
             sources = _with_the_rest(values, sources, call.op.name)
         _known[values.untyped_storage()] = sources
-        if not call.op.is_data:  # whatever NumPy puts in a tensor of its own data is still that data
-            refills.watch(values)
+        # Whatever NumPy puts in an array that `from_numpy` wraps is still that line's data.
+        if not call.op.is_data or values.untyped_storage().resizable():
+            fills_the_storage = values.is_contiguous() and values.nbytes == values.untyped_storage().nbytes()
+            refills.watch(values, is_rewritten=bool(call.op.written) and fills_the_storage)
     return found
 
 
-def follow_statistics(call: Call) -> None:
+def follow_statistics(call: KernelCall) -> None:
     """They keep what earlier batches left in them, and gain what this one holds."""
     statistics = [each for each in call.op.statistics(call.args) if not is_finite(each)]
     batch = _non_finite_inputs(call, [call.args[0]]) if statistics else []
@@ -102,9 +97,10 @@ def follow_call(label: str, given: Iterable[Any], made: Iterable[Any]) -> None:
             if kind == NAN:
                 maker.infinities = _sources_of_all(_holding(INFINITY, inputs, None), INFINITY, label)
         _known[values.untyped_storage()] = sources
+        refills.watch(values)
 
 
-def _sources_in(call: Call, result: Any) -> Sources:
+def _sources_in(call: KernelCall, result: Any) -> Sources:
     op, values = call.op, values_of(result)
     operands = [] if op.is_data else _operands_for(call, result)
     inputs = _non_finite_inputs(call, operands)
@@ -150,7 +146,7 @@ def _new_source(op: str, masks: dict[str, Any]) -> Source:
     return source
 
 
-def _operands_for(call: Call, result: Any) -> list[Any]:
+def _operands_for(call: KernelCall, result: Any) -> list[Any]:
     """An op on lists, as an optimiser uses, is one op for each position."""
     operands = call.op.operands(call.args, call.kwargs)
     if not call.op.works_on_lists:
@@ -162,14 +158,13 @@ def _operands_for(call: Call, result: Any) -> list[Any]:
     return operands
 
 
-def _non_finite_inputs(call: Call, operands: list[Any]) -> list[_Input]:
+def _non_finite_inputs(call: KernelCall, operands: list[Any]) -> list[_Input]:
     inputs = []
     for tensor in tensors_in(operands):
         if id(tensor) in call.before:
             if call.before[id(tensor)] is not None:
                 inputs.append(_Input(tensor, call.before[id(tensor)]))
         elif not is_finite(tensor):
-            notice_refill(values_of(tensor), call.op.name)
             inputs.append(_Input(tensor, values_of(tensor)))
     return inputs
 
@@ -194,13 +189,13 @@ def _sources_of_all(inputs: list[_Input], kind: str, reader: str) -> list[Source
     for each in inputs:
         values = values_of(each.tensor)
         for source in sources_of(values, kind, reader):
-            if source.is_given or (source.was_found and not source.doubt):
+            if source.is_given or (source.was_found and not source.uncertainty):
                 source.note_reader(values)
             sources.append(source)
     return _merged(sources)
 
 
-def _makes_its_own(call: Call, kind: str, mask: Any, carriers: list[_Input], guess: bool) -> bool:
+def _makes_its_own(call: KernelCall, kind: str, mask: Any, carriers: list[_Input], guess: bool) -> bool:
     """Would it without those it was given? They may be harmless ones, which a guard drops later."""
     if all(TESTS[kind](each.values).all() for each in carriers):
         return False
@@ -220,8 +215,7 @@ def _makes_its_own(call: Call, kind: str, mask: Any, carriers: list[_Input], gue
         with torch.random.fork_rng(devices=[], enabled=call.op.is_random):
             again = call.op.run(*map(cleaned, call.args), **{k: cleaned(v) for k, v in call.kwargs.items()})
     except RuntimeError as error:
-        if is_the_programs(error):
-            raise
+        raise_if_interruption(error)
         return True
     results = [values_of(result) for result in tensors_in([again])]
     return any(values is not None and TESTS[kind](values).any() for values in results)

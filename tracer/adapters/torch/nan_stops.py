@@ -13,7 +13,7 @@ import torch
 from ... import WeakTable, options
 from . import nan_spread, refills
 from .hooks import contain
-from .modes import active_modes, modes_below, outside_every_mode, unseen
+from .modes import active_modes, modes_below, no_torch_function, outside_every_mode
 from .nan_sources import error_for
 from .nan_values import INFINITY, NAN, Op, is_finite, tensors_in, unwrapped, values_of
 from .passes import Backward
@@ -38,7 +38,7 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
     if op.written:
         results = op.targets(args, kwargs)
         for target in results:
-            refills.note_write(values_of(target))
+            refills.after_write(values_of(target))
             if before.get(id(target)) is not None or op.overwrites:
                 nan_spread.clear(target)
     elif type(result) is torch.Tensor:
@@ -52,7 +52,7 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
     results = [each for each in results if not is_finite(each)]
     if not results:
         return None
-    call = nan_spread.Call(op, args, kwargs, before)
+    call = nan_spread.KernelCall(op, args, kwargs, before)
     found = nan_spread.follow(call, results)
     nan_spread.follow_statistics(call)
     for tensor, sources in zip(results, found, strict=True):
@@ -111,7 +111,7 @@ def watch_backward(backward: Backward, frame: FrameType) -> None:
         return
     variables = frame.f_locals
     accumulates = variables["kwargs"].get("accumulate_grad")
-    with unseen():
+    with no_torch_function():
         for output in tensors_in(variables["t_outputs"]):
             if output.requires_grad and (accumulates or output.numel() == 1):
                 backward.undo.append(output.register_hook(Watch("the loss", output)).remove)

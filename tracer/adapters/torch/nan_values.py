@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .hooks import is_the_programs
+from .._kit import raise_if_interruption
 
 NAN, INFINITY = "NaN", "infinity"
 TESTS: dict[str, Any] = {NAN: torch.isnan, INFINITY: torch.isinf}
@@ -107,8 +107,7 @@ def is_finite(tensor: Any) -> bool:
     try:
         return values is None or isfinite(_sum(values).item()) or bool(values.isfinite().all())
     except RuntimeError as error:
-        if is_the_programs(error):
-            raise
+        raise_if_interruption(error)
         return True  # it has no memory, or its device has no such kernel
 
 

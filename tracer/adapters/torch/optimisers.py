@@ -9,9 +9,9 @@ from weakref import ref
 import torch
 
 from ... import Origin, capture
-from .hooks import is_the_programs
+from .._kit import raise_if_interruption
 
-_unseen = torch._C.DisableTorchFunction
+_no_torch_function = torch._C.DisableTorchFunction
 
 
 class _LastStep:
@@ -46,11 +46,10 @@ def step_ended(frame: FrameType, _: object) -> None:
 
 def _versions_in(optimiser: Any) -> dict[int, int]:
     try:
-        with _unseen():
+        with _no_torch_function():
             return {id(each): each._version for group in optimiser.param_groups for each in group["params"]}
     except (RuntimeError, AttributeError, KeyError) as error:  # an inference tensor has none, nor a stand-in
-        if is_the_programs(error):
-            raise
+        raise_if_interruption(error)
         return {}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 from weakref import ref
@@ -12,6 +13,7 @@ from weakref import ref
 import torch
 
 from ... import Origin
+from .._kit import callers_of
 from . import fx, generated
 from .spelling import Write, write_at
 
@@ -78,10 +80,8 @@ def shown(place: Place | None) -> Origin | None:
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
-    """Those that began a backward pass are no callers of what it runs."""
-    while frame is not None and frame.f_code is not RUNS_BACKWARD:
-        yield frame
-        frame = frame.f_back
+    """Stops at a backward pass: the code that began it is not the caller of the ops that it runs."""
+    return takewhile(lambda caller: caller.f_code is not RUNS_BACKWARD, callers_of(frame))
 
 
 def _paths_to(target: object, holder: Any, above: tuple[int, ...]) -> Iterator[str]:

@@ -1,4 +1,8 @@
-"""Notices writes that pass no kernel, in memory that a tensor shares with NumPy."""
+"""Notices writes that bypass PyTorch's kernels, as when NumPy refills a tensor's memory.
+
+The op that once left a NaN there is then no longer its certain source. Memory can be shared at any time, and
+DLPack leaves no trace of that, so each storage gets checksums as soon as it holds a value that is not finite.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +14,32 @@ from ... import WeakTable
 
 _BLOCK_BYTES = 1 << 14  # so that checking a batch does not read its whole data set
 
-_checksums: WeakTable[dict[int, int]] = WeakTable()  # by storage, and then by the start of a block
+# By storage, and then by the start of a block. A block that was refilled has no entry.
+_checksums: WeakTable[dict[int, int]] = WeakTable()
 
 
-def watch(values: Any) -> None:
-    """After an op has left values here that are not finite."""
+def watch(values: Any, is_rewritten: bool = False) -> None:
+    """KernelCall it once the sources of these values are recorded. A rewrite of all forgets earlier refills."""
     storage = values.untyped_storage()
-    if values.is_cpu and not storage.resizable() and storage not in _checksums:
-        _checksums[storage] = {}
-    note_write(values)
+    if values.is_cpu and (is_rewritten or storage not in _checksums):
+        _checksums[storage] = _checksums_between(storage, 0, storage.nbytes())
 
 
-def note_write(values: Any) -> None:
+def before_write(values: Any) -> None:
+    """Otherwise a write by PyTorch would hide an earlier refill of the rest of its blocks."""
     known = _known_checksums(values)
-    if known is not None:
-        known.update(_checksums_under(values))
+    if known:
+        for start, checksum in _checksums_under(values).items():
+            if known.get(start) != checksum:
+                known.pop(start, None)
+
+
+def after_write(values: Any) -> None:
+    known = _known_checksums(values)
+    if known:
+        for start, checksum in _checksums_under(values).items():
+            if start in known:
+                known[start] = checksum
 
 
 def has_changed(values: Any) -> bool:
@@ -33,13 +48,18 @@ def has_changed(values: Any) -> bool:
 
 
 def _known_checksums(values: Any) -> dict[int, int] | None:
-    return _checksums.get(values.untyped_storage()) if len(_checksums) and values is not None else None
+    if values is None or not len(_checksums):
+        return None
+    return _checksums.get(values.untyped_storage())
 
 
 def _checksums_under(values: Any) -> dict[int, int]:
-    storage, first = values.untyped_storage(), values.storage_offset()
+    first = values.storage_offset()
     last = first + sum((size - 1) * step for size, step in zip(values.shape, values.stride(), strict=True))
+    return _checksums_between(values.untyped_storage(), first * values.itemsize, (last + 1) * values.itemsize)
+
+
+def _checksums_between(storage: Any, begin: int, end: int) -> dict[int, int]:
     memory = memoryview((c_char * storage.nbytes()).from_address(storage.data_ptr()))
-    first_block = first * values.itemsize // _BLOCK_BYTES * _BLOCK_BYTES
-    starts = range(first_block, last * values.itemsize + 1, _BLOCK_BYTES)
+    starts = range(begin - begin % _BLOCK_BYTES, end, _BLOCK_BYTES)
     return {start: crc32(memory[start : start + _BLOCK_BYTES]) for start in starts}

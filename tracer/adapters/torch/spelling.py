@@ -1,4 +1,8 @@
-"""Whether a line is spelled as a write. A node does not say so: `h += x` and `h + x` make the same one."""
+"""Whether the instruction that is running is a write. `h += x` and `h + x` make the same kind of node.
+
+This never chooses the failing op. It only says when to ask PyTorch whether a saved tensor has changed, and
+keeps a later read of that tensor from being shown as the write.
+"""
 
 from __future__ import annotations
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import torch
 
 from ... import WeakTable
+from .._kit import raise_if_interruption
 from . import optimisers
-from .hooks import is_the_programs
 from .places import PLACE, Place, were_made_on_one_thread
 from .spelling import Write
 
 _WRITE = "op-tracer write"  # the key in the metadata of a node whose saved result was changed
-_COMPLAINT = re.compile(
+_VERSION_ERROR = re.compile(
     r"modified by an inplace operation: \[\S+ (\[.*?\])\].* is at version (\d+); expected version (\d+)"
 )
 _RESULT = re.compile(r"which is output (\d+) of (\w+)")
@@ -38,7 +38,7 @@ def note_write(node: Any, place: Place, write: Write, frame: FrameType) -> None:
     """A saved result keeps no history, so a write into one is noted as it happens."""
     edges = node.next_functions
     earlier = edges[0][0] if edges else None
-    if earlier is None or _WRITE in earlier.metadata or not _is_result_spoiled(earlier, edges[0][1]):
+    if earlier is None or _WRITE in earlier.metadata or not _is_result_modified(earlier, edges[0][1]):
         return
     name = node.name()
     if any(part in name for part in _PREPARES):
@@ -59,11 +59,11 @@ def _holds_a_tensor(frame: FrameType, variable: str) -> bool:
     return issubclass(type(frame.f_locals.get(variable, frame.f_globals.get(variable))), torch.Tensor)
 
 
-def _is_result_spoiled(node: Any, index: int) -> bool:
+def _is_result_modified(node: Any, index: int) -> bool:
     """That very result: a Function saves its inputs and its results side by side."""
     for name in _OWN_RESULTS:
-        complaint = _complaint_about(node, name) if hasattr(type(node), _SAVED + name) else ""
-        result = _RESULT.search(complaint)
+        version_error = _version_error_for(node, name) if hasattr(type(node), _SAVED + name) else ""
+        result = _RESULT.search(version_error)
         if result and int(result[1]) == index and result[2] in node.name():
             # An input may come from a node of the same name, but is saved with its history.
             return any(each._version and each.grad_fn is None for each in _saved_under(node, name))
@@ -75,8 +75,7 @@ def _saved_under(node: Any, name: str) -> list[Any]:
     try:
         saved = getattr(node, _SAVED + name)
     except RuntimeError as error:  # they were freed
-        if is_the_programs(error):
-            raise
+        raise_if_interruption(error)
         return []
     every = [each for each in (saved if isinstance(saved, tuple) else [saved]) if each is not None]
     if any(each.unpack_hook is not None for each in every):
@@ -84,16 +83,15 @@ def _saved_under(node: Any, name: str) -> list[Any]:
     return [each.data for each in every if each.data is not None]
 
 
-def _complaint_about(node: Any, name: str) -> str:
+def _version_error_for(node: Any, name: str) -> str:
     """What PyTorch says if what is saved under this name has been changed."""
     if not any(tensor._version for tensor in _saved_under(node, name)):
         return ""
     try:
         getattr(node, "saved_tensors" if name == "tensors" else f"_saved_{name}")
     except RuntimeError as error:
-        if is_the_programs(error):
-            raise
-        return str(error) if _COMPLAINT.search(str(error)) else ""
+        raise_if_interruption(error)
+        return str(error) if _VERSION_ERROR.search(str(error)) else ""
     return ""
 
 
@@ -113,27 +111,27 @@ def note_checked_write(tensor: Any, place: Place) -> None:
 
 
 def change_behind(node: Any, message: str) -> Change | None:
-    complaint = _COMPLAINT.search(message)
-    if complaint is None:
+    version_error = _VERSION_ERROR.search(message)
+    if version_error is None:
         return None
-    shape, version, expected = complaint[1], int(complaint[2]), int(complaint[3])
+    shape, version, expected = version_error[1], int(version_error[2]), int(version_error[3])
     with torch._C.DisableTorchFunction():
-        spoiled = {
+        modified = {
             id(tensor): tensor
             for attribute in dir(type(node))
-            if attribute.startswith(_SAVED) and _complaint_about(node, attribute.removeprefix(_SAVED))
+            if attribute.startswith(_SAVED) and _version_error_for(node, attribute.removeprefix(_SAVED))
             for tensor in _saved_under(node, attribute.removeprefix(_SAVED))
             if tensor._version == version and not tensor.is_nested and str(list(tensor.shape)) == shape
         }
-        for tensor in spoiled.values():
+        for tensor in modified.values():
             change = _in_history(tensor, node)
             if change is not None:
                 return change
         if _WRITE in node.metadata:
             noted: Change = node.metadata[_WRITE]
             return noted
-        if len(spoiled) == 1:
-            (tensor,) = spoiled.values()
+        if len(modified) == 1:
+            (tensor,) = modified.values()
             return _by_an_optimiser(tensor, expected) or _seen_by_the_check(tensor)
     return None
 
