@@ -711,6 +711,54 @@ def pandas_minutes_formatted_as_days(fig, ax):
     ax.xaxis.set_major_formatter(dates.DateFormatter("%H"))  # BAD
 
 
+# A rule must not name its own setting for the error of another
+
+
+@among
+def alpha_that_does_not_suit_the_colours(fig, ax):
+    points = ax.scatter([1, 2], [1, 2], c=[1, 2])
+    points.set_alpha([0.1, 0.2, 0.3])  # BAD
+
+
+@among
+def path_effect_of_a_text(fig, ax):
+    text = ax.text(0.5, 0.5, "fine")
+    text.set_path_effects([None])  # BAD
+
+
+@among
+def limit_beyond_the_centre_of_a_norm(fig, ax):
+    image = ax.imshow(GRID, norm=colors.TwoSlopeNorm(2, 1, 4))
+    image.set_clim(3, 4)  # BAD
+
+
+@unseen
+def large_markevery_edited_in_place(fig, ax):
+    every = np.zeros(5000, int)
+    ax.plot([1, 2], "o", markevery=every)
+    every[0] = 7
+
+
+@unseen
+def user_list_grown_in_place(fig, ax):
+    values = collections.UserList([1, 2])
+    (line,) = ax.plot([1, 2])
+    line.set_ydata(values)
+    line.get_ydata().append(3)
+
+
+@certain
+def legend_of_a_tuple_of_handles(fig, ax):
+    (line,) = ax.plot([1, 2], label=TEX)  # BAD
+    ax.legend(handles=(line,))
+
+
+@certain
+def tick_labels_copied_through_an_array(fig, ax):
+    ax.set_xticks([0, 1], ["a", TEX])  # BAD
+    ax.set_xticklabels(np.array(ax.get_xticklabels()))
+
+
 # No setting of an artist is at fault
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from traceback import walk_tb
 from types import FrameType
 
 from ... import attach, origin_of
+from .._kit import callers_of, frames_of
 from . import data, norms, texts, ticks
-from .changes import Change, Suspects, all_changes
-from .failure import Failure, Verdict, class_of, is_a, name_of
+from .changes import Candidates, Change, all_changes
+from .failure import Diagnosis, FailedFrame, class_of, is_a, name_of
 
-type Rule = Callable[[Failure], Verdict | None]
+type Rule = Callable[[FailedFrame], Diagnosis | None]
 
 # Each does deferred work. Layout catches errors and tries again, so only the outermost of them reports.
 DRAWINGS = (
@@ -44,8 +44,8 @@ RULES: dict[str, tuple[Rule, ...]] = {
 }
 
 _ARTISTS_WORK = ("draw", "get_window_extent", "get_tightbbox")
-_FURNITURE = ("FigureBase", "_AxesBase", "Axis", "Tick", "Spine")
-_SHOWN_BEFORE_THE_MAKER = 4  # a note has five candidates
+# These hold or frame the program's artists, so their own lines say nothing of a failure.
+_STRUCTURAL_ARTISTS = ("FigureBase", "_AxesBase", "Axis", "Tick", "Spine")
 _UNSEEN = "The cause may also be a change that the tracer did not see, such as an assignment to an attribute."
 _SEVERAL = "These settings must suit each other."
 
@@ -53,30 +53,34 @@ _SEVERAL = "These settings must suit each other."
 def drawing_failed(frame: FrameType, error: BaseException) -> None:
     if not isinstance(error, Exception) or _is_within_a_drawing(frame):
         return
-    verdicts = filter(None, _verdicts(error))
-    verdict = next(verdicts, None)
-    if verdict is None or not verdict.suspects:
+    diagnosis = _diagnose(error)
+    if diagnosis is None or not diagnosis.candidates:
         return
-    if not any(verdict.suspects):  # the setting's line is unknown, but the artist's may not be
-        wider = next((each for each in verdicts if each.is_for_an_artist), verdict)
-        verdict.suspects = wider.suspects or verdict.suspects
-    origins = [None if change is None else change.origin for change in dict.fromkeys(verdict.suspects)]
-    advice = _UNSEEN if None in verdict.suspects else _SEVERAL
-    attach(error, origins, label=verdict.label, related=verdict.related, advice=advice)
+    is_complete = None not in diagnosis.candidates
+    attach(
+        error,
+        [change.origin for change in diagnosis.candidates if change is not None],
+        label=diagnosis.label,
+        certain=is_complete,
+        related=diagnosis.related,
+        advice=_SEVERAL if is_complete else _UNSEEN,
+    )
 
 
 def _is_within_a_drawing(frame: FrameType) -> bool:
-    outer = frame.f_back
-    while outer is not None and name_of(outer) not in DRAWINGS:
-        outer = outer.f_back
-    return outer is not None
+    return any(name_of(caller) in DRAWINGS for caller in callers_of(frame.f_back))
 
 
-def _verdicts(error: BaseException) -> Iterator[Verdict | None]:
+def _diagnose(error: BaseException) -> Diagnosis | None:
+    """The innermost rule that knows the error decides."""
+    return next(filter(None, _diagnoses(error)), None)
+
+
+def _diagnoses(error: BaseException) -> Iterator[Diagnosis | None]:
     """From the innermost frame outward."""
-    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    frames = frames_of(error)
     for index in reversed(range(len(frames))):
-        failure = Failure(error, frames[:index][::-1], frames[index], frames[index + 1 :])
+        failure = FailedFrame(error, frames[:index][::-1], frames[index], frames[index + 1 :])
         for rule in RULES.get(name_of(failure.frame), ()):
             yield rule(failure)
         if is_a(failure.subject, "Normalize"):
@@ -87,23 +91,23 @@ def _verdicts(error: BaseException) -> Iterator[Verdict | None]:
             yield _blame_artist(failure)
 
 
-def _blame_artist(failure: Failure) -> Verdict:
+def _blame_artist(failure: FailedFrame) -> Diagnosis:
     """The artist is known, but not its bad setting. Most setters have no probe, so nothing is certain."""
     artist = failure.subject
     label = f"the {class_of(artist)}"
     if (
         failure.passed_a_transform()
-        or is_a(artist, *_FURNITURE)
+        or is_a(artist, *_STRUCTURAL_ARTISTS)
         or isinstance(failure.error, OSError | MemoryError)
     ):
-        return Verdict(label, [], is_for_an_artist=True)
+        return Diagnosis(label, [])
     changes, origin = all_changes(artist), origin_of(artist)
     if origin is not None:
-        changes.insert(_SHOWN_BEFORE_THE_MAKER, Change(origin))
+        changes.insert(0, Change(origin))
     # The program asked for none of the parts that axes begin with, or that ticks have.
-    given: Suspects = [
+    given: Candidates = [
         change
         for change in changes
         if not change.is_derived() and not change.was_made_in("__clear", "_init_axis", "_get_tick")
     ]
-    return Verdict(label, [*given, None] if given else [], is_for_an_artist=True)
+    return Diagnosis(label, [*given, None] if given else [])

@@ -10,7 +10,7 @@ from typing import Any
 from ... import Origin, WeakTable, capture, owner_of
 from .fingerprints import fingerprint
 
-type Suspects = list[Change | None]  # None stands for a change that no probe saw
+type Candidates = list[Change | None]  # None stands for a change that no probe saw
 type Handler = Callable[[FrameType, Any], None]
 
 # What these functions of matplotlib set, they have worked out from other settings.
@@ -23,15 +23,17 @@ _changes: WeakTable[dict[Setting, Change]] = WeakTable()
 
 
 class Change:
-    __slots__ = ("again", "origin", "time", "value", "was_found", "was_sound")
+    """One call of a setter: its line, its time, and a fingerprint of the value that it left."""
+
+    __slots__ = ("again", "origin", "time", "value", "was_found", "was_valid")
 
     def __init__(self, origin: Origin, value: object = None) -> None:
         self.origin = origin
         self.value = value  # a fingerprint
         self.time = next(_clock)
         self.again: Change | None = None  # the last line that gave the same value once more
-        self.was_found = False  # its line only came upon the value
-        self.was_sound = False  # the object was in order at some time since
+        self.was_found = False  # the value was there before this line, which did not set it
+        self.was_valid = False  # the object has been valid at some time since this change
 
     def was_made_in(self, *functions: str) -> bool:
         """Does one of these functions of matplotlib stand between the program's line and the change?"""
@@ -44,7 +46,7 @@ class Change:
         return False
 
     def is_derived(self) -> bool:
-        """Then its line is the one that drew the figure, which is innocent."""
+        """True if matplotlib set the value while drawing. The line that drew did not choose it."""
         return self.was_made_in(*_DERIVING)
 
 
@@ -86,11 +88,11 @@ class Setting:
             return change
         return None
 
-    def suspects(self, holder: object) -> Suspects:
+    def candidates(self, holder: object) -> Candidates:
         change = self.last(holder)
         if change is None or change.is_derived():
             return [None]
-        found: Suspects = [None if change.was_found else change]
+        found: Candidates = [None if change.was_found else change]
         if change.again is not None and not change.again.is_derived():
             found.insert(0, change.again)
         if self.current(holder) is None:
@@ -124,13 +126,13 @@ def all_changes(holder: object) -> list[Change]:
     return sorted(changes, key=lambda change: -change.time)
 
 
-def later_than(first: Suspects, others: Suspects) -> Suspects:
+def later_than(first: Candidates, others: Candidates) -> Candidates:
     """Those of `others` that may have spoilt what was in order when `first` was set."""
     start = min((change.time for change in first if change is not None), default=-1)
     return [change for change in others if change is None or change.time > start]
 
 
-def shares_a_line(change: Change, others: Suspects) -> bool:
+def shares_a_line(change: Change, others: Candidates) -> bool:
     return any(other is not None and other.origin.location() == change.origin.location() for other in others)
 
 

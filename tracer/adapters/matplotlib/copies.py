@@ -13,7 +13,7 @@ import numpy as np
 
 from ... import BoundedTable, WeakTable, capture
 from . import texts, ticks
-from .changes import Change, Handler, Suspects
+from .changes import Candidates, Change, Handler
 from .failure import is_a
 from .texts import STRING, may_fail
 
@@ -22,13 +22,13 @@ _MOST_READINGS = 1024
 
 class Label(NamedTuple):
     string: str  # holding it keeps its id from being used again
-    source: Suspects
+    source: Candidates
     formatter: Change | None = None  # which made it, if it is a tick's
 
 
 _labels: WeakTable[Label] = WeakTable()  # by a handle's callbacks, since a container has no weak references
 _read: WeakTable[BoundedTable[int, Label]] = WeakTable()  # by axes, and by the string's id
-_arriving: WeakTable[dict[str, Suspects]] = WeakTable()  # by axis, while `set_ticklabels` runs
+_arriving: WeakTable[dict[str, Candidates]] = WeakTable()  # by axis, while `set_ticklabels` runs
 
 
 # Legends
@@ -84,14 +84,14 @@ def legend_texts_read(frame: FrameType, result: Any) -> None:
     axes = frame.f_locals["self"]._axes
     for text in result:
         if axes is not None and may_fail(text._text):
-            _note_read(axes, Label(text._text, texts.string_suspects(text)))
+            _note_read(axes, Label(text._text, texts.string_candidates(text)))
 
 
 def _label_of(handle: object) -> Any:
     return vars(handle).get("_label") if is_a(handle, "Artist", "Container") else None
 
 
-def _label_source(handle: Any) -> Suspects | None:
+def _label_source(handle: Any) -> Candidates | None:
     known = _labels.get(getattr(handle, "_callbacks", None))
     if known is None:
         return None
@@ -107,7 +107,7 @@ def tick_labels_read(level: str) -> Handler:
         ticker = getattr(axis, level)
         for text in result:
             if may_fail(text._text):
-                source = ticks.label_suspects(axis, ticker, text._text)
+                source = ticks.label_candidates(axis, ticker, text._text)
                 _note_read(axis.axes, Label(text._text, source, ticks.FORMATTER.last(ticker)))
                 texts.copies[text] = STRING.record(text), source
 
@@ -124,7 +124,7 @@ def tick_labels_will_be_set(frame: FrameType, _: object) -> None:
             if source is not None:
                 sources[label] = source
         elif is_a(label, "Text") and may_fail(label._text):
-            sources[label._text] = texts.string_suspects(label)
+            sources[label._text] = texts.string_candidates(label)
 
 
 def tick_labels_set(frame: FrameType, _: object) -> None:
@@ -151,7 +151,7 @@ def _note_read(axes: Any, label: Label) -> None:
     table[id(label.string)] = label
 
 
-def _where_read(figure: Any, string: str, copier: Change) -> Suspects | None:
+def _where_read(figure: Any, string: str, copier: Change) -> Candidates | None:
     for axes in _with_insets(figure._localaxes if figure is not None else ()):
         table = _read.get(axes)
         label = None if table is None else table.get(id(string))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from numbers import Real
 from types import FrameType
 
-from .changes import Handler, Setting, Suspects, attribute, caller_of, later_than, recorder
-from .failure import Failure, Verdict, class_of, is_a
+from .changes import Candidates, Handler, Setting, attribute, caller_of, later_than, recorder
+from .failure import Diagnosis, FailedFrame, class_of, is_a
 from .fingerprints import hides_its_values, identity, outline
 
 X_DATA = Setting(lambda line: outline(line._xorig))
@@ -59,74 +59,72 @@ def units_set(frame: FrameType, _: object) -> None:
 rectangle_set = recorder(LEFT, BOTTOM, WIDTH, HEIGHT)
 
 
-def blame_line(failure: Failure) -> Verdict:
+def blame_line(failure: FailedFrame) -> Diagnosis:
     line, variables = failure.subject, failure.frame.f_locals
     for name, setting in (("x", X_DATA), ("y", Y_DATA)):
         if name not in variables:  # it is the one that could not be converted
-            suspects = _with_later_units(setting.suspects(line), failure)
-            return Verdict(f"the {name} data of the {class_of(line)}", suspects)
+            candidates = _with_later_units(setting.candidates(line), failure)
+            return Diagnosis(f"the {name} data of the {class_of(line)}", candidates)
     # The two do not fit. A half that is not marked invalid did fit when the line was last computed.
-    suspects = []
+    candidates = []
     if line._invalidy or variables["always"]:
-        suspects += Y_DATA.suspects(line)
+        candidates += Y_DATA.candidates(line)
     if line._invalidx or variables["always"]:
-        suspects += X_DATA.suspects(line)
-    return Verdict(f"the data of the {class_of(line)}", suspects)
+        candidates += X_DATA.candidates(line)
+    return Diagnosis(f"the data of the {class_of(line)}", candidates)
 
 
-def blame_markevery(failure: Failure) -> Verdict | None:
+def blame_markevery(failure: FailedFrame) -> Diagnosis:
     line = failure.enclosing("Line2D")
-    if line is None:
-        return None
-    suspects = MARKEVERY.suspects(line)
+    candidates = MARKEVERY.candidates(line)
     if isinstance(failure.error.__cause__, IndexError) and not isinstance(line._markevery, str):
         # The data may have become shorter.
-        suspects += later_than(suspects, X_DATA.suspects(line) + Y_DATA.suspects(line))
+        candidates += later_than(candidates, X_DATA.candidates(line) + Y_DATA.candidates(line))
     if hides_its_values(line._markevery):
-        suspects.append(None)
-    return Verdict(f"the markevery of the {class_of(line)}", suspects)
+        candidates.append(None)
+    return Diagnosis(f"the markevery of the {class_of(line)}", candidates)
 
 
-def blame_colour_array(failure: Failure) -> Verdict | None:
+def blame_colour_array(failure: FailedFrame) -> Diagnosis | None:
     if failure.inner:
         return None
     collection = failure.subject
-    suspects = ARRAY.suspects(collection)
+    candidates = ARRAY.candidates(collection)
     if collection._A.ndim <= 1 or is_a(collection, "_MeshData"):  # then it does not fit the alpha
-        suspects += ALPHA.suspects(collection)
-    return Verdict(f"the array of the {class_of(collection)}", suspects)
+        candidates += ALPHA.candidates(collection)
+    return Diagnosis(f"the array of the {class_of(collection)}", candidates)
 
 
-def blame_text_place(failure: Failure) -> Verdict:
+def blame_text_place(failure: FailedFrame) -> Diagnosis:
     return _blame_text_place(failure, Y if "x" in failure.frame.f_locals else X)
 
 
-def blame_text_place_in_draw(failure: Failure) -> Verdict | None:
+def blame_text_place_in_draw(failure: FailedFrame) -> Diagnosis | None:
     variables = failure.frame.f_locals
     if "trans" not in variables or "posy" in variables:
         return None  # it failed before or after converting the two
     return _blame_text_place(failure, Y if "posx" in variables else X)
 
 
-def blame_rectangle(failure: Failure) -> Verdict | None:
+def blame_rectangle(failure: FailedFrame) -> Diagnosis | None:
     rectangle = failure.subject
     converting = [name for name in "xy" if failure.passed(f"matplotlib.artist:Artist.convert_{name}units")]
-    suspects: Suspects = []
+    candidates: Candidates = []
     for direction in converting or "xy":
         sides = _SIDES[direction]
         for name, setting in sides.items():
             value = getattr(rectangle, name)
             if not isinstance(value, Real):
-                suspects += setting.suspects(rectangle)
+                candidates += setting.candidates(rectangle)
             if not isinstance(value, Real | str | list | None):  # a date is good with the right width
-                both = [change for each in sides.values() for change in each.suspects(rectangle)]
-                suspects += later_than(setting.suspects(rectangle), both)
-    if not suspects:
+                both = [change for each in sides.values() for change in each.candidates(rectangle)]
+                candidates += later_than(setting.candidates(rectangle), both)
+    if not candidates:
         return None
-    return Verdict(f"the position of the {class_of(rectangle)}", _with_later_units(suspects, failure))
+    return Diagnosis(f"the position of the {class_of(rectangle)}", _with_later_units(candidates, failure))
 
 
-def blame_annotated_point(failure: Failure) -> Verdict | None:
+def blame_annotated_point(failure: FailedFrame) -> Diagnosis | None:
     annotation = failure.subject
     if (
         failure.passed_a_transform()
@@ -134,28 +132,30 @@ def blame_annotated_point(failure: Failure) -> Verdict | None:
         and all(isinstance(each, Real) for each in annotation.xy)
     ):
         return None
-    suspects = _with_later_units(TARGET.suspects(annotation), failure) + TARGET_SYSTEM.suspects(annotation)
-    return Verdict(f"the xy of the {class_of(annotation)}", suspects)
+    candidates = _with_later_units(TARGET.candidates(annotation), failure) + TARGET_SYSTEM.candidates(
+        annotation
+    )
+    return Diagnosis(f"the xy of the {class_of(annotation)}", candidates)
 
 
-def blame_coordinate_system(failure: Failure) -> Verdict:
+def blame_coordinate_system(failure: FailedFrame) -> Diagnosis:
     annotation = failure.subject
     is_for_the_point = any(frame.f_code.co_name == "_get_position_xy" for frame in failure.outer)
     system = TARGET_SYSTEM if is_for_the_point else TEXT_SYSTEM
-    return Verdict(f"a coordinate system of the {class_of(annotation)}", system.suspects(annotation))
+    return Diagnosis(f"a coordinate system of the {class_of(annotation)}", system.candidates(annotation))
 
 
-def _blame_text_place(failure: Failure, coordinate: Setting) -> Verdict:
+def _blame_text_place(failure: FailedFrame, coordinate: Setting) -> Diagnosis:
     text = failure.subject
-    return Verdict(
-        f"the position of the {class_of(text)}", _with_later_units(coordinate.suspects(text), failure)
+    return Diagnosis(
+        f"the position of the {class_of(text)}", _with_later_units(coordinate.candidates(text), failure)
     )
 
 
-def _with_later_units(suspects: Suspects, failure: Failure) -> Suspects:
+def _with_later_units(candidates: Candidates, failure: FailedFrame) -> Candidates:
     """A date is a good value until another call puts categories on its axis."""
     converting = failure.passed("matplotlib.axis:Axis.convert_units")
     units = converting and UNITS.last(converting.f_locals["self"])
     if not units or units.is_derived():
-        return suspects
-    return suspects + later_than(suspects, [units])
+        return candidates
+    return candidates + later_than(candidates, [units])

@@ -7,19 +7,20 @@ from types import FrameType
 from typing import Any
 
 from ... import Origin
-from .changes import Suspects
+from .changes import Candidates
 
 
 @dataclass
-class Verdict:
+class Diagnosis:
+    """What a rule found: the changes that may have caused the error, likeliest first."""
+
     label: str
-    suspects: Suspects
+    candidates: Candidates
     related: dict[str, Origin | None] = field(default_factory=dict)
-    is_for_an_artist: bool = False  # and not for one setting
 
 
 @dataclass
-class Failure:
+class FailedFrame:
     """An error, as seen from one frame of its traceback."""
 
     error: BaseException
@@ -36,7 +37,7 @@ class Failure:
         return next((frame for frame in self.inner if name_of(frame) == function), None)
 
     def passed_a_transform(self) -> bool:
-        """Artists share those, so the first to use a bad one is innocent."""
+        """Artists share transforms and scales, so the first artist to use a bad one is not at fault."""
         return any(
             name_of(frame).startswith(("matplotlib.transforms:", "matplotlib.scale:")) for frame in self.inner
         )

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any
 
 from ... import WeakTable, capture
-from .changes import Change, Suspects
+from .changes import Candidates, Change
 from .data import X_DATA, Y_DATA
 
 type Ends = dict[float, Change | None]  # by value, since inverting an axis swaps its ends
@@ -48,20 +48,20 @@ def view_of(axis: Any) -> list[float]:
     return _ends(axis.axes._viewLim, axis)
 
 
-def suspects(axis: Any, is_bad: Callable[[float], bool]) -> Suspects:
+def candidates(axis: Any, is_bad: Callable[[float], bool]) -> Candidates:
     """The lines that put the bad ends of the view there."""
-    found: Suspects = []
+    found: Candidates = []
     for end in filter(is_bad, view_of(axis)):
         change = _first_to_give(_views, axis, end)
         if change is not None and change.was_made_in("autoscale_view"):
-            found += _data_suspects(axis, is_bad) or [None]  # or the margins have made it bad
+            found += _data_candidates(axis, is_bad) or [None]  # or the margins have made it bad
         else:
             found.append(_if_given(change))
     return found
 
 
-def _data_suspects(axis: Any, is_bad: Callable[[float], bool]) -> Suspects:
-    found: Suspects = []
+def _data_candidates(axis: Any, is_bad: Callable[[float], bool]) -> Candidates:
+    found: Candidates = []
     for each in axis._get_shared_axis():
         for end in _ends(each.axes.dataLim, each):
             if abs(end) != float("inf") and is_bad(end):  # axes without data have infinite ends

@@ -7,9 +7,9 @@ from types import FrameType
 from typing import Any
 
 from ... import capture
-from .changes import Change, Handler, Setting, Suspects, attribute, caller_of, later_than, shares_a_line
+from .changes import Candidates, Change, Handler, Setting, attribute, caller_of, later_than, shares_a_line
 from .data import ARRAY
-from .failure import Failure, Verdict, class_of
+from .failure import Diagnosis, FailedFrame, class_of
 from .fingerprints import attributes, hides_its_values, identity
 
 _KNOWN_APART = frozenset({"_vmin", "_vmax", "_clip", "callbacks"})
@@ -47,31 +47,31 @@ def norm_given(frame: FrameType, _: object) -> None:
         NORM.record(colorizer)
 
 
-def blame_norm(failure: Failure) -> Verdict | None:
+def blame_norm(failure: FailedFrame) -> Diagnosis | None:
     norm, artist = failure.subject, failure.enclosing("_ScalarMappable")
     if artist is None or artist._colorizer._norm is not norm:
         return None
-    given = NORM.suspects(artist._colorizer)
+    given = NORM.candidates(artist._colorizer)
     label = f"the {class_of(norm)} of the {class_of(artist)}"
     limits = _bad_limits(failure)
     if not limits:
-        others = VMIN.suspects(norm) + VMAX.suspects(norm) + ARRAY.suspects(artist)
-        return Verdict(label, given + later_than(given, others))
-    verdict = Verdict(label, [None] if None in given else [])
+        others = VMIN.candidates(norm) + VMAX.candidates(norm) + ARRAY.candidates(artist)
+        return Diagnosis(label, given + later_than(given, others))
+    diagnosis = Diagnosis(label, [None] if None in given else [])
     for limit in limits:
         change = limit.current(norm)
         if change is not None and not change.was_found and change.is_derived():
-            verdict.suspects += _scaled_while_drawn(artist, given, change)
+            diagnosis.candidates += _scaled_while_drawn(artist, given, change)
         elif change is not None and not later_than(given, [change.again or change]):
-            verdict.suspects += given  # the norm was bad before the artist had it
+            diagnosis.candidates += given  # the norm was bad before the artist had it
             if not change.was_found and not shares_a_line(change, given):
-                verdict.related["The norm got that limit here:"] = change.origin
+                diagnosis.related["The norm got that limit here:"] = change.origin
         else:
-            verdict.suspects += limit.suspects(norm)
-    return verdict
+            diagnosis.candidates += limit.candidates(norm)
+    return diagnosis
 
 
-def _bad_limits(failure: Failure) -> list[Setting]:
+def _bad_limits(failure: FailedFrame) -> list[Setting]:
     norm, variables = failure.subject, failure.frame.f_locals
     if failure.inner or not failure.frame.f_globals["__name__"].startswith("matplotlib."):
         return []
@@ -79,17 +79,17 @@ def _bad_limits(failure: Failure) -> list[Setting]:
         scaled = {VMIN: variables["t_vmin"], VMAX: variables["t_vmax"]}
         return [limit for limit, value in scaled.items() if not isfinite(value)]
     if _are_numbers(norm) and norm._vmin > norm._vmax:
-        return [limit for limit in (VMIN, VMAX) if not _was_sound(limit.current(norm))]
+        return [limit for limit in (VMIN, VMAX) if not _was_valid(limit.current(norm))]
     return []
 
 
-def _scaled_while_drawn(artist: Any, given: Suspects, scaling: Change) -> Suspects:
+def _scaled_while_drawn(artist: Any, given: Candidates, scaling: Change) -> Candidates:
     """The norm took the limit from the data, so the later of the two made the pair a bad one."""
-    data = ARRAY.suspects(artist)
-    suspects = later_than(given, data) or list(given)
+    data = ARRAY.candidates(artist)
+    candidates = later_than(given, data) or list(given)
     if hides_its_values(artist._A) or later_than([scaling], data):
-        suspects += [*given, None]
-    return suspects
+        candidates += [*given, None]
+    return candidates
 
 
 def _mark_if_in_order(norm: Any) -> None:
@@ -97,11 +97,11 @@ def _mark_if_in_order(norm: Any) -> None:
         for limit in (VMIN, VMAX):
             change = limit.last(norm)
             if change is not None:
-                change.was_sound = True
+                change.was_valid = True
 
 
-def _was_sound(change: Change | None) -> bool:
-    return change is not None and change.was_sound
+def _was_valid(change: Change | None) -> bool:
+    return change is not None and change.was_valid
 
 
 def _are_numbers(norm: Any) -> bool:

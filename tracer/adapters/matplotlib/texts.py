@@ -7,9 +7,9 @@ from typing import Any
 
 from ... import WeakTable, capture
 from . import ticks
-from .changes import Change, Setting, Suspects, attribute, caller_of, later_than, shares_a_line
+from .changes import Candidates, Change, Setting, attribute, caller_of, later_than, shares_a_line
 from .data import X, Y
-from .failure import Failure, Verdict, class_of, name_of
+from .failure import Diagnosis, FailedFrame, class_of, name_of
 
 STRING = attribute("_text")
 USETEX = attribute("_usetex")  # only where a call asked for it, and not rcParams
@@ -18,7 +18,7 @@ MARKUP = Setting(lambda text: (text._usetex, text._parse_math))
 _PARSER = "matplotlib._mathtext:Parser.parse"
 _RESET = "_reset_visual_defaults"
 
-copies: WeakTable[tuple[Change, Suspects]] = WeakTable()  # by text: its change, and where that came from
+copies: WeakTable[tuple[Change, Candidates]] = WeakTable()  # by text: its change, and where that came from
 
 
 def text_made(frame: FrameType, _: object) -> None:
@@ -60,34 +60,34 @@ def usetex_set(frame: FrameType, _: object) -> None:
 
 
 def may_fail(string: object) -> bool:
-    """Without LaTeX, no other string can."""
+    """Without LaTeX, only mathtext or an unprintable character can make a string fail."""
     return type(string) is str and ("$" in string or not string.isprintable())
 
 
-def string_suspects(text: Any) -> Suspects:
+def string_candidates(text: Any) -> Candidates:
     copy = copies.get(text)
     change = STRING.current(text)
     if copy is not None and change is copy[0]:
         return [change.again, *copy[1]] if change.again else list(copy[1])
-    return STRING.suspects(text)
+    return STRING.candidates(text)
 
 
-def blame_string(failure: Failure) -> Verdict | None:
+def blame_string(failure: FailedFrame) -> Diagnosis | None:
     text = failure.subject
     if isinstance(failure.error.__cause__, FileNotFoundError) and text._usetex:
         # There is no LaTeX, whatever the text says.
-        asked = USETEX.suspects(text)
-        return Verdict(f"the usetex of the {class_of(text)}", asked if any(asked) else [])
+        asked = USETEX.candidates(text)
+        return Diagnosis(f"the usetex of the {class_of(text)}", asked if any(asked) else [])
     is_proved = _is_the_strings_fault(failure)
     if not is_proved and not text._usetex:
         return None
-    verdict = _trace_string(failure)
+    diagnosis = _trace_string(failure)
     if not is_proved:
-        verdict.suspects.append(None)  # LaTeX also fails for its preamble
-    return verdict
+        diagnosis.candidates.append(None)  # LaTeX also fails for its preamble
+    return diagnosis
 
 
-def _is_the_strings_fault(failure: Failure) -> bool:
+def _is_the_strings_fault(failure: FailedFrame) -> bool:
     string = failure.subject._text
     if failure.inner and name_of(failure.inner[-1]) == _PARSER:
         return isinstance(failure.error, ValueError) and failure.inner[-1].f_locals["s"] in string.split("\n")
@@ -95,29 +95,27 @@ def _is_the_strings_fault(failure: Failure) -> bool:
     return has_a_surrogate and isinstance(failure.error, TypeError | UnicodeError)
 
 
-def _trace_string(failure: Failure) -> Verdict:
+def _trace_string(failure: FailedFrame) -> Diagnosis:
     text, axis = failure.subject, failure.enclosing("Axis")
     ticker = axis and ticks.ticker_of(axis, text)
     if ticker:
-        own = ticks.FORMATTER.suspects(ticker)
-        verdict = Verdict(
-            f"a tick label of the {class_of(axis)}", ticks.label_suspects(axis, ticker, text._text)
+        own = ticks.FORMATTER.candidates(ticker)
+        diagnosis = Diagnosis(
+            f"a tick label of the {class_of(axis)}", ticks.label_candidates(axis, ticker, text._text)
         )
         is_a_copy = text._text in (ticks.copied_labels.get(ticker._formatter) or ())
-    elif axis is not None and text is axis.offsetText:
-        return Verdict(f"the offset text of the {class_of(axis)}", ticks.FORMATTER.suspects(axis.major))
     else:
-        own = STRING.suspects(text)
-        verdict = Verdict(_role_of(failure), string_suspects(text))
+        own = STRING.candidates(text)
+        diagnosis = Diagnosis(_role_of(failure), string_candidates(text))
         is_a_copy = text in copies
-    if is_a_copy and own[0] is not None and not shares_a_line(own[0], verdict.suspects):
-        verdict.related["It was copied here:"] = own[0].origin
+    if is_a_copy and own[0] is not None and not shares_a_line(own[0], diagnosis.candidates):
+        diagnosis.related["It was copied here:"] = own[0].origin
     if MARKUP.last(text) is not None:
-        verdict.suspects += _later_markup(text, own)
-    return verdict
+        diagnosis.candidates += _later_markup(text, own)
+    return diagnosis
 
 
-def _later_markup(text: Any, own: Suspects) -> Suspects:
+def _later_markup(text: Any, own: Candidates) -> Candidates:
     """A string with two dollar signs is a good one until `parse_math` is turned on."""
     change, string = MARKUP.current(text), STRING.last(text)
     if change is None:
@@ -127,7 +125,7 @@ def _later_markup(text: Any, own: Suspects) -> Suspects:
     return later_than(own, [change])
 
 
-def _role_of(failure: Failure) -> str:
+def _role_of(failure: FailedFrame) -> str:
     text, axis = failure.subject, failure.enclosing("Axis")
     if axis is not None and text is axis.label:
         return f"the label of the {class_of(axis)}"

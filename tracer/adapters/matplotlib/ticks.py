@@ -9,9 +9,9 @@ from typing import Any
 
 from ... import WeakTable, capture, owner_of
 from . import limits
-from .changes import Change, Handler, Setting, Suspects, later_than
+from .changes import Candidates, Change, Handler, Setting, later_than
 from .data import UNITS
-from .failure import Failure, Verdict, class_of, is_a, name_of, subject_of
+from .failure import Diagnosis, FailedFrame, class_of, is_a, name_of, subject_of
 from .fingerprints import attributes, identity
 
 # A formatter sets these itself, from the ticks.
@@ -26,7 +26,7 @@ _HUGE = 1e100
 FORMATTER = Setting(lambda ticker: _with_state(ticker._formatter))
 LOCATOR = Setting(lambda ticker: _with_state(ticker._locator))
 
-copied_labels: WeakTable[dict[str, Suspects]] = WeakTable()  # by formatter
+copied_labels: WeakTable[dict[str, Candidates]] = WeakTable()  # by formatter
 _box_labels: WeakTable[dict[str, Change]] = WeakTable()  # by formatter
 _categories: WeakTable[list[Change | None]] = WeakTable()  # by UnitData, in the order of their numbers
 
@@ -69,19 +69,19 @@ def ticker_of(axis: Any, text: Any) -> Any:
     return None
 
 
-def label_suspects(axis: Any, ticker: Any, label: str) -> Suspects:
+def label_candidates(axis: Any, ticker: Any, label: str) -> Candidates:
     formatter = ticker._formatter
     if is_a(formatter, "StrCategoryFormatter"):
-        return _category_suspects(axis, formatter, label)
+        return _category_candidates(axis, formatter, label)
     box_labels = _box_labels.get(formatter) or {}
     if label in box_labels:
         return [box_labels[label]]
-    given = FORMATTER.suspects(ticker)
+    given = FORMATTER.candidates(ticker)
     copied = (copied_labels.get(formatter) or {}).get(label)
     return list(copied) if copied and None not in given else given
 
 
-def blame_helper(failure: Failure) -> Verdict | None:
+def blame_helper(failure: FailedFrame) -> Diagnosis | None:
     """For a frame of an axis, or of autoscaling, that has called a formatter or a locator."""
     axis: Any = failure.subject or failure.frame.f_locals.get("axis")
     helper = next((each for each in map(subject_of, failure.inner) if is_a(each, "TickHelper")), None)
@@ -89,38 +89,44 @@ def blame_helper(failure: Failure) -> Verdict | None:
         return None
     for level, ticker in (("major", axis.major), ("minor", axis.minor)):
         if helper is ticker._formatter:
-            return _weigh(failure, axis, helper, f"{level} formatter", FORMATTER.suspects(ticker))
+            return _blame_helper_or_limits(
+                failure, axis, helper, f"{level} formatter", FORMATTER.candidates(ticker)
+            )
         if helper is ticker._locator:
-            return _weigh(failure, axis, helper, f"{level} locator", LOCATOR.suspects(ticker))
+            return _blame_helper_or_limits(
+                failure, axis, helper, f"{level} locator", LOCATOR.candidates(ticker)
+            )
     return None
 
 
-def _weigh(failure: Failure, axis: Any, helper: Any, role: str, given: Suspects) -> Verdict:
+def _blame_helper_or_limits(
+    failure: FailedFrame, axis: Any, helper: Any, role: str, given: Candidates
+) -> Diagnosis:
     """Was it the helper, or the limits that it had to work with?"""
     of_the_axis = f"of the {class_of(axis)}"
     label = f"the {role} {of_the_axis}"
     either = f"the limits or {label}"
     runs_the_programs_code = any(owner_of(frame.f_code.co_filename) == "program" for frame in failure.inner)
     if any(name_of(frame) in _READING_DATES for frame in failure.inner):
-        no_dates, units = limits.suspects(axis, _is_no_date), UNITS.current(axis)
+        no_dates, units = limits.candidates(axis, _is_no_date), UNITS.current(axis)
         if no_dates and units is not None and _counts_days(axis._converter):
-            return Verdict(f"the limits {of_the_axis}", no_dates + later_than(no_dates, [units]))
+            return Diagnosis(f"the limits {of_the_axis}", no_dates + later_than(no_dates, [units]))
         if no_dates or not runs_the_programs_code:
-            return Verdict(either, given + (no_dates or [None]))
-    extreme = limits.suspects(axis, _is_extreme_for(axis))
+            return Diagnosis(either, given + (no_dates or [None]))
+    extreme = limits.candidates(axis, _is_extreme_for(axis))
     if all(change is not None and change.was_made_in("__clear") for change in given):
-        return Verdict(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
+        return Diagnosis(f"the limits {of_the_axis}", extreme)  # the axes began with this helper
     if runs_the_programs_code and isinstance(failure.error, LookupError):
         # A table of labels may have had an entry for each tick, until the ticks were moved.
         move = LOCATOR.last(axis.minor if helper is axis.minor._formatter else axis.major)
         later = later_than(given, [move] if move else [])
-        return Verdict(f"the ticks or {label}" if later else label, given + later)
+        return Diagnosis(f"the ticks or {label}" if later else label, given + later)
     if runs_the_programs_code or is_a(helper, *_TEMPLATES):
-        return Verdict(label, given)
-    others = extreme or later_than(given, limits.suspects(axis, lambda end: True))
+        return Diagnosis(label, given)
+    others = extreme or later_than(given, limits.candidates(axis, lambda end: True))
     if not limits.view_of(axis):
         others = [None]
-    return Verdict(either if others else label, given + others)
+    return Diagnosis(either if others else label, given + others)
 
 
 def _counts_days(converter: object) -> bool:
@@ -137,7 +143,7 @@ def _is_extreme_for(axis: Any) -> Callable[[float], bool]:
     return lambda end: not lowest < end < _HUGE
 
 
-def _category_suspects(axis: Any, formatter: Any, label: str) -> Suspects:
+def _category_candidates(axis: Any, formatter: Any, label: str) -> Candidates:
     if vars(axis.units or axis).get("_mapping") is not formatter._units:
         return [None]
     changes = chain(_categories.get(axis.units) or (), [None])
