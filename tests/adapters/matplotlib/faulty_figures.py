@@ -726,12 +726,6 @@ def path_effect_of_a_text(fig, ax):
     text.set_path_effects([None])  # BAD
 
 
-@among
-def limit_beyond_the_centre_of_a_norm(fig, ax):
-    image = ax.imshow(GRID, norm=colors.TwoSlopeNorm(2, 1, 4))
-    image.set_clim(3, 4)  # BAD
-
-
 @unseen
 def large_markevery_edited_in_place(fig, ax):
     every = np.zeros(5000, int)
@@ -748,9 +742,9 @@ def user_list_grown_in_place(fig, ax):
 
 
 @certain
-def legend_of_a_tuple_of_handles(fig, ax):
-    (line,) = ax.plot([1, 2], label=TEX)  # BAD
-    ax.legend(handles=(line,))
+def tick_labels_copied_through_a_tuple(fig, ax):
+    ax.set_xticks([0, 1], ["a", TEX])  # BAD
+    ax.set_xticklabels(tuple(ax.get_xticklabels()))
 
 
 @certain

@@ -454,3 +454,19 @@ def test_an_op_that_rewrites_refilled_memory_is_certain_again(checked):
     data.log_()
     error = stop_of((leaf(1.0, 1.0) * data).sum().backward)
     assert tracer.explain(error).certain and blamed_line(error) == "data.log_()"
+
+
+def test_a_write_into_one_part_keeps_the_source_of_the_rest(checked):
+    roots = torch.tensor([-1.0, 4]).sqrt()
+    roots[1:] = torch.tensor([-1.0]).log()
+    report = tracer.explain(stop_of((leaf(1.0) * roots[:1]).sum().backward))
+    assert any(lines_of(origin)[-1].startswith("roots =") for origin in report.origins)
+
+
+def test_more_sources_than_a_note_shows_are_all_reported(checked):
+    total = torch.zeros(12)
+    for index in range(12):
+        source = compile("total[index] = torch.tensor(-1.0).log()", f"line_{index}.py", "exec")
+        exec(source, {"total": total, "index": index, "torch": torch})
+    note = note_of(stop_of((leaf(1.0) * total).sum().backward))
+    assert all(f"line_{index}.py" in note for index in range(12))

@@ -55,8 +55,7 @@ def blame_norm(failure: FailedFrame) -> Diagnosis | None:
     label = f"the {class_of(norm)} of the {class_of(artist)}"
     limits = _bad_limits(failure)
     if not limits:
-        others = VMIN.candidates(norm) + VMAX.candidates(norm) + ARRAY.candidates(artist)
-        return Diagnosis(label, given + later_than(given, others))
+        return None
     diagnosis = Diagnosis(label, [None] if None in given else [])
     for limit in limits:
         change = limit.current(norm)

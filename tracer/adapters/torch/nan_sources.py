@@ -103,8 +103,6 @@ def _name_of_weight(tensor: Any, place: Place) -> str | None:
             for name, member in members:
                 if torch._C._is_alias_of(member, tensor):
                     return f"the {kind} {name}"
-    if isinstance(tensor if tensor._base is None else tensor._base, torch.nn.Parameter):
-        return "a weight"
     return None
 
 

@@ -19,7 +19,7 @@ _checksums: WeakTable[dict[int, int]] = WeakTable()
 
 
 def watch(values: Any, is_rewritten: bool = False) -> None:
-    """KernelCall it once the sources of these values are recorded. A rewrite of all forgets earlier refills."""
+    """Call it once their sources are recorded. Rewriting the whole storage undoes any refill."""
     storage = values.untyped_storage()
     if values.is_cpu and (is_rewritten or storage not in _checksums):
         _checksums[storage] = _checksums_between(storage, 0, storage.nbytes())

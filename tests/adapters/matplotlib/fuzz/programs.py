@@ -146,7 +146,7 @@ KINDS = {
 class Program:
     kind: str
     source: str
-    culprit: int  # its line
+    faulty_line: int
     is_seen: bool
 
 

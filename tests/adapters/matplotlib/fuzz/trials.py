@@ -32,7 +32,7 @@ def _trial(seed):
     return Trial(
         program.source,
         error,
-        lambda origin: lines_in(origin, filename)[-1:] == [program.culprit],
+        lambda origin: lines_in(origin, filename)[-1:] == [program.faulty_line],
         kind=program.kind,
         is_observable=program.is_seen,
         false_detail=lambda _: None if explained(error) == [error] else "Its cause has a note too.",

@@ -130,13 +130,13 @@ def program(seed, plant):
     if plant == "write":
         planted = [line for table in (SAVERS, READS, WRITES, READS) for line in chance.choice(table)]
     count = chance.randint(1, 4)
-    culprit, source = chance.randrange(count), HEAD
+    faulty_block, source = chance.randrange(count), HEAD
     for index in range(count):
         parts = chance.choices(HEALTHY, k=chance.randint(1, 4))
-        if index == culprit:
+        if index == faulty_block:
             parts.insert(chance.randint(0, len(parts)), planted)
         body = "".join(f"        {line}\n" for part in parts for line in part)
         source += f"class Block{index}(Block):\n    def forward(self, h, x):\n{body}        return h.tanh()\n"
     call, train = chance.choice([(call, BACKWARD) for call in CALLS] + [(CALLS[0], GRAD), (CALLS[0], FUNC)])
     blocks = ", ".join(f"Block{index}()" for index in range(count))
-    return source + TAIL.format(blocks=blocks, call=call, seed=seed, train=train), f"blocks.{culprit}"
+    return source + TAIL.format(blocks=blocks, call=call, seed=seed, train=train), f"blocks.{faulty_block}"
