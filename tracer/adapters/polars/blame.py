@@ -128,7 +128,7 @@ def _search(trials: Trials, shortlist: Shortlist | None, *, rerun: bool) -> tupl
                     shortlist = Shortlist(failing, True)
             first = next(iter(shortlist.ops), None)
             if shortlist.is_certain and isinstance(first, Step):
-                path = files.get(first) or only_file(failing, trials)
+                path = files.get(first) or only_file(first, trials)
                 if path is not None:
                     details["file"] = base_name(path)
     except OutOfTime:
