@@ -31,11 +31,11 @@ keep_state(PyObject *module, PyObject *const *args, Py_ssize_t count)
     if (exception == NULL) {
         return NULL;
     }
-    BEGIN_EXCLUSIVE(exception)
+    BEGIN_EXCLUSIVE(exception);
     if (exception->notes == NULL) {
         exception->notes = Py_NewRef(args[1]);
     }
-    END_EXCLUSIVE()
+    END_EXCLUSIVE();
     return state_of(module, args[0]);
 }
 
@@ -47,11 +47,11 @@ drop_empty_dict(PyObject *Py_UNUSED(module), PyObject *object)
     if (exception == NULL) {
         return NULL;
     }
-    BEGIN_EXCLUSIVE(exception)
+    BEGIN_EXCLUSIVE(exception);
     if (exception->dict && PyDict_GET_SIZE(exception->dict) == 0) {
         Py_CLEAR(exception->dict);
     }
-    END_EXCLUSIVE()
+    END_EXCLUSIVE();
     Py_RETURN_NONE;
 }
 
