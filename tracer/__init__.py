@@ -18,6 +18,7 @@ with _tracers_imports():
     from ._probes.attach import attach
     from ._probes.marks import builds, runs
     from ._probes.pending import pending
+    from ._probes.places import Place
     from ._probes.roster import origin_of
     from ._render.settings import owner_of
     from ._start.notebook import load_ipython_extension as load_ipython_extension
@@ -32,6 +33,7 @@ __all__ = [
     "BoundedTable",
     "Options",
     "Origin",
+    "Place",
     "Probe",
     "Puts",
     "Report",

@@ -41,6 +41,11 @@ SURFACE = {
     "tracer.Origin.relative_to": "self, base",
     "tracer.Origin.to_dicts": "self",
     "tracer.Origin.without": "self, indices",
+    "tracer.Place": "heading",
+    "tracer.Place.forgotten_at": "self, target, of='self', *, when=None",
+    "tracer.Place.remembered_at": "self, target, of='self', *, when=None",
+    "tracer.Place.show": "self, exception, subject, *, label",
+    "tracer.Place.shown_at": "self, target, of='self', *, raising, label, when=None",
     "tracer.Probe": (
         "target, *, builds=False, unless=None, runs=None, handoff=None, "
         "on_start=None, on_return=None, on_raise=None, reads=(), when=None, optional=False"

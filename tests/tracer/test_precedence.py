@@ -304,6 +304,13 @@ def op_after_an_aside():
     assert tracer.explain(caught(evaluate, Node(lambda: fail(warning)))).label == "Node"
 
 
+def op_after_a_place():
+    error = RuntimeError()
+    tracer.attach(error, None, label="a use", related={"It was closed here:": tracer.capture()})
+    report = tracer.explain(caught(evaluate, Node(lambda: fail(error))))
+    assert (report.label, list(report.related)) == ("Node", ["It was closed here:"])
+
+
 def later_node():
     error = caught(evaluate, Node(fail))
     again = Node(lambda: fail(error))
@@ -313,6 +320,7 @@ def later_node():
 EXAMPLES = [
     minor_after_an_op,
     op_after_an_aside,
+    op_after_a_place,
     later_node,
     test_an_op_with_a_pool_of_its_own_is_named_before_its_job,
     test_an_exception_that_a_process_was_given_with_a_note_names_that_job_too,

@@ -80,8 +80,12 @@ def _checked(origin: Origin) -> Origin:
     return origin
 
 
+def check_heading(heading: str) -> None:
+    if not heading.endswith(" here:") or heading.endswith((CERTAIN, POSSIBLE)):
+        raise ValueError("a related place has a heading that ends in 'here:', and claims no origin")
+
+
 def _related_places(given: Mapping[str, Origin | None]) -> dict[str, Origin]:
     for heading in given:
-        if not heading.endswith(" here:") or heading.endswith((CERTAIN, POSSIBLE)):
-            raise ValueError("a related place has a heading that ends in 'here:', and claims no origin")
+        check_heading(heading)
     return {heading: _checked(origin) for heading, origin in given.items() if origin is not None}

@@ -12,7 +12,7 @@ from .._capture.running import innermost_running, running
 from .._render.note import MOST_CANDIDATES, Note
 from .._render.settings import in_force
 from . import propagation
-from .report import Priority, Report
+from .report import PlacesReport, Priority, Report
 from .state import State
 
 
@@ -34,6 +34,9 @@ class Conflict:
 
     def old_is_an_aside(self) -> bool:
         return self.old._priority <= Priority.ASIDE
+
+    def one_has_only_places(self) -> bool:
+        return PlacesReport in (type(self.old), type(self.new))
 
     def new_began_later(self) -> bool:
         """The op that is blamed now is still running, and had not started when the old report was stored."""
@@ -113,6 +116,18 @@ def _the_old_with_the_new_as_related(conflict: Conflict) -> Report:
     return conflict.old._with(related=old.related | {heading: new.origins[0]})
 
 
+def _the_op_with_the_places(conflict: Conflict) -> Report | None:
+    op, places = conflict.old, conflict.new
+    if type(places) is not PlacesReport:
+        op, places = places, op
+    if op._final_priority() < Priority.PROGRAM:
+        return None if places is conflict.old else places
+    related = op._note().related | places._note().related
+    if op is conflict.old and related == op._note().related:
+        return None
+    return op._with(related=related)
+
+
 def _both(conflict: Conflict) -> Report:
     """Whoever holds the exception may have it from any of the ops that it failed."""
     old, new = conflict.old._note(), conflict.new._note()
@@ -138,6 +153,7 @@ class Row(NamedTuple):
 TABLE = (
     Row(Conflict.new_is_minor, _the_old, "An op's error leaves a task that a library made for itself."),
     Row(Conflict.old_is_an_aside, _the_new, "A warning that an adapter named is raised, under -W error."),
+    Row(Conflict.one_has_only_places, _the_op_with_the_places, "A thread uses a pool that was shut down."),
     Row(Conflict.new_began_later, _the_new, "A cached exception is raised by a later node of a graph."),
     Row(Conflict.old_served_the_new, _the_new_with_the_old_as_related, "A Dask task uses a pool of its own."),
     Row(Conflict.is_a_returning_copy, _both, "A process raises an exception that it was sent."),

@@ -96,10 +96,16 @@ class Report:
         return self._priority
 
     def _with(self, **changes: Any) -> Report:
-        return Report(replace(self._note(), stored_text=None, **changes), self._is_job, self._priority)
+        return type(self)(replace(self._note(), stored_text=None, **changes), self._is_job, self._priority)
 
     def _as_shown(self, origin: Origin) -> Origin:
         return Origin(self._note().view.shown(origin))
+
+
+class PlacesReport(Report):
+    """It names no op, only places such as who closed a pool. So it joins another report, and ousts none."""
+
+    __slots__ = ()
 
 
 def unpickle_report(data: dict[str, Any]) -> Report:

@@ -10,7 +10,7 @@ from .._blame import precedence
 from .._blame.blame import Blame, Origins
 from .._blame.libraries import is_librarys_own, is_under_way
 from .._blame.lookup import inherited_state
-from .._blame.report import Priority, Report
+from .._blame.report import PlacesReport, Priority, Report
 from .._blame.state import State, mark_as_seen, state_of, store
 from .._capture.core import core
 from .._capture.origin import Origin
@@ -66,7 +66,8 @@ def attach(
             priority = (
                 Priority.ASIDE if printed else _priority(exception, blame._only_origin(), is_job, settings)
             )
-            report = Report(partial(blame._note, settings, printed), is_job, priority)
+            kind = PlacesReport if origins is None and related and not is_job else Report
+            report = kind(partial(blame._note, settings, printed), is_job, priority)
         return _settle(exception, report, settings)
     except Exception as error:
         if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
