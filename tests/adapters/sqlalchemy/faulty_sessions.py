@@ -1,6 +1,7 @@
 """Each function makes a flush fail. Comments mark the lines that its report must name, and no others.
 
-`# HERE` alone is certain. `# OR` is a further candidate on every database, and `# OR ON SQLITE` on that one.
+`# HERE` alone is certain. `# OR` is a further candidate with every driver, and `# OR ON SQLITE`,
+`# OR ON POSTGRESQL` and `# OR UNLESS ON PSYCOPG` with those.
 """
 
 import copy
@@ -68,9 +69,9 @@ def a_null_in_a_batch_with_keys(session):
 
 @scenario
 def a_duplicate_in_a_batch(session):
-    session.add(Member(id=1, handle="ash", city="Oslo"))  # OR
+    session.add(Member(id=1, handle="ash", city="Oslo"))  # OR UNLESS ON PSYCOPG
     session.add(Member(id=2, handle="ash", city="Lima"))  # HERE
-    session.add(Member(id=3, handle="cedar", city="Pune"))  # OR ON SQLITE
+    session.add(Member(id=3, handle="cedar", city="Pune"))  # OR
 
 
 @scenario
@@ -83,7 +84,7 @@ def a_duplicate_of_a_stored_row_beside_one_in_the_batch(session):
 
 @scenario
 def a_duplicate_that_the_server_converts(session):
-    session.add(Member(id=7, handle="ash", city="Oslo"))  # OR
+    session.add(Member(id=7, handle="ash", city="Oslo"))  # OR UNLESS ON PSYCOPG
     session.add(Member(id=7.0, handle="elm", city="Lima"))  # HERE
 
 
@@ -98,7 +99,7 @@ def a_later_page_of_a_batch(session):
     session.connection(execution_options={"insertmanyvalues_page_size": 2})
     session.add(Member(handle="ash", city="Oslo"))
     session.add(Member(handle="elm", city="Oslo"))
-    session.add(Member(handle="fir", city="Oslo"))
+    session.add(Member(handle="fir", city="Oslo"))  # OR ON POSTGRESQL
     session.add(Member(handle="ash", city="Oslo"))  # HERE
 
 
@@ -181,7 +182,7 @@ def a_foreign_key_beside_another_assignment(session):
 
 @scenario
 def a_foreign_key_among_nulls(session):
-    session.add(Member(id=1, handle="ash", city="Oslo"))  # OR ON SQLITE
+    session.add(Member(id=1, handle="ash", city="Oslo"))  # OR UNLESS ON PSYCOPG
     session.add(Member(id=2, handle="elm", city="Oslo", team_id=404))  # HERE
 
 
@@ -295,7 +296,7 @@ def a_subclass_with_its_own_table(session):
 
 @scenario
 def a_dataclass(session):
-    session.add(Node("ash"))
+    session.add(Node("ash"))  # OR ON POSTGRESQL
     session.add(Node(None))  # HERE
 
 
@@ -416,7 +417,7 @@ def a_second_try_after_a_rollback(session):
 
 @scenario
 def a_child_that_is_saved_by_cascade(session):
-    good = Task(title="a")
+    good = Task(title="a")  # OR ON POSTGRESQL
     bad = Task()  # HERE
     team = Team(name="red", tasks=[good])
     team.tasks.append(bad)
@@ -501,7 +502,7 @@ def an_association(session):
     lucky, unlucky, ash = stored(session, Club(id=12), Club(id=13), Member(handle="ash", city="Oslo"))
     with session.no_autoflush:
         ash.clubs.append(unlucky)  # HERE
-        ash.clubs.append(lucky)  # OR ON SQLITE
+        ash.clubs.append(lucky)  # OR
 
 
 @scenario

@@ -48,7 +48,9 @@ def named_lines(error):
 @pytest.mark.parametrize(("name", "driver"), RUNS)
 def test_the_marked_lines_are_named(open_database, name, driver):
     function, _ = SCENARIOS[name]
-    marks = ("# HERE", "# OR", "# OR ON SQLITE")[: 3 if driver in SQLITE else 2]
+    marks = ("# HERE", "# OR", "# OR ON SQLITE" if driver in SQLITE else "# OR ON POSTGRESQL")
+    if driver != "psycopg":
+        marks += ("# OR UNLESS ON PSYCOPG",)
     expected = [line.strip() for line in inspect.getsource(function).splitlines() if line.endswith(marks)]
     error = failure_in(open_database(driver), function)
     assert tracer.explain(error), error

@@ -7,7 +7,18 @@ from tests.support import caught
 
 pytest.importorskip("sqlalchemy", reason="SQLAlchemy is not installed")
 
-from sqlalchemy import CHAR, CheckConstraint, Column, Enum, FetchedValue, ForeignKey, Integer, String, text
+from sqlalchemy import (
+    CHAR,
+    CheckConstraint,
+    Column,
+    Enum,
+    FetchedValue,
+    ForeignKey,
+    Integer,
+    Sequence,
+    String,
+    text,
+)
 from sqlalchemy.orm import declarative_base
 
 from tests.adapters.sqlalchemy.databases import POSTGRESQL, SQLITE
@@ -31,6 +42,12 @@ class Book(Base):
     pages = Column(Integer, CheckConstraint("pages > 0"))
     price = Column(Integer, CheckConstraint("price > 0", name="not_free"))
     shelf = Column(ForeignKey("shelf.id"))
+
+
+class Review(Base):
+    __tablename__ = "review"
+    id = Column(Integer, Sequence("review_ids", start=100), primary_key=True)
+    stars = Column(Integer, CheckConstraint("stars > 0"), nullable=False)
 
 
 class Loan(Base):
@@ -96,13 +113,16 @@ MESSAGES = [
 ]
 # These messages name a column, but say nothing that tells the rows apart.
 NAMES_NO_ROW = ("UNIQUE", "CHECK")
+# These give only a key, which a trigger may have made. Of the drivers, psycopg alone says how far it got,
+# and only if it sends the rows one by one. It does not for a book, which returns a column.
+NAMES_A_KEY = ("already exists", "is not present", "loan_0_pkey", "no partition")
 
 
 @pytest.mark.parametrize(
     ("driver", "model", "column", "value", "message"),
     [(driver, *rest) for drivers, *rest in MESSAGES for driver in drivers],
 )
-def test_a_message_gives_the_column_and_the_row(failure_of, model, column, value, message):
+def test_a_message_gives_the_column_and_the_row(failure_of, driver, model, column, value, message):
     def valid(number):
         if model is Loan:
             return {"id": number, "days": 7, "shelf": 1}
@@ -117,9 +137,11 @@ def test_a_message_gives_the_column_and_the_row(failure_of, model, column, value
     assert message in f"{error} {getattr(error, 'orig', error).__cause__}"
     report = tracer.explain(error)
     assert report.details["attribute"] == f"{model.__name__}.{column}"
-    assert report.certain != message.startswith(NAMES_NO_ROW)
+    is_a_hint = message.startswith(NAMES_A_KEY) and (driver, model) != ("psycopg", Loan)
+    assert report.certain != (message.startswith(NAMES_NO_ROW) or is_a_hint)
     lines = [origin.location()[1] - two_rows.__code__.co_firstlineno for origin in report.origins]
     assert sorted(lines) == ([2] if report.certain else [1, 2])
+    assert lines[0] == 2
 
 
 @pytest.mark.parametrize("driver", POSTGRESQL)
@@ -146,17 +168,42 @@ def test_a_referenced_row_is_found_with_or_without_restrict(failure_of, shelf, t
         ("NEW.title := nullif(coalesce(NEW.title, 'a'), '')", {"title": None}, {"title": ""}),
         ("NEW.title := NEW.title || 's'", {"title": "a" * 20}, {"title": "b", "pages": 0}),
         ("NEW.copy := NEW.copy + 1", {"title": "a", "copy": 5}, {"title": "b", "copy": 4}),
+        ("NEW.id := NEW.id + 7", {"title": "a", "id": 9}, {"title": "b"}),
+        ("NEW.shelf := NEW.shelf + 1", {"title": "a", "shelf": 0}, {"title": "b", "shelf": -1}),
         ("NEW.shelf := NEW.shelf * NEW.shelf", {"title": "a", "shelf": 1.0}, {"title": "b", "shelf": 3}),
     ],
 )
-def test_a_trigger_never_makes_an_innocent_row_certain(failure_of, driver, change, innocent, rejected):
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_trigger_never_makes_an_innocent_row_certain(failure_of, driver, change, innocent, rejected, step):
     def two_rows(session):
-        session.add(Book(id=1, **innocent))
-        session.add(Book(id=2, **rejected))
+        first = Book(**{"id": 1} | innocent)
+        second = Book(**{"id": 2} | rejected)
+        session.add_all([first, second][::step])
 
     error = failure_of(
         two_rows,
         f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {change}; RETURN NEW; END$$",
         "CREATE TRIGGER t BEFORE INSERT ON book FOR EACH ROW EXECUTE FUNCTION f()",
+    )
+    assert any("rejected" in origin.frames()[-1].line for origin in tracer.explain(error).origins)
+
+
+@pytest.mark.parametrize("driver", POSTGRESQL)
+@pytest.mark.parametrize(
+    ("change", "innocent", "rejected"),
+    [
+        ("NEW.stars := 1 - NEW.stars", 0, 1),
+        ("NEW.stars := nullif(coalesce(NEW.stars, 1), 2)", None, 2),
+    ],
+)
+def test_a_trigger_may_turn_a_whole_row_into_another(failure_of, driver, change, innocent, rejected):
+    def two_rows(session):
+        session.add(Review(stars=innocent))
+        session.add(Review(stars=rejected))
+
+    error = failure_of(
+        two_rows,
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {change}; RETURN NEW; END$$",
+        "CREATE TRIGGER t BEFORE INSERT ON review FOR EACH ROW EXECUTE FUNCTION f()",
     )
     assert any("rejected" in origin.frames()[-1].line for origin in tracer.explain(error).origins)

@@ -7,6 +7,7 @@ program's code runs.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +15,8 @@ from typing import Any
 from . import schema
 from .statements import Row, Statement
 
-# A value that PostgreSQL neither cuts nor quotes when it prints a whole row.
-_PRINTED_WHOLE = re.compile(r"[\w-][\w .@-]{0,14}")
+# A value that has no separator, and that PostgreSQL does not cut at 64 bytes when it prints a whole row.
+_PRINTED_WHOLE = re.compile(r"[\w-][\w .@-]{0,14}|(?a:[\w-][\w .@-]{0,62})")
 _KEY = re.compile(
     r"Key \((.+?)\)=\((.*)\) (?:already exists|is not present|is still referenced|is referenced)", re.DOTALL
 )
@@ -64,6 +65,8 @@ def narrow(statement: Statement) -> None:
             row.columns = {name for name, value in row.values.items() if violation.is_bad(name, value)}
         rows = [row for row in rows if row.columns] or rows
     statement.likeliest = violation.likeliest or statement.likeliest
+    if violation.likeliest and violation.likeliest not in statement.accepted:
+        rows = [row for row in rows if row not in statement.accepted]
     statement.rows = sorted(rows, key=lambda row: row is not statement.likeliest)
 
 
@@ -201,35 +204,23 @@ def _from_constraint(said: ServerError, statement: Statement) -> Violation | Non
             return None  # the key is an expression, such as lower(email)
         if is_referenced and statement.verb != "DELETE":
             return Violation(set(names))  # the server prints the old key, and an UPDATE sends the new one
-        possible, exact = _rows_with_key(names, key[2], statement)
-        if said.code == _UNIQUE:
-            return _duplicate(schema.columns_of_key(table, names), exact, statement.rows)
-        # Without an exact match, a trigger may have made that key from the value of any row.
-        return Violation(set(names), possible if exact else None)
+        matching = _rows_with_key(names, key[2], statement)
+        if is_referenced:
+            return Violation(set(names), matching)  # no trigger can change the key of a row that is deleted
+        # The server prints the key as triggers left it, and we cannot see triggers. `n := n + 1` gives one
+        # row the very key that another was sent with, so the key only says which row is the likeliest.
+        if said.code != _UNIQUE:
+            return Violation(set(names), likeliest=matching[0] if matching else None)
+        # Rows are written in order, so of those with one key the second is rejected.
+        likeliest = matching[:2][-1] if matching else None
+        return Violation(schema.columns_of_key(table, names), is_a_duplicate=True, likeliest=likeliest)
 
     if said.code == _NOT_NULL and said.column and schema.stores_all(table, [said.column]):
-        return Violation({said.column}, _with_null_in(said.column, _rows_printed_in(said.detail, statement)))
+        return _from_printed_row(said.detail, statement, {said.column}, null_column=said.column)
     if said.code == _CHECK:
         columns = schema.columns_of_check(table, said.constraint or "")
-        return Violation(columns, _rows_printed_in(said.detail, statement))
+        return _from_printed_row(said.detail, statement, columns)
     return None
-
-
-def _duplicate(columns: set[str] | None, exact: list[Row], rows: list[Row]) -> Violation:
-    """The server prints the key as triggers left it, and we cannot see triggers: any row may have got it.
-
-    But rows are written in order. A second row that was sent with the key is rejected if it is reached,
-    so the rows after it are innocent. A sole one is to blame unless a later row was given its key.
-    """
-    if not exact:
-        return Violation(columns, is_a_duplicate=True)
-    start, stop = rows.index(exact[0]), len(rows)
-    likeliest = exact[0]
-    if len(exact) > 1:
-        likeliest = exact[1]
-        stop = rows.index(likeliest) + 1
-
-    return Violation(columns, rows[start:stop], is_a_duplicate=True, likeliest=likeliest)
 
 
 def _as_printed(statement: Statement) -> dict[Row, dict[str, str]]:
@@ -253,33 +244,42 @@ def _as_printed(statement: Statement) -> dict[Row, dict[str, str]]:
     }
 
 
-def _rows_with_key(names: list[str], printed: str, statement: Statement) -> tuple[list[Row], list[Row]]:
-    """The rows that may have been sent with this key, and those of them that surely were."""
+def _rows_with_key(names: list[str], printed: str, statement: Statement) -> list[Row]:
+    """The rows that may have been sent with this key."""
     parts = printed.split(", ") if len(names) > 1 else [printed]
     if len(parts) != len(names):
-        return statement.rows, []  # a value holds a comma
+        return []  # a value holds a comma
     key = dict(zip(names, parts, strict=True))
-    possible, exact = [], []
+    matching = []
     for row, texts in _as_printed(statement).items():
         is_null = all(name in row.values and row.values[name] is None for name in names)
         if not is_null and all(texts[name] == key[name] for name in names if name in texts):
-            possible.append(row)
-            if all(name in texts for name in names):
-                exact.append(row)
-    return possible, exact
+            matching.append(row)
+    return matching
 
 
-def _rows_printed_in(detail: str, statement: Statement) -> list[Row]:
-    """The server prints the whole row, in an order that the model may not share, and cuts long values."""
-    if not detail:
-        return statement.rows  # the role may not read the table
-    parts = {part.strip() for part in re.split(r"[(),]", detail)}
+def _from_printed_row(
+    detail: str, statement: Statement, columns: set[str] | None, null_column: str | None = None
+) -> Violation:
+    """The server prints the whole row as triggers left it, in an order that the model may not share."""
+    parts = Counter(part.strip() for part in re.split(r"[(),]", detail))
     texts = _as_printed(statement)
     # Compare only columns that can be compared in every row. Otherwise, when a trigger has changed the
     # rejected row, a row with nothing to compare would be the only one to fit.
     names = [
         name
         for name in statement.rows[0].values
-        if all(_PRINTED_WHOLE.fullmatch(each.get(name, "")) for each in texts.values())
+        if detail  # which is empty if the role may not read the table
+        and all(_PRINTED_WHOLE.fullmatch(each.get(name, "")) for each in texts.values())
     ]
-    return [row for row in statement.rows if all(texts[row][name].strip() in parts for name in names)]
+    differences = {}
+    for row in statement.rows:
+        missing = Counter(texts[row][name].strip() for name in names if name != null_column) - parts
+        has_no_null = null_column is not None and row.values.get(null_column) is not None
+        differences[row] = missing.total() + has_no_null
+    matching = [row for row in statement.rows if differences[row] == 0]
+    if not matching:
+        return Violation(columns)
+    # One column is no proof, as with a key: a trigger may have turned a row into the likeness of another.
+    rows = [row for row in statement.rows if differences[row] <= 1]
+    return Violation(columns, rows, likeliest=matching[0] if len(matching) == 1 else None)

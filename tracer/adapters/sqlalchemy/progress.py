@@ -1,4 +1,8 @@
-"""How far SQLite got in a batch. Triggers and cascades are counted too, so this is only a hint."""
+"""How far the driver got in a batch.
+
+SQLite counts the rows of triggers and cascades too, so its number is only a hint. psycopg counts those that
+the server confirmed, and leaves out any that a trigger skipped, so the rejected row comes no earlier.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,9 @@ def batch_started(frame: FrameType, _: object) -> None:
 
 def batch_failed(frame: FrameType, _: BaseException) -> None:
     context = frame.f_locals["context"]
+    if context is not None and context.dialect.driver == "psycopg":
+        # The asyncio dialect wraps psycopg's cursor.
+        rows_done[context] = max(getattr(context.cursor, "_cursor", context.cursor).rowcount, 0)
     before, now = _count_at_start.get(context), _count_of_changes(context)
     if before is not None and now is not None:
         rows_done[context] = now - before

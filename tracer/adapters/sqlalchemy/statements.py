@@ -35,6 +35,7 @@ class Statement:
     driver_error: BaseException | None = None  # only if the driver raised it for this very statement
     positions: list[str | None] = field(default_factory=list)  # the column of each numbered parameter
     likeliest: Row | None = None  # set if the database points to a row, but does not prove it
+    accepted: frozenset[Row] = frozenset()  # the driver counted these as written before the error
 
 
 def frames_below(error: BaseException) -> list[FrameType]:
@@ -134,6 +135,8 @@ def _narrow_to_execution(statement: Statement, context: Any, own: list[FrameType
     done = progress.rows_done.get(context)
     if done is not None and done < len(statement.rows):
         statement.likeliest = statement.rows[done]
+        if context.dialect.name != "sqlite":
+            statement.accepted = frozenset(statement.rows[:done])
     page = _variables_of(own, _CONNECTION, "_exec_insertmany_context").get("imv_batch")
     if page is not None and handling["is_sub_exec"]:
         in_page = set(map(id, page.batch))
