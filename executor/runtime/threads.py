@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import operator
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from threading import Thread
+from typing import Any
 
 _MOST_BY_DEFAULT = 8  # memory is the limit beyond that
 
@@ -47,33 +48,49 @@ def share[Piece](work: Callable[[Iterator[Piece]], None], pieces: Sequence[Piece
     waiting = deque(pieces)
     finished: list[Piece] = []
 
-    def turns() -> Iterator[Piece]:
-        while True:
+    def take_turns() -> None:
+        mine: list[Piece] = []
+
+        def take() -> Any:  # not a generator, whose finalizer would swallow a Ctrl-C
             try:
-                piece = waiting.popleft()
+                mine.append(waiting.popleft())
             except IndexError:
-                return
-            yield piece
-            finished.append(piece)
+                return None
+            return mine[-1]
+
+        work(iter(take, None))
+        finished.extend(mine)
 
     def assist() -> None:
         try:
-            work(turns())
+            take_turns()
         except Exception:
             waiting.clear()
 
-    assistants = []
+    # A `threading.Thread` can lose a Ctrl-C: freeing one runs a weak reference's callback, which swallows
+    # errors, and an interrupted `start` can raise a RuntimeError in its place.
+    process, running = os.getpid(), []
     try:
         for _ in range(threads - 1):
-            assistant = Thread(target=assist, name="executor", daemon=True)
+            lock = _thread.allocate_lock()
+            lock.acquire()
             try:
-                assistant.start()
+                _thread.start_new_thread(_call_and_release, ([assist], lock))
             except RuntimeError:  # the system has no more threads, or Python is exiting
                 break
-            assistants.append(assistant)
-        work(turns())
+            running.append(lock)
+        take_turns()
     finally:
         waiting.clear()
-        for assistant in assistants:
-            assistant.join()
+        for lock in running:
+            while os.getpid() == process and not lock.acquire(timeout=0.1):
+                pass  # a signal handler may fork meanwhile, and the child has no thread to wait for
     return len(finished) == len(pieces)
+
+
+def _call_and_release(job: list[Callable[[], None]], lock: _thread.LockType) -> None:
+    """Lets go of the job first. NumPy will not resize or reuse an array that is still referred to."""
+    try:
+        job.pop()()
+    finally:
+        lock.release()
