@@ -68,7 +68,11 @@ class Sweep:
                     np.setbufsize(_LONG_ROW)  # until `errstate` ends
                 self._sweep(mine, block_shape, here)
 
-        if not share(work, blocks, min(useful_threads, len(blocks), most_threads())):
+        threads = max(min(useful_threads, len(blocks), most_threads()), 1)
+        # Threads that wrote next to each other would each fault in, and clear, the same huge page.
+        apart = math.ceil(len(blocks) / threads)
+        spread = [block for start in range(apart) for block in blocks[start::apart]]
+        if not share(work, spread, threads):
             raise GiveUp
 
     def _has_long_rows(self) -> bool:
