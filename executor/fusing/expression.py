@@ -56,7 +56,7 @@ class Declined(Exception):
 
 
 class Gate:
-    """Lets a statement in a loop stop trying, so that a loop over numbers keeps its speed."""
+    """Lets a statement that is never fused stop trying, so that work on small values keeps its speed."""
 
     __slots__ = ("patience",)
 
@@ -69,6 +69,11 @@ class Gate:
     def spend(self) -> None:
         left = self.patience
         self.patience = left - 1 if left else 0
+
+    def is_due(self) -> bool:
+        """Outside loops nothing resets the gate, so it still lets one try in `PATIENCE` through."""
+        self.patience = left = self.patience - 1
+        return left >= 0 or not left % PATIENCE
 
 
 class Expression:
@@ -173,21 +178,15 @@ class _Evaluation:
             case ast.Slice(lower, upper, step):
                 return slice(self.value(lower), self.value(upper), self.value(step))
             case ast.Attribute(owner, name):
-                return _known(operands.attribute(self._existing(owner), name), node)
+                return _known(operands.attribute(self.value(owner), name), node)
             case ast.Subscript(owner, key):
-                return _known(operands.item(self._existing(owner), self.value(key)), node)
+                return _known(operands.item(self.value(owner), self.value(key)), node)
             case ast.Call():
                 return self._call(node)
         parts = parts_of_operator(node)
         assert parts is not None
         symbol, arguments = parts
         return self._apply(*OPERATORS[symbol], [self._operand(each) for each in arguments])
-
-    def _existing(self, node: ast.expr) -> Any:
-        value = self.value(node)
-        if type(value) is Step:
-            raise Declined("it reads from a result that is not computed yet")
-        return value
 
     def _operand(self, node: ast.expr) -> Any:
         value = self.value(node)

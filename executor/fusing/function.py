@@ -71,7 +71,8 @@ def fused_twin(function: FunctionType) -> FunctionType:
     assert rewrite is not None
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     # Another decorator's wrapper gets the twin of what it wraps, if it cannot tell the two apart.
-    for name, value in closure_of(function).items():
+    closure = closure_of(function)
+    for name, value in closure.items():
         is_wrapped = type(value) is FunctionType and value is vars(function).get("__wrapped__")
         if is_wrapped and value is not function and name in rewrite.only_called:
             cells[name] = CellType(fused_twin(value))
@@ -79,8 +80,11 @@ def fused_twin(function: FunctionType) -> FunctionType:
     twin.__kwdefaults__ = function.__kwdefaults__
     for name in WRAPPER_ASSIGNMENTS:
         setattr(twin, name, getattr(function, name))
-    # Attributes are shared, since a wrapper may go on to update its own, such as a count of calls.
-    twin.__dict__ = vars(function) or {"__wrapped__": function}
+    # Attributes are shared, since a wrapper may go on to set its own, such as a count of calls.
+    if vars(function) or any(value is function for value in closure.values()):
+        twin.__dict__ = vars(function)
+    else:
+        twin.__dict__ = {"__wrapped__": function}
     return twin
 
 
@@ -138,4 +142,7 @@ def _names_only_called(source: Source) -> set[str]:
         node.value for node in nodes if type(node) is ast.Attribute and node.attr in WRAPPER_ASSIGNMENTS
     }
     others = {node.id for node in nodes if type(node) is ast.Name and node not in harmless}
+    for node in ast.walk(source.module):
+        if isinstance(node, ast.Nonlocal):  # another function may assign it
+            others.update(node.names)
     return set(source.code.co_freevars) - others

@@ -15,6 +15,8 @@ from numpy import ndarray
 LARGE = 1 << 18  # elements; on fewer, fusing saves less than it costs
 UNKNOWN = object()  # stands for a value that only the program's own code could give
 
+type Path = tuple[tuple[bool, Any], ...]  # each step is (is an attribute, its name or key)
+
 _ARRAY_ATTRIBUTES = ("T", "ndim", "shape", "size")
 _PLAIN_LOOKUPS: list[Any] = [
     object.__getattribute__,
@@ -68,8 +70,8 @@ def _is_basic_index(key: Any) -> bool:
     return type(key) in _INDEXES
 
 
-def may_lead_to_large(value: Any, path: tuple[tuple[bool, Any], ...]) -> bool:
-    """A quick first look at an operand such as `self.layers[0]`. Each step is (is an attribute, key)."""
+def may_lead_to_large(value: Any, path: Path) -> bool:
+    """A quick first look at an operand such as `self.layers[0]`."""
     for is_attribute, key in path:
         if type(value) is ndarray:
             break

@@ -44,6 +44,8 @@ _IS_LARGE = "type(name) is ndarray and name.size >= large"
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
+type _Operand = tuple[str, operands.Path | None]  # a variable, and the way from it if it is not the operand
+
 
 class Fuser(ast.NodeTransformer):
     """`known` has the values of outer names so far. They guide what is tried, and each run looks again."""
@@ -78,8 +80,8 @@ class Fuser(ast.NodeTransformer):
             expressions = [Expression(node, gate) for node in self._largest_expressions(fused)]
         else:
             expressions = [Update(update, gate)]
-        tests = {key: test for each in expressions for key, test in self._size_tests(each.node, original)}
-        if not tests:
+        found = dict.fromkeys(operand for each in expressions for operand in self._operands(each.node))
+        if not found:
             return [original]
         self.expressions += expressions
         if update is None:
@@ -87,10 +89,11 @@ class Fuser(ast.NodeTransformer):
         else:
             fields = self._attempt(expressions[0])
             [fused] = self._templates.statements(_UPDATE, update.left, original=[fused], **fields)
-        return self._guarded(original, fused, expressions, list(tests.values()))
+        test = self._any_is_large(list(found), gate, _first_evaluated(original))
+        return self._guarded(original, fused, expressions, test)
 
     def _guarded(
-        self, original: ast.stmt, fused: ast.stmt, expressions: list[Expression], tests: list[ast.expr]
+        self, original: ast.stmt, fused: ast.stmt, expressions: list[Expression], any_is_large: ast.expr
     ) -> list[ast.stmt]:
         gate = expressions[0].gate
         # Debuggers and coverage see the first line that the original would have run, and no other.
@@ -103,7 +106,6 @@ class Fuser(ast.NodeTransformer):
             is_open = templates.expression("gate.patience", at, gate=gate)
             spend = templates.statements("gate.spend()", at, gate=gate)
         names = dict.fromkeys(name for each in expressions for name in each.names)
-        never = ast.copy_location(ast.Constant(False), at)
         return templates.statements(
             _STATEMENT,
             at,
@@ -111,7 +113,7 @@ class Fuser(ast.NodeTransformer):
             spend=spend,
             names=[ast.copy_location(ast.Expr(_load(name, at)), at) for name in names],
             NameError=NameError,
-            any_is_large=ast.copy_location(ast.BoolOp(ast.Or(), [*tests, never]), at),
+            any_is_large=any_is_large,
             fused=[fused],
             original=[original],
         )
@@ -201,33 +203,42 @@ class Fuser(ast.NodeTransformer):
             return 0
         return 1 + sum(map(self._count_ops, arguments))
 
-    def _size_tests(self, node: ast.expr, statement: ast.stmt) -> Iterator[tuple[object, ast.expr]]:
-        """For each operand, a key and a cheap test of whether it is a large array."""
+    def _operands(self, node: ast.expr) -> Iterator[_Operand]:
         arguments = self._arguments(node)
         if arguments is not None:
             for argument in arguments:
-                yield from self._size_tests(argument, statement)
-            return
-        if isinstance(node, ast.Attribute) and type(self._lookup(node)) is float:  # such as `np.pi`
-            return
-        is_bare = isinstance(node, ast.Name)
-        path: tuple[tuple[bool, Any], ...] = ()
-        while isinstance(node, ast.Attribute | ast.Subscript):
-            if isinstance(node, ast.Attribute):
-                path = ((True, node.attr), *path)
-            elif isinstance(node.slice, ast.Constant):
-                path = ((False, node.slice.value), *path)
+                yield from self._operands(argument)
+        elif isinstance(node, ast.Name):
+            yield node.id, None
+        else:
+            path: operands.Path = ()
+            while isinstance(node, ast.Attribute | ast.Subscript):
+                if isinstance(node, ast.Attribute):
+                    path = ((True, node.attr), *path)
+                elif isinstance(node.slice, ast.Constant):
+                    path = ((False, node.slice.value), *path)
+                else:
+                    path = ()
+                node = node.value
+            if isinstance(node, ast.Name):
+                yield node.id, path
+
+    def _any_is_large(self, found: list[_Operand], gate: Gate, at: ast.stmt | ast.expr) -> ast.expr:
+        fill = self._templates.expression
+        tests, looks = [], []
+        for name, path in found:
+            value = _load(name, at)
+            if path is None:
+                tests.append(
+                    fill(_IS_LARGE, at, name=value, type=type, ndarray=np.ndarray, large=operands.LARGE)
+                )
             else:
-                path = ()
-            node = node.value
-        if isinstance(node, ast.Name):
-            at = _first_evaluated(statement)
-            fields = {"type": type, "ndarray": np.ndarray, "large": operands.LARGE, "path": path}
-            text = _IS_LARGE if is_bare else "look(name, path)"
-            test = self._templates.expression(
-                text, at, name=_load(node.id, at), look=operands.may_lead_to_large, **fields
-            )
-            yield (node.id, is_bare, path), test
+                looks.append(
+                    fill("look(name, path)", at, look=operands.may_lead_to_large, name=value, path=path)
+                )
+        if looks and self._loop_gates is None:  # a look costs as much as an op on a small array
+            looks = [fill("gate.is_due() and looks", at, gate=gate, looks=_any_of(looks, at))]
+        return _any_of(tests + looks, at)
 
 
 class _Replacer(ast.NodeTransformer):
@@ -238,6 +249,10 @@ class _Replacer(ast.NodeTransformer):
         if isinstance(node, ast.expr) and node in self._replacements:
             return self._replacements[node]
         return self.generic_visit(node)
+
+
+def _any_of(tests: list[ast.expr], at: ast.stmt | ast.expr) -> ast.expr:
+    return tests[0] if len(tests) == 1 else ast.copy_location(ast.BoolOp(ast.Or(), tests), at)
 
 
 def _load(name: str, at: ast.stmt | ast.expr) -> ast.expr:

@@ -5,12 +5,15 @@
 import collections
 import copy
 import dataclasses
+import gc
+import itertools
 import math
 import os
 import pickle
 import signal
 import sys
 import threading
+import time
 import traceback
 import tracemalloc
 import warnings
@@ -22,11 +25,13 @@ import scipy.special
 
 import executor
 import tracer
-from executor.fusing.operands import LARGE
+from executor.fusing import operands
+from executor.runtime.sweep import Sweep
+from executor.runtime.threads import share
 from tests.support import blamed_line, caught, run_python, write_source
 
 ROWS, COLUMNS = 600, 500
-assert ROWS * COLUMNS > LARGE
+assert ROWS * COLUMNS > operands.LARGE
 SHARED = np.empty((ROWS, COLUMNS))
 
 
@@ -418,16 +423,49 @@ def test_results_do_not_depend_on_the_number_of_threads(threads):
     assert results == [facts(in_statements(x))] * 3
 
 
-def test_a_large_group_uses_the_threads_that_it_is_given(threads):
-    seen = []
-    threading.setprofile(lambda *_: seen.append(threading.get_native_id()))
-    try:
-        for count in (1, 3):
-            threads(count)
-            executor.fuse(CHAINS[0])(data(rows=3000))
-            assert len(set(seen)) == count - 1
-    finally:
-        threading.setprofile(None)
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_large_group_uses_the_threads_that_it_is_given(count, threads, monkeypatch):
+    seen, original, together = set(), Sweep._sweep, threading.Barrier(count, timeout=60)
+
+    def watched(*args):
+        seen.add(threading.get_ident())
+        together.wait()
+        original(*args)
+
+    monkeypatch.setattr(Sweep, "_sweep", watched)
+    threads(count)
+    executor.fuse(CHAINS[0])(data(rows=3000))
+    assert len(seen) == count
+
+
+def test_no_other_thread_still_holds_the_result(threads):
+    threads(3)
+    x = data(rows=3000)
+    for _ in range(5):
+        result = executor.fuse(CHAINS[0])(x)
+        result.resize(3)  # which refuses an array that has another reference
+        assert result.shape == (3,)
+
+
+def test_an_interruption_comes_out_of_any_python_call_that_sharing_makes():
+    def interrupted_at(turn):
+        events = itertools.count(1)
+
+        def interrupt(frame, event, _):
+            if event == "call" and next(events) == turn:  # signals are handled as a function starts
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            share(list, range(4), 3)
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.setprofile(None)
+        assert next(events) <= turn, "it was swallowed"
+        return False
+
+    assert len(list(itertools.takewhile(interrupted_at, itertools.count(1)))) > 1
 
 
 def test_an_interruption_comes_out_and_leaves_no_thread(threads):
@@ -435,22 +473,24 @@ def test_an_interruption_comes_out_and_leaves_no_thread(threads):
         raise KeyboardInterrupt
 
     threads(3)
-    x, before = data(rows=3000), threading.active_count()
+    x, fused = data(rows=3000), executor.fuse(in_statements)
+    gc.collect()  # the finalizers of other tests' garbage could swallow it
+    before = set(sys._current_frames())
     earlier = signal.signal(signal.SIGVTALRM, interrupt)
     try:
         for delay in (0.001, 0.004, 0.009, 0.02):
             with pytest.raises(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_VIRTUAL, delay)
                 for _ in range(1000):
-                    executor.fuse(in_statements)(x)
+                    fused(x)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
-    for thread in threading.enumerate():
-        if thread.name == "executor":  # one that was only starting finds no work
-            thread.join()
-    assert threading.active_count() == before
-    assert facts(executor.fuse(in_statements)(x)) == facts(in_statements(x))
+    deadline = time.monotonic() + 30
+    while set(sys._current_frames()) - before:  # one that was only starting finds no work
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert facts(fused(x)) == facts(in_statements(x))
 
 
 FORKS = """
@@ -627,6 +667,24 @@ def test_a_loop_over_numbers_stops_trying():
 
     SHARED[:] = 1
     assert calls(100) >= calls(500)
+
+
+def test_small_attributes_are_seldom_looked_at_and_large_ones_are_still_found(monkeypatch):
+    looks, look = [], operands.may_lead_to_large
+    monkeypatch.setattr(operands, "may_lead_to_large", lambda *args: looks.append(None) or look(*args))
+    by_variable = executor.fuse(lambda x, settings: x * settings.scale + 1)
+    by_attribute = executor.fuse(lambda x, settings: x * settings.scale + 2)
+    settings = Settings()
+    for _ in range(500):
+        by_variable(1.0, settings)
+        by_attribute(1.0, settings)
+    assert 0 < len(looks) < 100
+    by_variable(data(), settings)
+    assert executor.explain_fusion(by_variable).endswith(": fused")
+    settings.scale = data()
+    for _ in range(16):
+        by_attribute(1.0, settings)
+    assert executor.explain_fusion(by_attribute).endswith(": fused")
 
 
 def test_threads_may_call_one_fused_function():

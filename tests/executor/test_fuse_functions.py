@@ -180,6 +180,33 @@ def test_other_decorators_still_run():
     assert "directly above" in executor.explain_fusion(by_identity)
 
 
+def test_a_wrapper_keeps_the_state_that_it_sets_later():
+    def remembering(function):
+        def wrapper(x):
+            wrapper.last = function(x)
+
+        return wrapper
+
+    def replaceable(function):
+        @functools.wraps(function)
+        def wrapper(x):
+            return function(x)
+
+        def replace(other):
+            nonlocal function
+            function = other
+
+        wrapper.replace = replace
+        return wrapper
+
+    remembers = executor.fuse(remembering(lambda x: x * 2 + 1))
+    remembers(1)
+    assert remembers.last == 3
+    replaced = executor.fuse(replaceable(lambda x: x * 2 + 1))
+    replaced.replace(abs)
+    assert replaced(-5) == 5
+
+
 def test_a_function_without_its_source_is_the_plain_one(tmp_path):
     path = tmp_path / "edited.py"
     path.write_text("def f(x):\n    return x * 2 + 1\n")
