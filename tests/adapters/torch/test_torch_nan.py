@@ -470,3 +470,21 @@ def test_more_sources_than_a_note_shows_are_all_reported(checked):
         exec(source, {"total": total, "index": index, "torch": torch})
     note = note_of(stop_of((leaf(1.0) * total).sum().backward))
     assert all(f"line_{index}.py" in note for index in range(12))
+
+
+@pytest.mark.parametrize("refill", ["never", "first", "between batches", "last"])
+def test_statistics_that_numpy_refills_are_not_blamed_on_an_old_batch(checked, refill):
+    norm = nn.BatchNorm1d(2)
+
+    def reach(moment):
+        if refill == moment:
+            norm.running_mean.numpy()[:] = 0, np.nan
+
+    reach("first")
+    norm(torch.tensor([[-1.0, 1], [2, 3]]).log())
+    reach("between batches")
+    norm(torch.tensor([[1.0, 2], [3, 4]]))
+    reach("last")
+    error = stop_of(norm.eval()(torch.ones(2, 2)).sum().backward)
+    assert tracer.explain(error).certain == (refill == "never")
+    assert ("the buffer running_mean" in note_of(error)) == (refill != "never")

@@ -65,6 +65,8 @@ class _Check(TorchDispatchMode):
                     stop = check_gradient(op.operands(args, kwargs))  # before it spoils `.grad`
                 if op.written and op.computes:
                     before = _prepare_write(op, op.targets(args, kwargs), place_for_hook(capture()))
+                for statistic in op.statistics(args):
+                    refills.before_write(values_of(statistic))
             except Exception as error:
                 accumulates = False
                 contain(error)

@@ -76,9 +76,18 @@ def follow_statistics(call: KernelCall) -> None:
     new = [
         each for kind in TESTS for each in _sources_of_all(_holding(kind, batch, None), kind, call.op.name)
     ]
-    for storage in [each.untyped_storage() for each in statistics if new]:
-        known = _known.get(storage) or {}
-        _known[storage] = {kind: _merged([*known.get(kind, ()), *new]) for kind in TESTS}
+    if not new:
+        return
+    is_clean = call.args[0].isfinite().transpose(0, 1).flatten(1).all(1)  # for each channel
+    for statistic in statistics:
+        known = _known.get(statistic.untyped_storage()) or {}
+        sources = {}
+        for kind, test in TESTS.items():
+            was_there = (test(statistic) & is_clean).any()
+            old = sources_of(statistic, kind, call.op.name) if was_there else known.get(kind, [])
+            sources[kind] = _merged([*old, *new])
+        _known[statistic.untyped_storage()] = sources
+        refills.watch(statistic)
 
 
 def follow_call(label: str, given: Iterable[Any], made: Iterable[Any]) -> None:

@@ -35,6 +35,8 @@ def forget_scalers() -> None:
 
 
 def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result: Any) -> Stop:
+    for statistic in op.statistics(args):
+        refills.after_write(values_of(statistic))
     if op.written:
         results = op.targets(args, kwargs)
         for target in results:
