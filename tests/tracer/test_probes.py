@@ -90,6 +90,23 @@ def test_a_nested_function_can_be_a_target(engine):
     assert lines_of(tracer.origin_of(step)) == ["step = engine.deferrer()(int)"]
 
 
+@pytest.mark.parametrize("is_boxed", [False, True])
+def test_a_name_that_fits_two_nested_functions_watches_both(importable, is_boxed):
+    source = """
+        class Step: ...
+        def deferrer(is_boxed):
+            if is_boxed:
+                def defer(arguments): return Step()
+            else:
+                def defer(*arguments): return Step()
+            return defer
+    """
+    importable("twice", source)
+    with tracer.trace(builds="twice:deferrer.<locals>.defer"):
+        step = importlib.import_module("twice").deferrer(is_boxed)([])
+    assert tracer.origin_of(step)
+
+
 def test_the_probes_of_nested_traces_add_up_and_leave_with_them(engine):
     with tracer.trace(builds=MARKS["builds"]):
         pipeline = engine.Pipeline().then(fail)

@@ -16,7 +16,16 @@ from . import imports, monitor
 from .adapter import Adapter, Handoff, Probe, Puts, Reliance, Spawns, Takes
 from .marks import builds_hooks, runs_hook
 from .registry import Offer
-from .targets import DoesNotFit, argument_index, check_frame, check_member, check_variables, code_of, find
+from .targets import (
+    DoesNotFit,
+    argument_index,
+    check_frame,
+    check_member,
+    check_variables,
+    code_of,
+    find,
+    find_all,
+)
 
 type Handler = Callable[[Any, Any], None]
 
@@ -95,7 +104,8 @@ class Armed:
         for probe in adapter.probes:
             try:
                 if probe._module == module:
-                    hooks += self._hooks(probe)
+                    targets = find_all(sys.modules[module], probe._path)
+                    hooks += [hook for target in targets for hook in self._hooks(probe, target)]
             except Exception as error:
                 _faults.raise_if_interruption(error)
                 if not probe._optional:
@@ -117,8 +127,7 @@ class Armed:
                 if self.is_active:
                     monitor.arm(self, hook, code, hook)
 
-    def _hooks(self, probe: Probe) -> list[tuple[CodeType, Hook]]:
-        target = find(sys.modules[probe._module], probe._path)
+    def _hooks(self, probe: Probe, target: object) -> list[tuple[CodeType, Hook]]:
         hooks: list[tuple[CodeType, Hook]] = []
         if probe._builds:
             builders = builds_hooks(target, lambda op: target in type(op).__mro__, probe._unless)

@@ -23,19 +23,29 @@ class Constructor:
 
 
 def find(module: object, path: str) -> object:
-    """`path` is a qualified name; after `<locals>` it goes on among nested code objects."""
+    first, *others = find_all(module, path)
+    if others:
+        raise DoesNotFit(f"{path} is the name of {len(others) + 1} functions")
+    return first
+
+
+def find_all(module: object, path: str) -> list[object]:
+    """`path` is a qualified name; after `<locals>` it goes on among nested code objects.
+
+    A function may define one name several times, as in the two branches of an `if`.
+    """
     outer, *nested = path.split(".<locals>.")
     found = module
     for name in outer.split("."):
         if not hasattr(found, name):
             raise DoesNotFit(f"{getattr(found, '__name__', 'it')} has no {name!r}")
         found = getattr(found, name)
+    matches = [found]
     for name in nested:
-        codes = [code for code in _nested_in(code_of(found)) if code.co_name == name]
-        if not codes:
+        matches = [code for match in matches for code in _nested_in(code_of(match)) if code.co_name == name]
+        if not matches:
             raise DoesNotFit(f"{outer} defines no {name!r}")
-        found = codes[0]
-    return found
+    return matches
 
 
 def code_of(function: object) -> CodeType:
@@ -97,10 +107,10 @@ def check_variables(code: CodeType, names: Iterable[str]) -> None:
 
 def check_frame(module: object, path: str, variables: Iterable[str]) -> None:
     """For a function whose frames an adapter knows by their name."""
-    code = code_of(find(module, path))
-    if code.co_name != path.rpartition(".")[2]:
-        raise DoesNotFit(f"its frames are now named {code.co_name!r}")
-    check_variables(code, variables)
+    for code in map(code_of, find_all(module, path)):
+        if code.co_name != path.rpartition(".")[2]:
+            raise DoesNotFit(f"its frames are now named {code.co_name!r}")
+        check_variables(code, variables)
 
 
 def check_member(module: object, path: str) -> None:
@@ -108,7 +118,7 @@ def check_member(module: object, path: str) -> None:
     outer, _, name = path.rpartition(".")
     holder = find(module, outer) if outer and "<locals>" not in path else None
     if not isinstance(holder, type) or name not in _names_used_by(holder):
-        find(module, path)
+        find_all(module, path)
 
 
 def _names_used_by(cls: type) -> Iterator[str]:

@@ -165,9 +165,9 @@ def region_ran(frame: FrameType, result: object) -> None:
     """Inductor's kernels bypass dispatch modes, so a compiled region is checked as one op."""
     if _is_on and active_modes() == [_mode]:
         variables = frame.f_locals
-        _follow_call(
-            "a compiled region", [variables["params_buffers_flat"], variables["runtime_args"]], [result]
-        )
+        if type(variables["runtime_args"]) is tuple:  # a list of them has been emptied, to free them early
+            given = [variables["params_buffers_flat"], variables["runtime_args"]]
+            _follow_call("a compiled region", given, [result])
 
 
 def _follow_call(label: str, given: Any, made: Any) -> None:
