@@ -68,8 +68,9 @@ def _take(module: str, owner: Hashable) -> Callable[[], None] | None:
 
 def _call_back(frame: object, imported: object) -> None:
     # All are checked each time, since an import made inside a probe fires no event.
-    for module in list(_awaited):
-        if module in sys.modules:
+    # That happens a thousand times as a large package loads, so the loop over the absent ones is left to C.
+    for module in filter(sys.modules.__contains__, list(_awaited)):
+        if not is_being_imported(sys.modules.get(module)):
             _call_back_for(module)
 
 
