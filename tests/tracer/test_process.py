@@ -30,6 +30,15 @@ def test_without_the_c_core_the_twin_is_used_unless_c_is_asked_for(tmp_path):
     assert "ImportError: TRACER_CORE=c, but the C core cannot be used" in result.stderr
 
 
+@pytest.mark.parametrize(("asked_for", "warnings"), [("", 1), ("python", 0)])
+def test_the_python_core_is_announced_once_unless_it_was_asked_for(tmp_path, asked_for, warnings):
+    shutil.copytree(ROOT / "tracer", tmp_path / "tracer", ignore=shutil.ignore_patterns("native.*"))
+    two_traces = "import tracer; tracer.trace().start().stop(); tracer.trace().start()"
+    result = run_python("-S", "-W", "error", "-c", two_traces, cwd=tmp_path, TRACER_CORE=asked_for)
+    assert result.returncode == 0
+    assert result.stderr.count("the slower Python core") == len(result.stderr.splitlines()) == warnings
+
+
 @both_cores
 @pytest.mark.parametrize("how", ["import", "launcher", "launcher elsewhere", "environment"])
 def test_a_programs_file_named_like_a_standard_module_still_wins(tmp_path, core, how):

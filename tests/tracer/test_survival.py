@@ -100,8 +100,8 @@ def test_a_subinterpreter_runs_on_the_twin(run, monkeypatch):
             other = interpreters.create()
             other.exec("""if True:
                 import tracer
-                from tests.support import Node, caught, evaluate, fail
-                with tracer.trace():
+                from tests.support import Node, caught, evaluate, fail, warns_once
+                with warns_once("the slower Python core"), tracer.trace():
                     assert tracer.explain(caught(evaluate, Node(fail))).certain
                 assert tracer._capture.core.CORE_NAME == "python"
             """)

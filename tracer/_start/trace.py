@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Self, Unpack
 
 from .. import _faults
+from .._capture.core import CORE_NAME
 from .._outputs import crashes, printed
 from .._probes import imports, monitor, printers, registry, roster
 from .._probes.adapter import Adapter, Probe
@@ -19,6 +20,10 @@ from . import dumping, fetcher
 from .options import Keywords, Options
 
 _DEFAULTS = Options()
+_SLOW_CORE = (
+    "the C core cannot be used here, so tracing runs on the slower Python core; "
+    "set TRACER_CORE=c to see why, or TRACER_CORE=python to accept it"
+)
 _active: list[trace] = []  # innermost last
 
 
@@ -39,6 +44,8 @@ class trace:
     def start(self) -> Self:
         if os.environ.get("TRACER") == "0":
             return self
+        if CORE_NAME == "python" and os.environ.get("TRACER_CORE") != "python":
+            _faults.warn_once(_SLOW_CORE)
         with monitor.lock:
             if not monitor.is_open():
                 monitor.open_tool()
