@@ -1,4 +1,4 @@
-"""Whole NumPy programs under `executor.fuse`, beside the plain call and numexpr. Both use every core."""
+"""NumPy programs without the executor and with it. The executor and numexpr both use every core."""
 
 from __future__ import annotations
 
@@ -10,25 +10,41 @@ import numpy as np
 
 import executor
 
-from .budget import Budget, Side, timed
+from .common import Work
 
-type Program = tuple[Callable[..., Any], list[Any]]
-
-_ENERGY = "0.5 * m * (u * u + v * v) + 9.81 * m * (u - v) / (m + 1) - 2 * v"  # for numexpr
+type Race = tuple[Work, Work]  # the same work without the executor, and with it
 
 
 def _uniform(count: int, *shape: int) -> list[Any]:
     return list(np.random.default_rng(0).uniform(0.5, 2, (count, *shape)))
 
 
-def _arithmetic() -> Program:
+def _plain_and_fused(function: Callable[..., Any], *arguments: Any) -> Race:
+    return partial(function, *arguments), partial(executor.fuse(function), *arguments)
+
+
+def _eager_and_graph(function: Callable[..., Any], **feed: Any) -> Race:
+    graph = function(*map(executor.placeholder, feed))
+    return partial(function, **feed), partial(graph.compute, feed)
+
+
+def arithmetic() -> Race:
     def energy(m: Any, u: Any, v: Any) -> Any:
         return 0.5 * m * (u * u + v * v) + 9.81 * m * (u - v) / (m + 1) - 2 * v
 
-    return energy, _uniform(3, 5_000_000)
+    return _plain_and_fused(energy, *_uniform(3, 5_000_000))
 
 
-def _option_prices() -> Program:
+def beside_numexpr() -> Race:
+    import numexpr
+
+    formula = "0.5 * m * (u * u + v * v) + 9.81 * m * (u - v) / (m + 1) - 2 * v"
+    variables = dict(zip("muv", _uniform(3, 5_000_000), strict=True))
+    _, fused = arithmetic()
+    return partial(numexpr.evaluate, formula, variables), fused
+
+
+def option_prices() -> Race:
     from scipy.special import ndtr
 
     def put(price: Any, strike: Any, term: Any) -> Any:
@@ -36,10 +52,10 @@ def _option_prices() -> Program:
         upper = (np.log(price / strike) + 0.06 * term) / spread
         return strike * np.exp(-0.03 * term) * ndtr(spread - upper) - price * ndtr(-upper)
 
-    return put, _uniform(3, 2_000_000)
+    return _plain_and_fused(put, *_uniform(3, 2_000_000))
 
 
-def _stencil() -> Program:
+def stencil() -> Race:
     def relax(grid: Any, source: Any) -> Any:
         grid = grid.copy()
         for _ in range(4):
@@ -47,19 +63,20 @@ def _stencil() -> Program:
             grid[1:-1, 1:-1] = (around - 0.01 * source[1:-1, 1:-1]) / 4
         return grid
 
-    return relax, _uniform(2, 2000, 2000)
+    return _plain_and_fused(relax, *_uniform(2, 2000, 2000))
 
 
-def _network() -> Program:
+def network() -> Race:
     def layer(x: Any, weights: Any) -> Any:
         hidden = x @ weights
         hidden = (hidden - hidden.mean(axis=1, keepdims=True)) / hidden.std(axis=1, keepdims=True)
         return np.maximum(hidden, 0) @ weights
 
-    return layer, [_uniform(1, 4096, 256)[0].astype("f4"), _uniform(1, 256, 256)[0].astype("f4")]
+    x, weights = _uniform(1, 4096, 256)[0], _uniform(1, 256, 256)[0]
+    return _plain_and_fused(layer, x.astype("f4"), weights.astype("f4"))
 
 
-def _small_arrays() -> Program:
+def small_arrays() -> Race:
     def power_iteration(matrix: Any) -> Any:
         vector = matrix[0]
         for _ in range(500):
@@ -67,34 +84,22 @@ def _small_arrays() -> Program:
             vector = vector / np.sqrt(vector @ vector)
         return vector
 
-    return power_iteration, _uniform(1, 100, 100)
+    return _plain_and_fused(power_iteration, *_uniform(1, 100, 100))
 
 
-def _sides(program: Callable[[], Program]) -> dict[str, Side]:
-    function, args = program()
-    return {"fused": timed(partial(executor.fuse(function), *args)), "NumPy": timed(partial(function, *args))}
+def large_graph() -> Race:
+    def ten_ops(a: Any, b: Any, c: Any) -> Any:
+        return (a * b + c) * (a - c) / (b * b + 1.0) - 0.5 * a + b
+
+    a, b, c = _uniform(3, 10_000_000)
+    return _eager_and_graph(ten_ops, a=a, b=b, c=c)
 
 
-def _beside_numexpr() -> dict[str, Side]:
-    import numexpr
+def small_graph() -> Race:
+    def chain(x: Any, y: Any) -> Any:
+        for _ in range(250):
+            x = np.tanh(x * y + y) - y
+        return x
 
-    function, args = _arithmetic()
-    variables = dict(zip("muv", args, strict=True))
-    return {
-        "fused": timed(partial(executor.fuse(function), *args)),
-        "numexpr": timed(partial(numexpr.evaluate, _ENERGY, variables)),
-    }
-
-
-def _gain(name: str, program: Callable[[], Program], least: float, *needs: str) -> Budget:
-    return Budget(f"fuse: {name}", partial(_sides, program), ("NumPy",), times_as_fast=least, needs=needs)
-
-
-BUDGETS = [
-    _gain("arithmetic ops", _arithmetic, 2.8),
-    Budget("fuse: the same against numexpr", _beside_numexpr, ("numexpr",), at_most=1, needs=("numexpr",)),
-    _gain("option prices", _option_prices, 1.5, "scipy"),
-    _gain("a stencil", _stencil, 1.5),
-    _gain("a network layer", _network, 0.9),
-    _gain("small arrays", _small_arrays, 0.9),
-]
+    x, y = _uniform(2, 8)
+    return _eager_and_graph(chain, x=x, y=y)

@@ -1,0 +1,461 @@
+"""Workloads that are nothing but ops of one kind, each with its budget.
+
+To add one, write a function that sets up and returns the work, and put `@budget` on it. The work must do
+the same on every call, whatever the timing, and take a few milliseconds. Import its engine inside the
+function, so that other workloads' processes do not load it.
+"""
+
+from __future__ import annotations
+
+import asyncio  # this also turns on the event for every exception, which is the worst case for plain code
+import collections
+import contextlib
+import ipaddress
+import json
+import os
+import socket
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from .common import Work
+
+MARGIN = 0.01  # how far a ratio may be above its limit; most repeat to 0.002
+WIDE_MARGIN = 0.03  # for those that vary by 0.02 from run to run
+
+
+@dataclass(frozen=True)
+class Workload:
+    prepare: Callable[[], Work]
+    op: str
+    ops: int
+    limit: float
+    margin: float
+    needs: tuple[str, ...]
+    options: dict[str, Any]
+
+
+WORKLOADS: dict[str, Workload] = {}
+
+
+def budget(
+    limit: float, op: str, ops: int, *needs: str, margin: float = MARGIN, **options: Any
+) -> Callable[[Callable[[], Work]], Callable[[], Work]]:
+    """Traced with `options`, the work may take `limit` times the instructions. It does `op`, `ops` times."""
+
+    def add(prepare: Callable[[], Work]) -> Callable[[], Work]:
+        WORKLOADS[prepare.__name__] = Workload(prepare, op, ops, limit, margin, needs, options)
+        return prepare
+
+    return add
+
+
+def in_a_loop(main: Callable[[], Coroutine[Any, Any, object]]) -> Work:
+    """The loop is made once, so that its set-up is not counted."""
+    loop = asyncio.new_event_loop()
+    return lambda: loop.run_until_complete(main())
+
+
+# Code that builds no ops
+
+
+@budget(1.00, "A record that is sorted and sent through JSON", 2000)
+def plain() -> Work:
+    def work() -> object:
+        records = sorted(({"x": number % 97} for number in range(2000)), key=lambda record: record["x"])
+        return json.loads(json.dumps(records))
+
+    return work
+
+
+@budget(1.10, "An exception that is raised and caught", 5000, margin=WIDE_MARGIN)
+def catch() -> Work:
+    def fail() -> None:
+        raise ValueError
+
+    def work() -> None:
+        for _ in range(5000):
+            try:
+                fail()
+            except ValueError:
+                pass
+
+    return work
+
+
+@budget(1.04, "Four library calls that use exceptions to say no", 500)
+def lookups() -> Work:
+    settings: collections.ChainMap[str, str] = collections.ChainMap({}, {})
+
+    def work() -> None:
+        for _ in range(500):
+            os.environ.get("NOT_SET")
+            settings.get("key")
+            ipaddress.ip_address("::1")
+            with contextlib.suppress(KeyError):
+                settings["key"]
+
+    return work
+
+
+@budget(1.15, "A context manager around an unfinished generator", 1000)
+def generators() -> Work:
+    @contextlib.contextmanager
+    def scope() -> Iterator[None]:
+        yield
+
+    def work() -> None:
+        for _ in range(1000):
+            with scope():
+                any(number > 2 for number in range(9))
+
+    return work
+
+
+@budget(1.03, "`await asyncio.sleep(0)`", 2000)
+def switch() -> Work:
+    async def main() -> None:
+        for _ in range(2000):
+            await asyncio.sleep(0)
+
+    return in_a_loop(main)
+
+
+# Tasks, queues and pools
+
+
+def _empty_tasks(awaits: int) -> Work:
+    async def nothing() -> None:
+        pass
+
+    async def main(left: int = awaits) -> None:
+        if left:
+            return await main(left - 1)
+        for _ in range(10):
+            await asyncio.gather(*[asyncio.create_task(nothing()) for _ in range(100)])
+
+    return in_a_loop(main)
+
+
+@budget(1.11, "An empty task", 1000)
+def task() -> Work:
+    return _empty_tasks(awaits=0)
+
+
+@budget(1.14, "An empty task, made 30 awaits down", 1000)
+def deep_task() -> Work:
+    return _empty_tasks(awaits=30)
+
+
+@budget(1.25, "A task that fails, and is handled", 500, notes="printed")
+def failing() -> Work:
+    async def fail() -> None:
+        raise ConnectionError
+
+    async def descend(left: int) -> object:
+        if left:
+            return await descend(left - 1)
+        return await asyncio.gather(*[fail() for _ in range(10)], return_exceptions=True)
+
+    async def main() -> None:
+        for _ in range(50):
+            await descend(25)
+
+    return in_a_loop(main)
+
+
+@budget(1.35, "The same with `notes=True`", 500, notes=True)
+def failing_notes() -> Work:
+    return failing()
+
+
+@budget(1.50, "A task that is cancelled", 500)
+def cancel() -> Work:
+    async def main() -> None:
+        for _ in range(10):
+            waiters = [asyncio.create_task(asyncio.Event().wait()) for _ in range(50)]
+            await asyncio.sleep(0)
+            for waiter in waiters:
+                waiter.cancel()
+            await asyncio.gather(*waiters, return_exceptions=True)
+
+    return in_a_loop(main)
+
+
+@budget(1.09, "A `wait_for` that is in time", 500)
+def timeout() -> Work:
+    async def main() -> None:
+        for _ in range(500):
+            await asyncio.wait_for(asyncio.sleep(0), 1000)
+
+    return in_a_loop(main)
+
+
+@budget(1.30, "A `wait_for` that expires", 100)
+def expired() -> Work:
+    async def main() -> None:
+        for _ in range(100):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.Event().wait(), 1e-9)
+
+    return in_a_loop(main)
+
+
+@budget(1.80, "A `wait_for` that expires, on a task", 100)
+def expired_task() -> Work:
+    async def main() -> None:
+        for _ in range(100):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.create_task(asyncio.Event().wait()), 1e-9)
+
+    return in_a_loop(main)
+
+
+@budget(1.39, "An item through an `asyncio.Queue`", 4000)
+def queue() -> Work:
+    async def consume(items: asyncio.Queue[int]) -> None:
+        for _ in range(4000):
+            await items.get()
+
+    async def produce() -> None:
+        items: asyncio.Queue[int] = asyncio.Queue(100)
+        consumer = asyncio.create_task(consume(items))
+        for number in range(4000):
+            await items.put(number)
+        await consumer
+
+    return in_a_loop(produce)
+
+
+@budget(1.10, "An empty job in a thread pool", 1000)
+def pool() -> Work:
+    def work() -> object:
+        all_submitted = threading.Event()
+        with ThreadPoolExecutor(1) as workers:
+            # Hold the worker, or the count would depend on how often it finds its queue empty.
+            workers.submit(all_submitted.wait)
+            jobs = [workers.submit(abs, number) for number in range(1000)]
+            all_submitted.set()
+        return [job.result() for job in jobs]
+
+    return work
+
+
+# Web services
+
+
+def serve(app: Any, request: bytes, requests: int, connections: int = 1, debug: bool = False) -> Work:
+    """uvicorn on loopback. The client shares its loop, and is bare so that it adds little to either side."""
+    import uvicorn
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each response waits 40 ms
+    config = uvicorn.Config(app, http="httptools", lifespan="off", log_level="warning")
+    config.load()
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    loop = asyncio.new_event_loop()
+    loop.set_debug(debug)
+    loop.run_until_complete(server.startup([listener]))
+
+    async def client() -> None:
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        for _ in range(requests):
+            writer.write(request)
+            response = await reader.readuntil(b"}")
+            if not response.startswith(b"HTTP/1.1 200"):
+                raise RuntimeError(f"the request failed: {response!r}")
+        writer.close()
+        await writer.wait_closed()
+
+    async def clients() -> None:
+        await asyncio.gather(*[client() for _ in range(connections)])
+
+    return lambda: loop.run_until_complete(clients())
+
+
+WEB = ("fastapi", "uvicorn", "httptools")
+ORDER_REQUEST = b"GET /orders/7?currency=EUR HTTP/1.1\r\nHost: shop\r\n\r\n"
+
+
+@budget(1.02, "A FastAPI request under uvicorn", 100, *WEB)
+def fastapi() -> Work:
+    from fastapi import FastAPI
+
+    app = FastAPI()
+
+    @app.get("/orders/{number}")
+    async def order(number: int, currency: str) -> dict[str, int | str]:
+        return {"number": number, "currency": currency}
+
+    return serve(app, ORDER_REQUEST, requests=100)
+
+
+@budget(1.08, "A streaming response of one chunk", 30, *WEB)
+def streaming() -> Work:
+    from fastapi import FastAPI
+    from fastapi.responses import StreamingResponse
+
+    app = FastAPI()
+
+    async def chunks() -> AsyncIterator[bytes]:
+        yield b"x"
+
+    @app.get("/")
+    async def index():  # type: ignore[no-untyped-def]  # FastAPI cannot look up a local name
+        return StreamingResponse(chunks())
+
+    async def discard(message: object) -> None:
+        pass
+
+    # Under this version of ASGI, which is uvicorn's, Starlette cancels a task in each response.
+    scope = {"type": "http", "asgi": {"spec_version": "2.3"}, "method": "GET", "path": "/"}
+
+    async def main() -> None:
+        for _ in range(30):
+            request = {**scope, "query_string": b"", "headers": []}
+            await asyncio.create_task(app(request, asyncio.Event().wait, discard))
+
+    return in_a_loop(main)
+
+
+# SQLAlchemy
+
+
+class Sales:
+    """One table, in SQLite in memory, which leaves no waiting to hide behind."""
+
+    def __init__(self, rows: int) -> None:
+        import sqlalchemy as sql
+        from sqlalchemy import orm
+
+        class Base(orm.DeclarativeBase):
+            pass
+
+        class Sale(Base):
+            __tablename__ = "sale"
+            id = sql.Column(sql.Integer, primary_key=True)
+            shop = sql.Column(sql.Integer)
+            item = sql.Column(sql.String)
+            qty = sql.Column(sql.Integer)
+            price = sql.Column(sql.Float)
+
+        engine = sql.create_engine("sqlite://")
+        Base.metadata.create_all(engine)
+        self._rows, self._sale = rows, Sale
+        self._session = lambda: orm.Session(engine)
+        self._select, self._delete = sql.select, sql.delete
+
+    def insert(self) -> None:
+        with self._session() as session:
+            session.execute(self._delete(self._sale))
+            for row in range(self._rows):
+                session.add(self._sale(shop=row % 100, item=f"item {row}", qty=row % 9, price=row / 4))
+            session.commit()
+
+    def update(self) -> None:
+        with self._session() as session:
+            for sale in session.scalars(self._select(self._sale)).all():
+                sale.qty += 1
+                sale.price += 1
+            session.commit()
+
+
+@budget(1.06, "An ORM object that is inserted", 300, "sqlalchemy")
+def orm() -> Work:
+    return Sales(300).insert
+
+
+@budget(1.12, "An ORM object that is loaded, and changed twice", 300, "sqlalchemy")
+def orm_update() -> Work:
+    sales = Sales(300)
+    sales.insert()
+    return sales.update
+
+
+# Polars
+
+
+def _queries(frame: Any, count: int) -> Work:
+    from polars import col
+
+    def work() -> None:
+        for _ in range(count):
+            frame.filter(col("qty") > 2).with_columns(total=col("qty") * col("price")).select("total")
+
+    return work
+
+
+@budget(1.12, "Three eager Polars calls on 100 rows", 50, "polars", margin=WIDE_MARGIN)
+def polars() -> Work:
+    from polars import DataFrame
+
+    rows = range(100)
+    return _queries(DataFrame({"qty": [row % 9 for row in rows], "price": [row / 4 for row in rows]}), 50)
+
+
+@budget(1.60, "The same as a lazy query that is only built", 200, "polars")
+def polars_build() -> Work:
+    from polars import LazyFrame
+
+    return _queries(LazyFrame({"qty": [1], "price": [1.0]}), 200)
+
+
+# PyTorch
+
+
+def training(model: Any, inputs: Any, steps: int) -> Work:
+    """With SGD written out: torch.optim imports Dynamo, which takes minutes under valgrind."""
+    import torch
+
+    torch.set_num_threads(1)
+    targets = torch.randn_like(inputs)
+
+    def work() -> None:
+        for _ in range(steps):
+            torch.nn.functional.mse_loss(model(inputs), targets).backward()
+            with torch.no_grad():
+                for weights in model.parameters():
+                    weights.add_(weights.grad, alpha=-0.001)
+                    weights.grad = None
+
+    return work
+
+
+def mlp_training(width: int, batch: int, steps: int) -> Work:
+    import torch
+
+    torch.manual_seed(0)
+    layers: list[Any] = [torch.nn.Linear(width, width)]
+    for _ in range(5):
+        layers += [torch.nn.ReLU(), torch.nn.Linear(width, width)]
+    return training(torch.nn.Sequential(*layers), torch.randn(batch, width), steps)
+
+
+@budget(1.20, "A training step of six layers of width 16", 20, "torch")
+def torch() -> Work:
+    return mlp_training(width=16, batch=4, steps=20)
+
+
+# Dask and the executor
+
+
+@budget(1.06, "A `dask.delayed` call, built and computed", 200, "dask")
+def dask_delayed() -> Work:
+    import dask
+
+    return lambda: dask.compute([dask.delayed(abs)(number) for number in range(200)], scheduler="sync")
+
+
+@budget(1.12, "An executor op that is only built", 2000)
+def executor_op() -> Work:
+    import executor
+
+    def work() -> None:
+        x = executor.placeholder("x")
+        for _ in range(2000):
+            x = -x
+
+    return work
