@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 import warnings
 
 import pytest
@@ -20,6 +21,7 @@ from tests.adapters.dask import programs
 from tests.adapters.dask.programs import verdict
 from tests.showing import showing_warnings
 from tests.support import caught
+from tracer._render.note import Note
 
 on_local_threads = pytest.mark.parametrize("scheduler", ["sync", "threads"], indirect=True)
 
@@ -81,6 +83,26 @@ def test_a_warning_that_is_logged(scheduler, traced, caplog):
         finally:
             logging.captureWarnings(False)
     assert blamed_in(caplog.text) == ["bad = da.sqrt(x - 1)  # fails"]
+
+
+def test_chunks_that_warn_at_once_show_their_op_once(traced, capsys, monkeypatch):
+    together, render = threading.Barrier(2, timeout=60), vars(Note)["text"].__get__
+
+    def rendered_together(note):
+        together.wait()
+        return render(note, Note)
+
+    def complain(block):
+        warnings.warn("odd", stacklevel=1)
+        return block
+
+    monkeypatch.setattr(Note, "text", property(rendered_together))
+    bad = da.ones(2, chunks=1).map_blocks(complain, meta=np.ones(0))  # fails
+    with showing_warnings("always"):
+        bad.compute(scheduler="threads", num_workers=2)
+    text = capsys.readouterr().err
+    assert len(blamed_in(text)) == 1
+    assert text.count("as before") == 1
 
 
 def test_a_workers_warning_is_quoted_only_if_it_is_numpys(client, traced, capsys):

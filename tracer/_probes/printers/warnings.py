@@ -9,7 +9,7 @@ from ... import _faults
 from ..._blame.report import Priority
 from ..._blame.state import state_of
 from ..._capture.hook import Hook
-from ..._capture.tables import BoundedTable, WeakTable
+from ..._capture.tables import WeakTable
 from ..._compat import (
     FORMATS_A_WARNING,
     LOGS_A_WARNING,
@@ -30,7 +30,7 @@ _MOST_SHOWN = 512
 _due: WeakTable[str] = WeakTable()  # by the message that is about to be written
 _writing: set[int] = set()  # the ids of the messages that threads are writing now
 _crowded: set[int] = set()  # those whose note may come after another's text, and so must say which it is for
-_shown: BoundedTable[tuple[object, ...], bool] = BoundedTable(_MOST_SHOWN)
+_shown: dict[tuple[object, ...], object] = {}  # by the places of a note: the claim of its first warning
 
 
 def _formatted(frame: FrameType, text: object) -> None:
@@ -98,11 +98,10 @@ _RECORDED = Hook(on_start=_recorded)
 
 
 def stop() -> None:
-    global _shown
     monitor.disarm(__name__)
     _writing.clear()
     _crowded.clear()
-    _shown = BoundedTable(_MOST_SHOWN)
+    _shown.clear()
 
 
 def _note_on(warning: object, filename: str, line: int) -> Note | None:
@@ -140,8 +139,16 @@ def _is_in_a_finaliser() -> bool:
 
 def _text_of(note: Note) -> str:
     """An op's traceback is shown once. Its later warnings get one line."""
-    text = note.in_short("as before") if note.places() in _shown else note.text
-    _shown[note.places()] = True
+    places, text = note.places(), None
+    if places not in _shown:
+        # The chunks of one op warn on several threads at once, so the claim is one atomic call.
+        # It comes after the slow rendering, or the other threads' "as before" would be written first.
+        whole, claim = note.text, object()
+        if len(_shown) >= _MOST_SHOWN:
+            _shown.clear()
+        if _shown.setdefault(places, claim) is claim:
+            text = whole
+    text = text or note.in_short("as before")
     return text.replace(f"\n{SUBJECT}", f"\n{_SUBJECT}").lstrip("\n")
 
 
