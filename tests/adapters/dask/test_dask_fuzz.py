@@ -18,3 +18,8 @@ def test_the_planted_fault_is_found(scheduler, seeds, request):
     tally = fuzz("dask", seeds, first, scheduler=scheduler)
     assert not tally.wrong
     assert tally.verdicts["no note"] <= 1
+
+
+@pytest.mark.slow
+def test_a_program_that_fails_before_its_kernel_runs_is_not_judged_wrong():
+    assert not fuzz("dask", 1, 7011, scheduler="sync").wrong

@@ -106,6 +106,8 @@ def _functions_in(text):
 
 def _has_another_fault(program, error, folder):
     """Does it fail in the same way without the planted step, or at all without the poison?"""
+    if _raising_kernel_never_ran(program, error):
+        return True
     if program.is_damaged:
         trials = [((), False)]
     elif any(step.role == "poison" for step in program.steps):
@@ -118,6 +120,17 @@ def _has_another_fault(program, error, folder):
         if other is not None and (not must_be_alike or _signature(other) == _signature(error)):
             return True
     return False
+
+
+def _raising_kernel_never_ran(program, error):
+    """Dask may fail first by itself, as when its optimiser loses the dtype that the kernel's step declared."""
+    raises = any(step.role == "fault" and "boom" in step.text for step in program.steps)
+    # Only the messages, since the traceback's source lines may name the kernel too.
+    while raises and error is not None:
+        if "boom" in str(error):
+            return False
+        error = error.__cause__ or error.__context__
+    return raises
 
 
 def _signature(error):
