@@ -11,3 +11,4 @@
 #include "c/sites.c"
 #include "c/store.c"
 #include "c/trunk.c"
+#include "c/variables.c"

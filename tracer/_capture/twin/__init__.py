@@ -9,6 +9,7 @@ from .queues import find_workers_with, forget_queued_items
 from .running import Running, count_report, enter, running_by_frame
 from .sites import HookFields, watch
 from .store import set_origin, stored_origin
+from .variables import instances_in
 from .walk import capture, capture_at, fetch_with, find_bases_with
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "find_bases_with",
     "find_workers_with",
     "forget_queued_items",
+    "instances_in",
     "keep_state",
     "on_return",
     "on_start",

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from ..._blame.propagation import entries
+from ..._capture.core import core
 from ..._faults import raise_if_interruption
 
-__all__ = ["callers_of", "entries_of", "frames_of", "raise_if_interruption"]
+__all__ = ["callers_of", "entries_of", "frames_of", "instances_in", "raise_if_interruption"]
+
+instances_in = core.instances_in
 
 
 def entries_of(error: BaseException) -> list[TracebackType]:

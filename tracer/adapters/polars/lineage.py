@@ -15,7 +15,7 @@ from polars.lazyframe.group_by import LazyGroupBy
 from ... import capture
 from . import operands, sql
 from .functions import code_of, is_polars_own
-from .steps import FILTER, SQL, TABLE, UNKNOWN, Step, step_of, steps
+from .steps import APPLYING, FILTER, SQL, TABLE, UNKNOWN, Step, step_of, steps
 
 _POLARS = pl.__path__[0] + sep
 _EAGER_FILES = frozenset((f"{_POLARS}dataframe{sep}frame.py", f"{_POLARS}dataframe{sep}group_by.py"))
@@ -52,7 +52,12 @@ def step_built(frame: FrameType, built: Any) -> None:
     if caller is None or caller.f_code.co_filename in _EAGER_FILES:
         return  # most eager calls leave here, before the cost of one more call
     name = public_name(builder)
-    if name:
+    if not name:
+        return
+    code = builder.f_code
+    if code.co_name in APPLYING and code.co_filename.startswith(_POLARS):
+        steps[built] = _read_expressions(name, builder, built._ldf)
+    else:
         steps[built] = _read_step(name, builder, built._ldf)
 
 
@@ -100,9 +105,7 @@ def _read_step(name: str, builder: FrameType, plan: Any) -> Step:
     if not code.co_filename.startswith(_POLARS):
         return Step(name, UNKNOWN, capture(), plan)
     step = Step(name, code.co_name, capture(), plan, operands=operands.given_to(builder))
-    if step.only_applies_expressions:
-        _read_expressions(step, builder.f_locals)
-    elif code.co_filename == _SQL_FILE:
+    if code.co_filename == _SQL_FILE:
         step.kind = SQL
         sql.read_statement(step, builder.f_locals)
     elif step.kind != TABLE:
@@ -120,13 +123,16 @@ def _read_step(name: str, builder: FrameType, plan: Any) -> Step:
     return step
 
 
-def _read_expressions(step: Step, variables: Any) -> None:
-    step.parents = [step_of(variables["self"])]
-    if step.kind == FILTER:
+def _read_expressions(name: str, builder: FrameType, plan: Any) -> Step:
+    """Most steps only apply expressions to one input, and both are in variables of known names."""
+    kind, variables = builder.f_code.co_name, builder.f_locals
+    if kind == FILTER:
         predicates = [*variables["all_predicates"], variables.get("mask_expr")]
-        step.expressions = [predicate._pyexpr for predicate in predicates if predicate is not None]
+        expressions = [predicate._pyexpr for predicate in predicates if predicate is not None]
     else:
-        step.expressions = variables["pyexprs"]
+        expressions = variables["pyexprs"]
+    parents = (step_of(variables["self"]),)
+    return Step(name, kind, capture(), plan, parents, expressions, operands.given_to(builder))
 
 
 def _read_variables(step: Step, variables: Any) -> None:

@@ -15,10 +15,10 @@ import polars as pl
 from polars.expr.whenthen import ChainedThen, ChainedWhen, Then, When
 
 from ... import WeakTable, capture, set_origin
+from .._kit import instances_in
 
 # Polars copies some operands into the result, so keeping them all would take quadratic memory.
 MOST_DEPTH = 256
-_MOST_PLAIN_ITEMS = 64  # a longer list or dict that ends in no expression is taken for data
 
 NAMESPACES = [
     type(getattr(pl.col("any"), name))
@@ -29,19 +29,12 @@ _CONDITIONS = [When, Then, ChainedWhen, ChainedThen]
 # These stand between an operand and the result, and are no part of it themselves.
 _CARRIERS = frozenset([*NAMESPACES, *_CONDITIONS])
 _OPERANDS = _CARRIERS | {pl.Expr, pl.selectors.Selector}
-_VALUES = type({0: 0}.values())
-_CONTAINERS = frozenset((tuple, list, dict, _VALUES, GeneratorType))
+_SOUGHT = (*_OPERANDS, GeneratorType)
 _ITERATORS = frozenset(type(iter(each)) for each in ([0], (0,), {0: 0}.values()))
 _WRAPPING = frozenset(("wrap_expr", "_from_pyexpr", *(kind.__name__ for kind in _CONDITIONS)))
 
-
-class _Record:
-    __slots__ = ("depth", "operands")
-    depth: int
-    operands: list[Any]
-
-
-_records: WeakTable[_Record] = WeakTable()
+# By expression: how many calls deep it is, and its operands.
+_records: WeakTable[tuple[int, list[Any]]] = WeakTable()
 _clauses: WeakTable[bool] = WeakTable()
 _arguments: dict[int, list[Any]] = {}  # by the id of a running frame
 _generated: WeakTable[list[Any]] = WeakTable()  # by generator: the expressions built while it ran
@@ -73,9 +66,9 @@ def call_ended(frame: FrameType, _: object) -> None:
 
 
 def given_to(frame: FrameType) -> list[Any]:
-    found = found_in(frame.f_locals.values())
+    found = found_in(frame)
     if _arguments:
-        found += found_in(_arguments.get(id(frame), ()))
+        found += found_in(_arguments.get(id(frame), []))
     return found
 
 
@@ -107,7 +100,7 @@ def namespace_built(frame: FrameType, _: None) -> None:
 def inputs_listed(_: FrameType, inputs: Any) -> None:
     """A generator's expressions would be gone before the call that reads it returns."""
     if type(inputs) is GeneratorType and inputs.gi_frame is not None:
-        _generated[inputs] = found_in(map(_contents, inputs.gi_frame.f_locals.values()))
+        _generated[inputs] = found_in(list(map(_contents, inputs.gi_frame.f_locals.values())))
         _generators.append(ref(inputs))
 
 
@@ -130,35 +123,35 @@ def _keep_for_generators(built: Any) -> None:
 
 
 def _remember(built: Any, found: list[Any]) -> None:
-    record = _records.get(built)
-    if record is None:
-        record = _records[built] = _Record()
-        record.operands = []
-        record.depth = 1
+    """One call of Polars may return what another has built, so it adds to what is known."""
+    depth, operands = _records.get(built) or (1, [])
     for operand in found:
         if operand is not built:
-            record.operands.append(operand)
+            operands.append(operand)
             inner = _records.get(operand)
-            if inner is not None and inner.depth >= record.depth:
-                record.depth = inner.depth + 1
-    if record.depth > MOST_DEPTH:
-        record.operands = []
+            if inner is not None and inner[0] >= depth:
+                depth = inner[0] + 1
+    if depth > MOST_DEPTH:
+        operands = []
+    _records[built] = depth, operands
 
 
-def found_in(values: Iterable[Any], levels: int = 2) -> list[Any]:
-    """The operands among a call's variables, which may hold them in `*args`, and there in a list."""
+def found_in(variables: FrameType | list[Any]) -> list[Any]:
+    """The operands among a call's variables. A generator stands for the expressions that it gave."""
+    found = instances_in(variables, _SOUGHT)
+    for value in found:
+        if type(value) is GeneratorType:
+            return _without_generators(found)
+    return found
+
+
+def _without_generators(values: list[Any]) -> list[Any]:
     found = []
     for value in values:
-        kind = type(value)
-        if kind in _OPERANDS:
+        if type(value) is GeneratorType:
+            found += _generated.get(value) or ()
+        else:
             found.append(value)
-        elif kind in _CONTAINERS and levels and value:
-            if kind is GeneratorType:
-                found += _generated.get(value) or ()
-            elif kind is dict:
-                found += found_in([value.values()], 1)
-            elif len(value) <= _MOST_PLAIN_ITEMS or type(next(reversed(value))) in _OPERANDS:
-                found += found_in(value, levels - 1)
     return found
 
 
@@ -180,7 +173,7 @@ def operands_of(expression: Any) -> list[Any]:
     record = _records.get(expression)
     if record is None:
         return []
-    return record.operands
+    return record[1]
 
 
 def is_clause(expression: Any) -> bool:
@@ -189,4 +182,4 @@ def is_clause(expression: Any) -> bool:
 
 def is_too_deep(expression: Any) -> bool:
     record = _records.get(expression)
-    return record is not None and record.depth > MOST_DEPTH
+    return record is not None and record[0] > MOST_DEPTH

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import GeneratorType
+
 from ... import Probe
 from . import conversions, failures, functions, lengths, lineage, operands, sql
 
@@ -47,7 +49,11 @@ def _expressions() -> list[Probe]:
             for kind in operands.NAMESPACES
         ),
         *(Probe(target, on_return=operands.clause_built, reads=reads) for target, reads in _CLAUSES.items()),
-        Probe("polars._utils.parse.expr:_parse_inputs_as_iterable", on_return=operands.inputs_listed),
+        Probe(
+            "polars._utils.parse.expr:_parse_inputs_as_iterable",
+            on_return=operands.inputs_listed,
+            when=("inputs", GeneratorType.__instancecheck__),
+        ),
         Probe("polars.expr.expr:Expr.over", on_return=lengths.option_given, reads="mapping_strategy"),
         Probe("polars.expr.expr:Expr.diff", on_return=lengths.option_given, reads="null_behavior"),
         *(

@@ -14,6 +14,7 @@ TABLE = "lazy"  # and of one that holds data in memory
 SQL = "sql"
 FILTER = "_filter"
 PROJECTIONS = frozenset(("select", "select_seq", "with_columns", "with_columns_seq"))
+APPLYING = PROJECTIONS | {FILTER, "agg", "having"}  # these only apply expressions to one input
 
 
 @dataclass(eq=False, slots=True)
@@ -57,7 +58,7 @@ class Step:
 
     @property
     def only_applies_expressions(self) -> bool:
-        return self.kind in PROJECTIONS or self.kind in (FILTER, "agg", "having")
+        return self.kind in APPLYING
 
     @property
     def frame_plan(self) -> Any:
