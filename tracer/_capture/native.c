@@ -4,6 +4,7 @@
 #include "c/capture.c"
 #include "c/events.c"
 #include "c/exceptions.c"
+#include "c/kept.c"
 #include "c/module.c"
 #include "c/origin.c"
 #include "c/queues.c"

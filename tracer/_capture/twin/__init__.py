@@ -4,6 +4,7 @@ from .audit import watch_audit_event
 from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import drop_empty_dict, keep_state, state_of
 from .faults import configure
+from .kept import keep_with, kept_with
 from .origin import Call, Snapshot
 from .queues import find_workers_with, forget_queued_items
 from .running import Running, count_report, enter, running_by_frame
@@ -29,6 +30,8 @@ __all__ = [
     "forget_queued_items",
     "instances_in",
     "keep_state",
+    "keep_with",
+    "kept_with",
     "on_return",
     "on_start",
     "on_unwind",

@@ -9,9 +9,19 @@ from ..._blame.propagation import entries
 from ..._capture.core import core
 from ..._faults import raise_if_interruption
 
-__all__ = ["callers_of", "entries_of", "frames_of", "instances_in", "raise_if_interruption"]
+__all__ = [
+    "callers_of",
+    "entries_of",
+    "frames_of",
+    "instances_in",
+    "keep_with",
+    "kept_with",
+    "raise_if_interruption",
+]
 
 instances_in = core.instances_in
+keep_with = core.keep_with
+kept_with = core.kept_with
 
 
 def entries_of(error: BaseException) -> list[TracebackType]:

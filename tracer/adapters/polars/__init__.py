@@ -7,7 +7,8 @@ it asks which step, or which of its `parts`, it was: first the traceback, then `
 """
 
 from ... import Adapter, Origin, Probe
-from .steps import steps
+from .._kit import kept_with
+from .steps import Step
 
 _FRAME = "polars.lazyframe.frame:LazyFrame"
 _GROUPS = "polars.lazyframe.group_by:LazyGroupBy"
@@ -58,8 +59,8 @@ _RELIES_ON = [
 
 
 def _find_origin(op: object) -> Origin | None:
-    step = steps.get(op)
-    if step is None:
+    step = kept_with(op)
+    if not isinstance(step, Step):
         return None
     return step.origin
 

@@ -13,9 +13,10 @@ import polars as pl
 from polars.lazyframe.group_by import LazyGroupBy
 
 from ... import capture
+from .._kit import keep_with, kept_with
 from . import operands, sql
 from .functions import code_of, is_polars_own
-from .steps import APPLYING, FILTER, SQL, TABLE, UNKNOWN, Step, step_of, steps
+from .steps import APPLYING, FILTER, SQL, TABLE, UNKNOWN, Step, step_of
 
 _POLARS = pl.__path__[0] + sep
 _EAGER_FILES = frozenset((f"{_POLARS}dataframe{sep}frame.py", f"{_POLARS}dataframe{sep}group_by.py"))
@@ -56,14 +57,14 @@ def step_built(frame: FrameType, built: Any) -> None:
         return
     code = builder.f_code
     if code.co_name in APPLYING and code.co_filename.startswith(_POLARS):
-        steps[built] = _read_expressions(name, builder, built._ldf)
+        keep_with(built, _read_expressions(name, builder, built._ldf))
     else:
-        steps[built] = _read_step(name, builder, built._ldf)
+        keep_with(built, _read_step(name, builder, built._ldf))
 
 
 def table_built(frame: FrameType, _: None) -> None:
     built = frame.f_locals["self"]
-    steps[built] = Step("LazyFrame", TABLE, capture(), built._ldf)
+    keep_with(built, Step("LazyFrame", TABLE, capture(), built._ldf))
 
 
 def python_source_built(frame: FrameType, built: Any) -> None:
@@ -77,7 +78,7 @@ def python_source_built(frame: FrameType, built: Any) -> None:
     kind = "python_source_with_schema"
     if callable(variables["schema"]):
         kind = "python_source"
-    steps[built] = Step(public_name(frame) or kind, kind, capture(), built._ldf, functions=given)
+    keep_with(built, Step(public_name(frame) or kind, kind, capture(), built._ldf, functions=given))
 
 
 def groups_built(frame: FrameType, _: None) -> None:
@@ -85,17 +86,16 @@ def groups_built(frame: FrameType, _: None) -> None:
     name = public_name(builder)
     if name:
         groups = frame.f_locals["self"]
-        steps[groups] = _read_step(name, builder, groups.lgb)
+        keep_with(groups, _read_step(name, builder, groups.lgb))
 
 
 def groups_filtered(frame: FrameType, groups: Any) -> None:
     """`having` changes its object in place."""
-    before = steps.get(groups)
+    before = kept_with(groups)
     if before is not None:
-        variables = frame.f_locals
-        step = steps[groups] = Step("having", "having", capture(), groups.lgb, [before])
-        step.expressions = variables["pyexprs"]
+        step = Step("having", "having", capture(), groups.lgb, [before], frame.f_locals["pyexprs"])
         step.operands = operands.given_to(frame)
+        keep_with(groups, step)
 
 
 def _read_step(name: str, builder: FrameType, plan: Any) -> Step:

@@ -15,7 +15,7 @@ import polars as pl
 from polars.expr.whenthen import ChainedThen, ChainedWhen, Then, When
 
 from ... import WeakTable, capture, set_origin
-from .._kit import instances_in
+from .._kit import instances_in, keep_with, kept_with
 
 # Polars copies some operands into the result, so keeping them all would take quadratic memory.
 MOST_DEPTH = 256
@@ -33,8 +33,9 @@ _SOUGHT = (*_OPERANDS, GeneratorType)
 _ITERATORS = frozenset(type(iter(each)) for each in ([0], (0,), {0: 0}.values()))
 _WRAPPING = frozenset(("wrap_expr", "_from_pyexpr", *(kind.__name__ for kind in _CONDITIONS)))
 
-# By expression: how many calls deep it is, and its operands.
-_records: WeakTable[tuple[int, list[Any]]] = WeakTable()
+# What is kept with an expression: how many calls deep it is, and its operands.
+type _Record = tuple[int, list[Any]]
+
 _clauses: WeakTable[bool] = WeakTable()
 _arguments: dict[int, list[Any]] = {}  # by the id of a running frame
 _generated: WeakTable[list[Any]] = WeakTable()  # by generator: the expressions built while it ran
@@ -66,9 +67,13 @@ def call_ended(frame: FrameType, _: object) -> None:
 
 
 def given_to(frame: FrameType) -> list[Any]:
-    found = found_in(frame)
+    """The operands among a running call's variables."""
+    found = instances_in(frame, _SOUGHT)
     if _arguments:
-        found += found_in(_arguments.get(id(frame), []))
+        found += instances_in(_arguments.get(id(frame), []), _SOUGHT)
+    for value in found:
+        if type(value) is GeneratorType:
+            return _without_generators(found)
     return found
 
 
@@ -81,9 +86,8 @@ def expression_built(frame: FrameType, built: Any) -> None:
 
 def clause_built(frame: FrameType, built: Any) -> None:
     """Polars makes one call of a whole `when`, so each clause gets an operand that holds its own line."""
-    variables = list(frame.f_locals.values())
-    given = [each for each in found_in(variables) if each is not frame.f_locals.get("self")]
-    for value in variables:
+    given = [each for each in given_to(frame) if each is not frame.f_locals.get("self")]
+    for value in list(frame.f_locals.values()):
         if type(value).__name__ == "PyExpr":
             clause = pl.Expr._from_pyexpr(value)
             set_origin(clause, capture())
@@ -100,7 +104,8 @@ def namespace_built(frame: FrameType, _: None) -> None:
 def inputs_listed(_: FrameType, inputs: Any) -> None:
     """A generator's expressions would be gone before the call that reads it returns."""
     if type(inputs) is GeneratorType and inputs.gi_frame is not None:
-        _generated[inputs] = found_in(list(map(_contents, inputs.gi_frame.f_locals.values())))
+        held = list(map(_contents, inputs.gi_frame.f_locals.values()))
+        _generated[inputs] = _without_generators(instances_in(held, _SOUGHT))
         _generators.append(ref(inputs))
 
 
@@ -124,28 +129,20 @@ def _keep_for_generators(built: Any) -> None:
 
 def _remember(built: Any, found: list[Any]) -> None:
     """One call of Polars may return what another has built, so it adds to what is known."""
-    depth, operands = _records.get(built) or (1, [])
+    depth, operands = kept_with(built) or (1, [])
     for operand in found:
         if operand is not built:
             operands.append(operand)
-            inner = _records.get(operand)
+            inner: _Record | None = kept_with(operand)
             if inner is not None and inner[0] >= depth:
                 depth = inner[0] + 1
     if depth > MOST_DEPTH:
         operands = []
-    _records[built] = depth, operands
-
-
-def found_in(variables: FrameType | list[Any]) -> list[Any]:
-    """The operands among a call's variables. A generator stands for the expressions that it gave."""
-    found = instances_in(variables, _SOUGHT)
-    for value in found:
-        if type(value) is GeneratorType:
-            return _without_generators(found)
-    return found
+    keep_with(built, (depth, operands))
 
 
 def _without_generators(values: list[Any]) -> list[Any]:
+    """A generator stands for the expressions that it gave."""
     found = []
     for value in values:
         if type(value) is GeneratorType:
@@ -170,7 +167,7 @@ def expressions_among(operands: Iterable[Any]) -> list[Any]:
 
 
 def operands_of(expression: Any) -> list[Any]:
-    record = _records.get(expression)
+    record: _Record | None = kept_with(expression)
     if record is None:
         return []
     return record[1]
@@ -181,5 +178,5 @@ def is_clause(expression: Any) -> bool:
 
 
 def is_too_deep(expression: Any) -> bool:
-    record = _records.get(expression)
+    record: _Record | None = kept_with(expression)
     return record is not None and record[0] > MOST_DEPTH

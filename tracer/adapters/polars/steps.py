@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ... import Origin, WeakTable
+from ... import Origin
+from .._kit import keep_with, kept_with
 
 UNKNOWN = "unknown"  # the kind of a frame whose steps were not seen
 TABLE = "lazy"  # and of one that holds data in memory
@@ -69,17 +70,18 @@ class Step:
 
 
 UNSEEN_TABLE = Step("a SQL table", UNKNOWN, None, None)
-steps: WeakTable[Step] = WeakTable()  # by LazyFrame or LazyGroupBy
 
 
 def step_of(frame: Any) -> Step:
+    """A step is kept with the LazyFrame or LazyGroupBy that it made."""
     if type(frame).__name__ == "LazyGroupBy":
         plan = frame.lgb
     else:
         plan = frame._ldf
-    step = steps.get(frame)
+    step: Step | None = kept_with(frame)
     if step is None or step.plan is not plan:
-        step = steps[frame] = Step("LazyFrame", UNKNOWN, None, plan)
+        step = Step("LazyFrame", UNKNOWN, None, plan)
+        keep_with(frame, step)
         if hasattr(plan, "_node_name") and plan._node_name() == "DataFrameScan":  # not in Polars 1.34
             step.kind = TABLE
     return step
