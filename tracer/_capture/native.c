@@ -1,6 +1,7 @@
 /* The capture path as one unit, so that every compiler can inline across its files.
    The signal handlers are compiled apart. */
 #include "c/audit.c"
+#include "c/callers.c"
 #include "c/capture.c"
 #include "c/events.c"
 #include "c/exceptions.c"

@@ -152,6 +152,9 @@ int events_init(PyObject *module);
 /* exceptions.c */
 int exceptions_init(PyObject *module);
 
+/* callers.c */
+int callers_init(PyObject *module);
+
 /* kept.c */
 int kept_init(PyObject *module);
 

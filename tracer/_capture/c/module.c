@@ -62,7 +62,8 @@ execute(PyObject *module)
     call_in_forked_child(after_fork);
     int failed = origin_init(module) || capture_init(module) || running_init(module) || store_init(module) ||
                  queues_init(module) || sites_init(module) || events_init(module) || signals_init(module) ||
-                 exceptions_init(module) || audit_init(module) || variables_init(module) || kept_init(module);
+                 exceptions_init(module) || audit_init(module) || variables_init(module) || kept_init(module) ||
+                 callers_init(module);
     return failed ? -1 : 0;
 }
 

@@ -1,6 +1,7 @@
 """The capture core in Python. The files in c/ do the same, faster, and pass the same tests."""
 
 from .audit import watch_audit_event
+from .callers import is_outside
 from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import drop_empty_dict, keep_state, state_of
 from .faults import configure
@@ -29,6 +30,7 @@ __all__ = [
     "find_workers_with",
     "forget_queued_items",
     "instances_in",
+    "is_outside",
     "keep_state",
     "keep_with",
     "kept_with",

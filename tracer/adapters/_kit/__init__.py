@@ -14,12 +14,14 @@ __all__ = [
     "entries_of",
     "frames_of",
     "instances_in",
+    "is_outside",
     "keep_with",
     "kept_with",
     "raise_if_interruption",
 ]
 
 instances_in = core.instances_in
+is_outside = core.is_outside
 keep_with = core.keep_with
 kept_with = core.kept_with
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
+from inspect import unwrap
 from io import BytesIO, StringIO
 from os import sep
 from pathlib import PurePath
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 import polars as pl
 from polars.lazyframe.group_by import LazyGroupBy
 
 from ... import capture
-from .._kit import keep_with, kept_with
+from .._kit import is_outside, keep_with, kept_with
 from . import operands, sql
 from .functions import code_of, is_polars_own
 from .steps import APPLYING, FILTER, SQL, TABLE, UNKNOWN, Step, step_of
@@ -35,23 +38,27 @@ def public_name(frame: FrameType) -> str | None:
     caller = frame.f_back
     while caller is not None:
         code = caller.f_code
-        if code.co_filename in _EAGER_FILES:
-            return None
         if not code.co_filename.startswith(_POLARS):
             break
+        if code.co_filename in _EAGER_FILES:
+            return None
         if code.co_name != "wrapper":  # a decorator's
             name = code.co_name
         caller = caller.f_back
     return name
 
 
+def is_not_eager() -> Callable[[object], bool]:
+    """A quick test that spares most eager calls the handler. `public_name` turns the rest away."""
+    methods = [unwrap(each) for each in vars(pl.DataFrame).values() if isinstance(each, FunctionType)]
+    eager = {id(method.__code__): method.__code__ for method in methods if method.__name__ != "lazy"}
+    return partial(is_outside, eager, _POLARS)
+
+
 def step_built(frame: FrameType, built: Any) -> None:
     builder: Any = frame.f_back
     if builder.f_code.co_name == "wrap_ldf":
         builder = builder.f_back
-    caller = builder.f_back
-    if caller is None or caller.f_code.co_filename in _EAGER_FILES:
-        return  # most eager calls leave here, before the cost of one more call
     name = public_name(builder)
     if not name:
         return
@@ -127,8 +134,9 @@ def _read_expressions(name: str, builder: FrameType, plan: Any) -> Step:
     """Most steps only apply expressions to one input, and both are in variables of known names."""
     kind, variables = builder.f_code.co_name, builder.f_locals
     if kind == FILTER:
-        predicates = [*variables["all_predicates"], variables.get("mask_expr")]
-        expressions = [predicate._pyexpr for predicate in predicates if predicate is not None]
+        expressions = [predicate._pyexpr for predicate in variables["all_predicates"]]
+        if "mask_expr" in variables:
+            expressions.append(variables["mask_expr"]._pyexpr)
     else:
         expressions = variables["pyexprs"]
     parents = (step_of(variables["self"]),)

@@ -65,7 +65,7 @@ def _expressions() -> list[Probe]:
 
 def _steps() -> list[Probe]:
     return [
-        Probe(f"{_FRAME}._from_pyldf", on_return=lineage.step_built),
+        Probe(f"{_FRAME}._from_pyldf", on_return=lineage.step_built, when=("ldf", lineage.is_not_eager())),
         Probe(f"{_FRAME}.__init__", on_return=lineage.table_built, reads="self"),
         Probe(
             f"{_FRAME}._scan_python_function", on_return=lineage.python_source_built, reads="scan_fn, schema"
