@@ -166,6 +166,12 @@ def an_assignment_of_sql(session):
     ash.city = "Lima"
 
 
+@scenario(only="sqlite")
+def a_tuple_in_place_of_a_text(session):
+    (ash,) = stored(session, Member(handle="ash", city="Oslo"))
+    ash.city = ("Lima",)  # HERE
+
+
 @scenario
 def an_assignment_that_changes_nothing(session):
     (ash,) = members(session, 1)

@@ -73,7 +73,8 @@ def test_finding_the_line_runs_no_statement_and_leaves_the_error(open_database, 
 
 def count_records():
     gc.collect()
-    return len(records._made), len(records._changes), len(progress._count_at_start), len(progress.rows_done)
+    tables = records._made, records._assigned, records._changes, progress._count_at_start, progress.rows_done
+    return tuple(map(len, tables))
 
 
 def test_nothing_outlives_its_objects(open_database, traced):
@@ -89,7 +90,7 @@ def test_nothing_outlives_its_objects(open_database, traced):
         return tracer.explain(error), weakref.ref(member)
 
     report, member = open_database("pysqlite").run(fail)
-    assert count_records() == (0, 0, 0, 0)
+    assert not any(count_records())
     assert member() is None
     assert report.origins
 
@@ -108,7 +109,7 @@ def test_loading_records_nothing(open_database):
     with tracer.trace():
         loaded = database.run(lambda session: session.scalars(select(Member)).all())
         assert loaded
-        assert count_records()[:2] == (0, 0)
+        assert count_records()[:3] == (0, 0, 0)
 
 
 def test_the_probes_fit_and_core_alone_does_not_load_the_orm(tmp_path):

@@ -7,8 +7,6 @@ No module here imports the ORM, which a program that uses only Core never loads.
 """
 
 import sys
-from operator import attrgetter
-from weakref import getweakrefcount
 
 from ... import Adapter, Probe
 from . import failures, progress, records
@@ -33,19 +31,11 @@ _RECORDING = [
     Probe(f"{_STATE}.__setstate__", on_return=records.copied, reads="self"),
     Probe(f"{_SESSION}._merge", on_return=records.merged, reads="merged_state"),
     Probe("sqlalchemy.orm.session:make_transient", on_start=records.made_anew, reads="instance"),
-    # What a constructor assigns belongs to the line that called it. That is most of the calls, and passes
-    # neither test: the state has no key, and `records` has no weak reference to it yet.
-    *(
-        Probe(
-            f"{_STATE}._modified_event",
-            on_start=handler,
-            reads="self, attr, previous, is_userland",
-            when=("self", test),
-        )
-        for handler, test in (
-            (records.assigned, attrgetter("key")),
-            (records.assigned_if_new, getweakrefcount),
-        )
+    Probe(
+        f"{_STATE}._modified_event",
+        on_start=records.assigned,
+        reads="self, attr, previous, is_userland",
+        when=("self", records.is_constructed),
     ),
     Probe("sqlalchemy.orm.attributes:set_committed_value", on_return=records.preset, reads="state, key"),
     *(

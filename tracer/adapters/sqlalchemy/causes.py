@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ... import Origin
-from .records import BY_FLUSH, State, changes_of, may_have_changed_unseen, where_made
+from .records import BY_FLUSH, State, changes_of, may_have_changed_unseen, where_assigned, where_made
+from .schema import takes_no_container
 
 
 class Candidate(NamedTuple):
@@ -40,12 +41,11 @@ def making(state: State) -> Candidate:
 
 def linking(link: Link) -> Candidate:
     owner, relationship, member, change = link
-    changes = changes_of(owner)
     origin = None
     if relationship.uselist or change == "deleted":
-        origin = changes.linked.get(relationship.key, {}).get(id(member.obj() if member else None))
+        origin = changes_of(owner).linked.get(relationship.key, {}).get(id(member.obj() if member else None))
     if origin is None and not relationship.uselist:
-        (origin,) = changes.assigned.get(relationship.key, (None,))
+        (origin,) = where_assigned(owner, relationship.key) or (None,)
     if origin is None and owner.key is None:
         return making(owner)
     return Candidate(origin, f"the change to {class_of(owner)}.{relationship.key}")
@@ -63,7 +63,8 @@ class Flush:
     def saving(self, state: State, columns: dict[str, Any]) -> list[Candidate]:
         """The lines behind these columns, which are given by attribute."""
         candidates = [each for key, column in columns.items() for each in self._behind(state, key, column)]
-        if any(may_have_changed_unseen(state, key) for key in columns):
+        unseen = [column for key, column in columns.items() if may_have_changed_unseen(state, key)]
+        if not all(map(takes_no_container, unseen)):
             candidates.append(IN_PLACE)
         return candidates or [making(state) if state.key is None else UNKNOWN]
 
@@ -121,7 +122,7 @@ class Flush:
         return candidates or [UNKNOWN]
 
     def _behind(self, state: State, key: str, column: Any) -> list[Candidate]:
-        origins = changes_of(state).assigned.get(key)
+        origins = where_assigned(state, key)
         if origins == BY_FLUSH:
             return self.relating(state, column, state.dict.get(key) is None)
         if origins is None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from itertools import count
 from types import FrameType
 from typing import Any
-from weakref import ref
+from weakref import getweakrefcount, ref
 
 from ... import Origin, WeakTable, capture
 from .contents import fingerprint, is_a_container, other_types
@@ -18,6 +18,8 @@ type Origins = tuple[Origin | None, ...]  # None stands for a line that was not 
 
 BY_FLUSH: Origins = ()  # the flush wrote this foreign key, because of a relationship
 _MOST_MUTATIONS = 8
+_MOST_LINES = 256
+_SCALARS = frozenset({bool, float, int, str})
 _KEY_WRITERS = {
     "populate": "sqlalchemy.orm.sync",
     "_populate": "sqlalchemy.orm.sync",
@@ -26,35 +28,48 @@ _KEY_WRITERS = {
 
 
 class Changes:
-    """What happened to one object after its constructor."""
+    """What happened to one object after its constructor, other than assignments."""
 
-    __slots__ = ("assigned", "contents", "deleted", "linked", "times")
+    __slots__ = ("contents", "deleted", "linked")
 
     def __init__(self) -> None:
-        self.assigned: dict[str, Origins] = {}  # by attribute: the lines that made its present value
-        self.contents: dict[str, int | None] = {}  # by attribute: a container's fingerprint after those lines
+        self.contents: dict[str, int | None] = {}  # by attribute: a container's fingerprint when last seen
         self.linked: dict[str, dict[int, Origin]] = {}  # by relationship, and id of what came or went
-        self.times: dict[str, int] = {}  # by attribute: when it was last assigned
         self.deleted: Origin | None = None
 
 
-# Every new object pays for this entry, so it is no WeakTable: a reference that pops itself takes no call.
-_made: dict[ref[State], tuple[Origin, int]] = {}  # with its time
-_evict = _made.pop
+# Every new or changed object pays for an entry, so these two are no WeakTables: a reference that pops itself
+# takes no call. An entry has its time, and an assignment has the lines that made the present value.
+_made: dict[ref[State], tuple[Origin, int]] = {}
+_assigned: dict[ref[State], dict[str, tuple[Origins, int]]] = {}  # by attribute
+_evict, _evict_assigned = _made.pop, _assigned.pop
 _clock = count()
 _changes: WeakTable[Changes] = WeakTable()
+# By the id of an origin that is known not to be the flush's. Looking at the caller each time costs more.
+_programs_lines: dict[int, Origins] = {}
 
 
 def where_made(state: State) -> Origin | None:
     return _made.get(ref(state), (None,))[0]
 
 
+def where_assigned(state: State, key: str) -> Origins | None:
+    """None if no assignment was seen."""
+    return _assigned.get(ref(state), {}).get(key, (None,))[0]
+
+
 def when_set(state: State, key: str) -> int | None:
     """Comparable between objects. None if that was not seen, or the flush did it."""
-    changes = changes_of(state)
-    if key in changes.assigned:
-        return None if changes.assigned[key] == BY_FLUSH else changes.times.get(key)
+    assignment = _assigned.get(ref(state), {}).get(key)
+    if assignment is not None:
+        origins, time = assignment
+        return None if origins == BY_FLUSH else time
     return _made.get(ref(state), (None, None))[1]
+
+
+def _note_assignment(state: State, key: str, origins: Origins) -> None:
+    # If the object has an entry, the new reference dies unused, and so never calls back.
+    _assigned.setdefault(ref(state, _evict_assigned), {})[key] = origins, next(_clock)
 
 
 def changes_of(state: State) -> Changes:
@@ -66,9 +81,10 @@ def changes_of(state: State) -> Changes:
 
 def forget() -> None:
     """A later trace must not trust these records: it missed what happened in between."""
-    global _made, _evict, _changes
-    _made, _changes = {}, WeakTable()
-    _evict = _made.pop
+    global _made, _assigned, _evict, _evict_assigned, _changes
+    _made, _assigned, _changes = {}, {}, WeakTable()
+    _evict, _evict_assigned = _made.pop, _assigned.pop
+    _programs_lines.clear()
     other_types.clear()
 
 
@@ -76,9 +92,14 @@ def made(frame: FrameType, _: object) -> None:
     variables = frame.f_locals
     state, values = variables["self"], variables["instance"].__dict__
     _made[ref(state, _evict)] = capture(), next(_clock)
-    if not other_types.issuperset(map(type, values.values())):
-        for key, value in list(values.items()):
-            _note_contents(state, key, value)
+    for value in tuple(values.values()):  # another thread may have the object already
+        if type(value) not in other_types:
+            return _note_all_contents(state, values)
+
+
+def _note_all_contents(state: State, values: dict[str, object]) -> None:
+    for key, value in list(values.items()):
+        _note_contents(state, key, value)
 
 
 def _note_contents(state: State, key: str, value: object) -> None:
@@ -116,10 +137,12 @@ def made_anew(frame: FrameType, _: object) -> None:
         _made[ref(state, _evict)] = capture(), next(_clock)
 
 
-def assigned_if_new(frame: FrameType, _: object) -> None:
-    state = frame.f_locals["self"]
-    if state.key is None and ref(state) in _made:
-        assigned(frame, None)
+def is_constructed(state: State) -> object:
+    """What a constructor assigns belongs to the line that called it, and is most of all assignments.
+
+    Until it returns, the state has no key and `_made` has no weak reference to it.
+    """
+    return state.key or (getweakrefcount(state) and ref(state) in _made)
 
 
 def assigned(frame: FrameType, _: object) -> None:
@@ -127,26 +150,43 @@ def assigned(frame: FrameType, _: object) -> None:
     state, attribute = variables["self"], variables["attr"]
     if attribute is None:
         return
-    key, changes = attribute.key, changes_of(state)
-    changes.times[key] = next(_clock)
-    is_first = key not in state.committed_state  # since the last flush
     if attribute.uses_objects:
-        if is_first and not _is_loading(frame):
-            changes.linked.pop(key, None)
-        if not (attribute.collection or attribute.dynamic):
-            origin = capture()
-            changes.assigned[key] = (origin,)
-            changes.linked.setdefault(key, {})[id(variables["previous"])] = origin
-    elif variables["is_userland"]:
-        changes.assigned[key] = _with_mutation(_before_mutation(state, key, is_first))
-        _note_contents(state, key, state.dict.get(key))
-    else:
-        writer = _flushs_writer(frame)
-        if writer is None:
-            changes.assigned[key] = (capture(),)
-            _note_contents(state, key, frame.f_back and frame.f_back.f_locals.get("value"))
-        elif not _copies_an_inherited_key(writer):
-            changes.assigned[key] = BY_FLUSH
+        return _relationship_changed(frame, state, attribute)
+    key = attribute.key
+    if variables["is_userland"]:
+        _note_assignment(state, key, _with_mutation(_before_mutation(state, key)))
+        return _note_contents(state, key, state.dict.get(key))
+    origin = capture()
+    origins = _programs_lines.get(id(origin)) or _origins_of_a_write(origin, frame)
+    if origins is None:
+        return
+    _assigned.setdefault(ref(state, _evict_assigned), {})[key] = origins, next(_clock)  # saves a call
+    # Only the caller has the new value, and its frame is dear. A number or a text is seldom replaced by a
+    # container, and then the missing fingerprint makes the note no more than less certain.
+    if type(variables["previous"]) not in _SCALARS:
+        _note_contents(state, key, frame.f_back and frame.f_back.f_locals.get("value"))
+
+
+def _origins_of_a_write(origin: Origin, frame: FrameType) -> Origins | None:
+    """None if the value stays what the program made it."""
+    writer = frame.f_back and frame.f_back.f_back
+    if writer and _KEY_WRITERS.get(writer.f_code.co_name, "") == writer.f_globals.get("__name__"):
+        return None if _copies_an_inherited_key(writer) else BY_FLUSH
+    if len(_programs_lines) >= _MOST_LINES:
+        _programs_lines.clear()
+    origins = _programs_lines[id(origin)] = (origin,)
+    return origins
+
+
+def _relationship_changed(frame: FrameType, state: State, attribute: Any) -> None:
+    key, linked = attribute.key, changes_of(state).linked
+    is_first = key not in state.committed_state  # since the last flush
+    if is_first and not _is_loading(frame):
+        linked.pop(key, None)
+    if not (attribute.collection or attribute.dynamic):
+        origin = capture()
+        _note_assignment(state, key, (origin,))
+        linked.setdefault(key, {})[id(frame.f_locals["previous"])] = origin
 
 
 def _is_loading(frame: FrameType) -> bool:
@@ -154,12 +194,13 @@ def _is_loading(frame: FrameType) -> bool:
     return frame.f_back is not None and frame.f_back.f_code.co_name == "set_committed_value"
 
 
-def _before_mutation(state: State, key: str, is_first: bool) -> Origins:
-    if state.key is None:
-        return changes_of(state).assigned.get(key, (where_made(state),))
-    if is_first:
-        return ()
-    return changes_of(state).assigned.get(key, (None,))
+def _before_mutation(state: State, key: str) -> Origins:
+    if state.key is not None and key not in state.committed_state:
+        return ()  # this is the first change since the last flush
+    earlier = where_assigned(state, key)
+    if earlier is not None:
+        return earlier
+    return (where_made(state) if state.key is None else None,)
 
 
 def _with_mutation(earlier: Origins) -> Origins:
@@ -172,16 +213,6 @@ def _with_mutation(earlier: Origins) -> Origins:
     return (*earlier, origin)
 
 
-def _flushs_writer(frame: FrameType) -> FrameType | None:
-    setter = frame.f_back
-    writer = setter.f_back if setter else None
-    if writer is None or writer.f_code.co_name not in _KEY_WRITERS:
-        return None
-    if writer.f_globals.get("__name__") != _KEY_WRITERS[writer.f_code.co_name]:
-        return None
-    return writer
-
-
 def _copies_an_inherited_key(writer: FrameType) -> bool:
     """From one of the object's tables to the next, which leaves the value the program's own."""
     caller = writer.f_back
@@ -192,7 +223,7 @@ def preset(frame: FrameType, _: object) -> None:
     """`set_committed_value` fires no event, but an INSERT sends the value all the same."""
     variables = frame.f_locals
     if ref(variables["state"]) in _made:
-        changes_of(variables["state"]).assigned[variables["key"]] = (capture(),)
+        _note_assignment(variables["state"], variables["key"], (capture(),))
 
 
 def linked(frame: FrameType, _: object) -> None:

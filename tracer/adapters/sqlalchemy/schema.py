@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+_SCALAR_TYPES = ("Boolean", "Float", "Integer", "Numeric", "String")
+
 
 def _is_a(thing: object, class_name: str) -> bool:
     return any(kind.__name__ == class_name for kind in type(thing).__mro__)
@@ -38,6 +40,11 @@ def _stored_type(column: Any) -> Any:
 
 def columns_of_type(table: Any, class_name: str) -> set[str]:
     return {column.name for column in table.columns if _is_a(column.type, class_name)}
+
+
+def takes_no_container(column: Any) -> bool:
+    """True if a dict or a list is wrong for this column, whatever it holds."""
+    return not _is_a(column.type, "TypeDecorator") and any(_is_a(column.type, name) for name in _SCALAR_TYPES)
 
 
 def columns_of_length(table: Any, length: int) -> set[str]:
