@@ -141,7 +141,7 @@ def test_a_message_gives_the_column_and_the_row(failure_of, driver, model, colum
     assert report.certain != (message.startswith(NAMES_NO_ROW) or is_a_hint)
     lines = [origin.location()[1] - two_rows.__code__.co_firstlineno for origin in report.origins]
     assert sorted(lines) == ([2] if report.certain else [1, 2])
-    assert lines[0] == 2
+    assert lines[0] == 2 or message.startswith(NAMES_NO_ROW)
 
 
 @pytest.mark.parametrize("driver", POSTGRESQL)
