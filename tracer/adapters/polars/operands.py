@@ -143,7 +143,7 @@ def _remember(built: Any, found: list[Any]) -> None:
 
 def _without_generators(values: list[Any]) -> list[Any]:
     """A generator stands for the expressions that it gave."""
-    found = []
+    found: list[Any] = []
     for value in values:
         if type(value) is GeneratorType:
             found += _generated.get(value) or ()
