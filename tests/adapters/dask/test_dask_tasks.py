@@ -44,6 +44,31 @@ def test_so_it_is_in_a_bag_and_in_a_graph_that_was_optimised(scheduler, traced):
 
 
 @on_local_threads
+@pytest.mark.filterwarnings("ignore:Computing mixed collections")
+def test_so_it_is_in_a_bag_that_was_flattened_before_the_run(scheduler, traced):
+    bad = db.range(6, 2).map(boom_in_a_pool)  # fails
+    flattened = bad.filter(bool).count().to_delayed()
+    error = caught(dask.compute, flattened, programs.frame().v.sum(), db.range(3, 1).sum())
+    assert verdict(error) == "certain"
+
+
+@on_local_threads
+@pytest.mark.filterwarnings("ignore:Computing mixed collections")
+def test_a_flattened_map_does_not_continue_another_map_of_its_function(scheduler, traced):
+    seen = {}
+
+    def kernel(number):
+        with ThreadPoolExecutor(1) as pool:
+            seen[number] = pool.submit(tracer.capture).result()
+        return number
+
+    flattened = db.from_sequence([1]).map(kernel).count().to_delayed()
+    other = db.from_sequence([2]).map(kernel).sum()
+    dask.compute(flattened, programs.frame().v.sum(), other)
+    assert not any(line.startswith("other = ") for line in lines_of(seen[1]))
+
+
+@on_local_threads
 def test_each_of_two_fused_ops_is_continued_by_its_own_work(scheduler, traced):
     seen = {}
 

@@ -39,7 +39,7 @@ def blame(error: BaseException, facts: TaskFacts, indexes: Sequence[Index]) -> R
         return _blame_join(error, facts, ops)
     # A task without a key may be another op's, pasted into this one by fusion.
     may_be_fused = facts["may_be_fused"] or facts["keys"][-1] is None
-    in_task = list(_with_upstream(ops, may_be_fused))
+    in_task = list(with_upstream(ops, may_be_fused))
     candidates = narrowed(in_task, in_task if may_be_fused else ops, facts, error)
     label = label_of(candidates[0])
     if len(candidates) > len(ops):
@@ -77,10 +77,10 @@ def _is_shown(facts: TaskFacts) -> bool:
 def blame_death(error: BaseException, facts: TaskFacts, indexes: Sequence[Index]) -> None:
     """Of a worker with several threads. Any task that ran beside the one that Dask names may be to blame."""
     ops, every = ops_of(facts["keys"][-1], indexes), _every_op(indexes)
-    in_line = {*_with_upstream(ops, may_be_fused=True), *_with_downstream(ops, every)}
+    in_line = {*with_upstream(ops, may_be_fused=True), *_with_downstream(ops, every)}
     beside = [op for op in every if op not in in_line and not op.is_join]
     if beside:
-        candidates = [*_with_upstream(ops, facts["may_be_fused"]), *beside]
+        candidates = [*with_upstream(ops, facts["may_be_fused"]), *beside]
         advice = "The worker ran several tasks at once; give it one thread to tell them apart."
         report(error, candidates, "a Dask task", {}, certain=False, advice=advice)
     else:
@@ -106,14 +106,14 @@ def blame_any(error: BaseException, indexes: Sequence[Index]) -> None:
 
 def _blame_join(error: BaseException, facts: TaskFacts, joins: list[Op]) -> Report | None:
     """No line builds the task that joins the pieces of a result. It also drains a bag that is still lazy."""
-    steps = [op for op in _with_upstream(joins, may_be_fused=False) if op.is_lazy]
+    steps = [op for op in with_upstream(joins, may_be_fused=False) if op.is_lazy]
     steps = narrowed(steps, steps, facts, error)
     details, is_shown = naming(facts["file"]), _is_shown(facts)
     if steps and facts["is_mapping"] and steps[0].functions.issuperset((facts["maps"] or [])[-1:]):
         return report(error, steps, label_of(steps[0]), details, is_shown=is_shown)
 
     def find_ops() -> list[Op]:
-        others = [op for op in _with_upstream(joins, may_be_fused=True) if not op.is_lazy]
+        others = [op for op in with_upstream(joins, may_be_fused=True) if not op.is_lazy]
         return steps + sorted(others, key=_is_checked_by_dask)
 
     label, advice = "joining the pieces of a result", _ADVICE_ON_JOINS
@@ -224,7 +224,7 @@ def ops_of(key: Any, indexes: Sequence[Index]) -> list[Op]:
     return []
 
 
-def _with_upstream(ops: list[Op], may_be_fused: bool) -> Iterator[Op]:
+def with_upstream(ops: list[Op], may_be_fused: bool) -> Iterator[Op]:
     """The ops that may have run inside the task of `ops`, nearest first."""
     seen = set(ops)
     pending = list(ops)

@@ -12,10 +12,12 @@ from functools import cached_property
 from types import FrameType
 
 from ... import Origin, origin_of, set_origin
+from .._kit import callers_of
 from . import checking, layers
+from .blame import ops_of, with_upstream
 from .graphs import Graph, graph_run_by, results_of
 from .lineages import Lineage
-from .ops import Index, Origins, name_in, recent, without_indices
+from .ops import Index, Op, Origins, name_in, recent, without_indices
 from .shipped import name_of_function
 from .stack import module_of
 
@@ -28,6 +30,7 @@ class _Run:
     def __init__(self, graph: Graph, results: tuple[Lineage, ...]) -> None:
         self._graph = graph
         self._results = results
+        self._steps_by_task: dict[str, list[Op]] = {}
         self.outer_batch = _thread.batch  # a task may compute a graph of its own
         self.failures: dict[object, bytes] = {}  # the pickled facts from a pool's processes, by key
 
@@ -44,6 +47,14 @@ class _Run:
                 for function in op.functions:
                     origins[function] = origins.get(function, ()) + op.origins
         return origins
+
+    def origins_of_map(self, function: str, task: str) -> Origins:
+        """Dask may have flattened a bag before this run. Then only the task's name leads to its steps."""
+        if task not in self._steps_by_task:
+            ops = with_upstream(ops_of(task, [self.index]), may_be_fused=True)
+            self._steps_by_task[task] = [op for op in ops if op.is_lazy and op.name not in self.index]
+        flattened = [op for op in self._steps_by_task[task] if function in op.functions]
+        return (*self.by_function.get(function, ()), *(origin for op in flattened for origin in op.origins))
 
     def origins_of(self, name: str) -> Origins:
         return self._find(name) or self._find(without_indices(name))
@@ -177,9 +188,13 @@ def _is_run_by_scheduler(task: FrameType) -> bool:
 
 def mapping_started(frame: FrameType, mapping: object) -> None:
     """A bag maps its function only as a later step drains it, so the mapping is a carrier of its own."""
-    if _thread.batch is not None:
-        function = name_of_function(frame.f_locals["f"])
-        set_origin(mapping, _only(run.by_function.get(function, ()) for run in list(_runs.values())))
+    if _thread.batch is None:
+        return
+    for caller in callers_of(frame):
+        if caller.f_code.co_name == "execute_task" and module_of(caller) == "dask.local":
+            function, task = name_of_function(frame.f_locals["f"]), name_in(caller.f_locals["key"])
+            set_origin(mapping, _only(run.origins_of_map(function, task) for run in list(_runs.values())))
+            return
 
 
 def _only(answers: Iterable[Origins]) -> Origin | None:

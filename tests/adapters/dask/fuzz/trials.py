@@ -123,7 +123,7 @@ def _has_another_fault(program, error, folder):
 
 
 def _raising_kernel_never_ran(program, error):
-    """Dask may fail first by itself, as when its optimiser loses the dtype that the kernel's step declared."""
+    """Dask may fail first by itself, as when its optimiser loses a declared dtype."""
     raises = any(step.role == "fault" and "boom" in step.text for step in program.steps)
     # Only the messages, since the traceback's source lines may name the kernel too.
     while raises and error is not None:
