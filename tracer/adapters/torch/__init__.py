@@ -61,10 +61,14 @@ def _whole() -> Adapter:
         Probe("torch:Tensor.register_hook", on_start=autograd.tensor_hooked, reads="self"),
         Probe(
             "torch.autograd.graph:node_creation_hook.__enter__",
+            on_start=autograd.nodes_may_follow,  # so that the tracer's hook goes below the program's
             on_return=hook_stack.program_pushed,
             reads="self",
         ),
         Probe("torch.autograd.graph:node_creation_hook.__exit__", on_return=hook_stack.program_popped),
+        # A pass turns gradients off, and so makes no node until they are turned on again.
+        Probe("torch:enable_grad.__enter__", on_start=autograd.nodes_may_follow),
+        Probe("torch:set_grad_enabled.__enter__", on_start=autograd.nodes_may_follow),
         # PyTorch's hooks are for one thread.
         Probe(
             "threading:Thread._bootstrap_inner",
@@ -97,6 +101,7 @@ def _whole() -> Adapter:
     ]
     names = [
         "torch:_C._current_autograd_node",
+        *(f"torch:_C.{name}_in_tls" for name in ("_is_key", "_get_obj")),
         *(f"torch:_C._autograd._{name}_node_creation_hook" for name in ("push", "pop")),
         "torch.autograd.graph:node_creation_hook.hook",
         "torch:_C._functions.AccumulateGrad.variable",

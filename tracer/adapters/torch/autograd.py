@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict
+from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -15,16 +16,20 @@ import torch
 
 from ... import attach, capture
 from .._kit import frames_of
-from . import checkpoints, hook_stack, nan_check, nan_stops, optimisers, places, views, writes
+from . import checkpoints, hook_stack, nan_check, nan_stops, optimisers, passes, places, views, writes
 from .certainty import FailedPass
+from .graphs import HOW_TO_SETTLE, SECOND_TIME, Request
 from .hooks import contain, hide_from_dynamo, raise_fault
-from .passes import Backward, Elsewhere, thread
+from .passes import Backward, Compiled
 from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
 
 _is_active = False
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
 _leaf_type = torch._C._functions.AccumulateGrad
 _running_node = torch._C._current_autograd_node
+_call_at_the_end = torch.autograd.Variable._execution_engine.queue_callback
+_running_passes = passes.running
+_pass_in_context = passes.in_context.get
 _unmarked = views.TYPES
 _is_checking = False
 
@@ -46,8 +51,7 @@ def stop() -> None:
     global _is_active
     _is_active = False
     _marker._backward_hooks.clear()  # which takes the mark off every node that outlives the trace
-    thread.backward = None
-    Elsewhere.unmarked_passes = 0
+    passes.forget()
     switch_check(False)
     unhook_thread()
     places.forget_threads()
@@ -77,13 +81,16 @@ def _node_created(node: Any) -> None:
     if kind is _leaf_type or not _is_active:
         return
     try:
-        origin, backward = capture(), thread.backward
-        if kind in _unmarked and backward is None:
+        origin = capture()
+        if _running_passes and _running_node() is not None and (backward := passes.current()):
+            place, origin = backward.derive(place_for_hook(origin), _running_node())
+            if backward.request.creates_graph:
+                places.note_thread()  # its nodes join those of the forward pass
+        elif kind in _unmarked:
             node.metadata[ORIGIN] = origin
             return
-        place = place_for_hook(origin)
-        if backward is not None and _running_node() is not None:
-            place, origin = backward.derive(place, _running_node())
+        else:
+            place = place_for_hook(origin)
         node._register_hook_dict(_marker)
         metadata = node.metadata
         metadata[ORIGIN] = origin
@@ -104,39 +111,53 @@ def tensor_hooked(frame: FrameType, _: None) -> None:
 
 
 def _node_starts(gradient: object) -> None:
-    backward, node = thread.backward, _running_node()
-    if node is None:
-        return  # compiled autograd calls hooks outside the engine
-    if backward is None:
-        Elsewhere.count += 1
-        Elsewhere.last = node.metadata.get(PLACE)
+    backward, node = _pass_in_context(), _running_node()
+    if backward is None or backward.is_nested:
+        backward = passes.current()
+    if backward is None or node is None:  # compiled autograd calls hooks outside the engine
         return
-    if backward.node is None:
-        torch.autograd.Variable._execution_engine.queue_callback(backward.finish)
-    backward.node = node
+    if not backward.last_nodes:
+        _call_at_the_end(backward.finish)
+    backward.last_nodes[get_ident()] = node
+    if backward.stamp_key:
+        node.metadata.setdefault(backward.stamp_key, backward.stamp)
     if _is_checking:
         nan_check.node_starts(node, backward)
 
 
 def backward_started(frame: FrameType, _: None) -> None:
     raise_fault()
-    backward = thread.backward = Backward(thread.backward)
+    if _running_passes:
+        nodes_may_follow()
+    backward = Backward(frame)
     if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
         _step_aside(backward)
     elif _is_checking:
-        nan_stops.watch_backward(backward, frame)
+        nan_stops.watch_backward(backward)
+    # The engine copies the hook for new nodes three times for each node that it runs, which is a quarter
+    # of our cost. Most passes make no node, so they run without it until `nodes_may_follow`.
+    if not (backward.request.creates_graph or backward.is_nested):
+        backward.undo.append(hook_stack.resume)
+        backward.lacks_the_hook = hook_stack.suspend()
+
+
+def nodes_may_follow(*_: object) -> None:
+    """Gives the running node the hook for new nodes. The engine takes it away again as that node ends."""
+    node = _running_node() if _running_passes else None
+    if node is not None and (backward := passes.current()) and backward.needs_the_hook_for(node):
+        torch._C._autograd._push_node_creation_hook(_node_created)
 
 
 def _step_aside(backward: Backward) -> None:
     """Compiled autograd would put the marks in its graph, and refuses to run under a dispatch mode."""
     hooks = _marker._backward_hooks
     hooks.clear()
-    Elsewhere.unmarked_passes += 1
+    Compiled.running += 1
 
     def come_back() -> None:
-        Elsewhere.unmarked_passes -= 1
-        Elsewhere.passes_ended += 1
-        if _is_active and not Elsewhere.unmarked_passes:
+        Compiled.running -= 1
+        Compiled.ended += 1
+        if _is_active and not Compiled.running:
             hooks[0] = _node_starts
 
     backward.undo.append(come_back)
@@ -145,45 +166,37 @@ def _step_aside(backward: Backward) -> None:
 
 
 def backward_ended(frame: FrameType, _: object) -> None:
-    backward = thread.backward
+    backward = passes.begun_by(frame)
     if backward is not None:
-        thread.backward = backward.outer
-        for undo in backward.undo:
-            undo()
+        backward.end()
 
 
 def backward_failed(frame: FrameType, error: BaseException) -> None:
-    backward = thread.backward
-    backward_ended(frame, None)
-    if backward is None or backward.has_finished:
+    backward = passes.begun_by(frame)
+    if backward is None:
         return
-    if Elsewhere.unmarked_passes or backward.passes_ended != Elsewhere.passes_ended:
+    last_nodes = list(backward.last_nodes.values())
+    backward.end()
+    if backward.has_finished or not last_nodes:
+        return
+    if Compiled.running or backward.compiled_before != Compiled.ended:
         return  # its marks were off for a time
-    node = backward.node
-    if backward.nodes_elsewhere != Elsewhere.count:
-        candidates = [Elsewhere.last]
-        if node is not None:
-            candidates.append(node.metadata.get(PLACE))
-        attach(error, [shown(place) for place in candidates], label="a backward node", certain=False)
-        return
-    if node is None:
-        return
-    variables = frame.f_locals
-    failure = FailedPass(error, node, variables["t_outputs"], runs_every_node=not any(variables["args"][3:4]))
+    failure = FailedPass(error, last_nodes, Request(frame))
     if failure.has_no_line_to_blame():
         return
     frames = frames_of(error)
-    is_recomputing, checkpoint = checkpoints.recomputing(frames, node)
+    is_recomputing, checkpoint = checkpoints.recomputing(frames, failure.node)
     if not is_recomputing:
-        _blame(error, failure)
+        _blame(error, failure, backward)
     elif checkpoint is not None and not any(each.f_code is places.RUNS_BACKWARD for each in frames[1:]):
         attach(error, checkpoints.failed_line(error, checkpoint), label="the recomputation of a checkpoint")
 
 
-def _blame(error: BaseException, failure: FailedPass) -> None:
+def _blame(error: BaseException, failure: FailedPass, backward: Backward) -> None:
     node, uncertainties, candidates = failure.node, failure.uncertainties(), failure.candidates()
     details = {"why not certain": uncertainties[0] if uncertainties else None}
-    related = {}
+    freed_by = backward.who_freed(node)
+    related = freed_by if SECOND_TIME in failure.message and len(candidates) == 1 else {}
     if len(candidates) == 1:
         details["module"] = node.metadata[PLACE].module_path()
     change = writes.change_behind(node, failure.message)
@@ -198,5 +211,6 @@ def _blame(error: BaseException, failure: FailedPass) -> None:
         labels=[candidate.name() for candidate in candidates],
         details={name: value for name, value in details.items() if value},
         related=related,
+        advice=HOW_TO_SETTLE if failure.may_be_late else None,
         certain=not uncertainties,
     )

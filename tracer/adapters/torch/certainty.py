@@ -2,43 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from . import views
+from . import views, writes
+from .graphs import CHANGED_IN_PLACE, SECOND_TIME, Request, may_be_late, message_of, reachable_from
 from .modes import no_torch_function
 from .nan_check import came_from_a_kernel
 from .places import ORIGIN, PLACE
 
 # A view saves no tensor and has a derivative, so these errors come from the marked node itself.
-_NOT_FROM_A_VIEW = (
-    "modified by an inplace operation",
-    "through the graph a second time",
-    "the derivative for",
-)
+_NOT_FROM_A_VIEW = (CHANGED_IN_PLACE, SECOND_TIME, "the derivative for")
 # DDP raises these from its own hook on a leaf, where no forward op is at fault.
 _REDUCER_ERRORS = ("Expected to mark a variable ready", "Your training graph has changed")
 
 
 class FailedPass:
-    """An error that left a backward pass, whose last marked node was `node`."""
+    """An error that left a backward pass. `last_nodes` has the last marked node of each of its threads."""
 
-    def __init__(
-        self, error: BaseException, node: Any, outputs: Iterable[Any], runs_every_node: bool
-    ) -> None:
-        self.node = node
-        self.message = " ".join(text for text in error.args if type(text) is str)  # __str__ is the program's
-        self._is_from_a_device = "CUDA" in self.message or type(error).__name__ == "AcceleratorError"
+    def __init__(self, error: BaseException, last_nodes: list[Any], request: Request) -> None:
+        self.message = message_of(error)
+        self.may_be_late = may_be_late(error)
         self._called = _called_by_the_engine(error)
+        self.node, *self._on_other_threads = self._unfinished(last_nodes)
+        node = self.node
         self._names_the_node = any(text in self.message for text in (*_NOT_FROM_A_VIEW, node.name()))
-        self._graph = list(_graph_of(outputs))
-        self._views = views.run_since(node, self._graph, runs_every_node)
+        self._graph = request.graph()
+        runs_every_node_in_order = not request.inputs and len(last_nodes) == 1
+        self._views = views.run_since(node, self._graph, runs_every_node_in_order)
         self._leaves = [leaf for each in (node, *self._views) for leaf in _leaves_of(each)]
         self._leaf_hooks = [_code_of(hook) for leaf in self._leaves for hook in _hooks_of_leaf(leaf)]
+
+    def _unfinished(self, nodes: list[Any]) -> list[Any]:
+        """A node starts only once all that lead to it have finished."""
+        if len(nodes) == 1:
+            return nodes
+        nodes = [node for node in nodes if len(set(nodes).intersection(reachable_from([node]))) == 1]
+        return [node for node in nodes if self._is_shown_to_fail(node)] or nodes
+
+    def _is_shown_to_fail(self, node: Any) -> bool:
+        if self._called is not None:
+            return self._called.f_locals.get("self") is node  # in the `apply` of a Function
+        return CHANGED_IN_PLACE in self.message and writes.has_a_changed_tensor(node)
 
     def has_no_line_to_blame(self) -> bool:
         called = self._called
@@ -51,6 +59,9 @@ class FailedPass:
         return _was_given_a_bucket(called) or called.f_code in self._leaf_hooks  # a leaf has no forward op
 
     def candidates(self) -> list[Any]:
+        return self._candidates_on_its_thread() + self._on_other_threads
+
+    def _candidates_on_its_thread(self) -> list[Any]:
         if self._called is not None:
             could_be = {None, self._called.f_code}
             hooked = [view for view in self._views if could_be & set(map(_code_of, _hooks_of_node(view)))]
@@ -59,7 +70,7 @@ class FailedPass:
 
     def uncertainties(self) -> list[str]:
         uncertainties = []
-        if self._is_from_a_device:
+        if self.may_be_late:
             uncertainties.append("a device may report an error after the op that caused it")
         if self._called is not None and None in self._leaf_hooks:
             uncertainties.append("a hook of one of its leaves may have raised")
@@ -123,20 +134,3 @@ def _hooks_of_node(node: Any) -> list[object]:
             RemovableHandle.next_id = handle.id
         hooks += table.values()
     return hooks
-
-
-def _graph_of(outputs: Iterable[Any]) -> Iterator[Any]:
-    pending = []
-    for output in outputs:
-        if isinstance(output, torch.Tensor):
-            with no_torch_function():
-                pending.append(output.grad_fn)
-        else:
-            pending.append(output.node)  # a GradientEdge
-    seen = set()
-    while pending:
-        node = pending.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            pending += [following for following, _ in node.next_functions]
-            yield node

@@ -9,9 +9,8 @@ from typing import Any
 import torch
 
 from ... import attach, capture
-from . import checkpoints, generated
+from . import checkpoints, generated, passes
 from .nan_values import INFINITY, NAN
-from .passes import thread
 from .places import PLACE, Place, callers, place_of, shown
 
 _A = {NAN: "a NaN", INFINITY: "an infinity"}
@@ -39,7 +38,7 @@ class Source:
     def _locate(self) -> Place | None:
         frame = sys._getframe()
         here = Place(capture(), frame)
-        backward, node = thread.backward, torch._C._current_autograd_node()
+        backward, node = passes.current(), torch._C._current_autograd_node()
         if node is None:
             return here
         frames = [each for each in callers(frame) if each.f_globals.get("__package__") != __package__]

@@ -5,7 +5,6 @@ Stopping at the first would stop healthy models: masks hold infinities, and `tor
 
 from __future__ import annotations
 
-from types import FrameType
 from typing import Any
 
 import torch
@@ -105,20 +104,19 @@ def _stop_at(tensor: Any, what: str, only_nan: bool = False) -> Stop:
     return error_for(kind, nan_spread.sources_of(values, kind, what), what)
 
 
-def watch_backward(backward: Backward, frame: FrameType) -> None:
+def watch_backward(backward: Backward) -> None:
     """A probe cannot raise, so hooks check the loss, and the gradients that `autograd.grad` returns."""
-    if backward.outer is not None:
+    if backward.is_nested:
         return
     if modes_below() != 1 and any(mode.is_infra_mode() for mode in active_modes()):
         return
-    variables = frame.f_locals
-    accumulates = variables["kwargs"].get("accumulate_grad")
+    accumulates = backward.request.accumulates
     with no_torch_function():
-        for output in tensors_in(variables["t_outputs"]):
+        for output in tensors_in(backward.request.outputs):
             if output.requires_grad and (accumulates or output.numel() == 1):
                 backward.undo.append(output.register_hook(Watch("the loss", output)).remove)
         if not accumulates and not len(_scalers):
-            for wanted in tensors_in(variables["args"][3:4]):
+            for wanted in tensors_in(backward.request.inputs):
                 if wanted.requires_grad:
                     backward.undo.append(wanted.register_hook(Watch("a gradient")).remove)
 

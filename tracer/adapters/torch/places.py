@@ -131,13 +131,18 @@ def were_made_on_one_thread() -> bool:
     return len(_Known.threads) < 2
 
 
+def note_thread() -> None:
+    if were_made_on_one_thread():
+        _Known.threads.add(threading.get_ident())
+
+
 def place_for_hook(origin: Origin) -> Place:
     """The place of the op whose hook calls this. It runs for every node, so each stack is walked once."""
     site = _sites.get(id(origin))
     if site is None:
         site = _sites[id(origin)] = _Site(origin, _getframe(1).f_back)
-        if were_made_on_one_thread():
-            _Known.threads.add(threading.get_ident())
+        if torch._C._current_autograd_node() is None:  # a checkpoint makes a graph of its own on any thread
+            note_thread()
     if not site.depth:
         return site.places.get(0) or _new_place(site, 0)
     try:

@@ -95,6 +95,12 @@ def _version_error_for(node: Any, name: str) -> str:
     return ""
 
 
+def has_a_changed_tensor(node: Any) -> bool:
+    names = [name.removeprefix(_SAVED) for name in dir(type(node)) if name.startswith(_SAVED)]
+    with torch._C.DisableTorchFunction():
+        return any(_version_error_for(node, name) for name in names)
+
+
 def _by_an_optimiser(tensor: Any, expected: int) -> Change | None:
     origin = optimisers.step_that_changed(_base_of(tensor), expected)
     return None if origin is None else Change(Place(origin))
