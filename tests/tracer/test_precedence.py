@@ -100,7 +100,7 @@ def test_two_threads_that_claim_it_at_once_are_both_named(monkeypatch):
 
 def test_a_claim_that_another_thread_has_only_begun_keeps_no_op_from_being_named():
     error = ConnectionError()
-    core.keep_state(error, state.State())
+    core.ensure_state(error)
     assert blamed_line(caught(evaluate, Node(lambda: fail(error)))).startswith("assert blamed_line")
 
 

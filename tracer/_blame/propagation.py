@@ -72,21 +72,28 @@ def is_raised_anew(exception: BaseException, state: State, owners: Owners) -> bo
     """False if it has only travelled outward since then. True if it was kept, and fails another op."""
     raising_files: set[str] = set()
     for entry in entries(exception.__traceback__):
-        if state.was_stored_at(entry):
+        if _was_stored_at(state, entry):
             return _any_is_a_source(raising_files, entry, owners)
         if _raises_a_kept_exception(entry):
             raising_files.add(_file_of(entry))
-    return state.had_a_traceback() or _any_is_a_source(raising_files, None, owners)
+    return state.top_id != 0 or _any_is_a_source(raising_files, None, owners)
 
 
 def was_not_delivered(exception: BaseException, state: State, owners: Owners) -> bool:
     """A second job has failed with the first one's exception. True if it did not get it from that job."""
     since: list[TracebackType] = []
     for entry in entries(exception.__traceback__):
-        if state.was_stored_at(entry):
+        if _was_stored_at(state, entry):
             return not since or _was_in_two_threads(since, entry, owners) or _was_thrown_in(since, owners)
         since.append(entry)
     return False
+
+
+def _was_stored_at(state: State, entry: TracebackType) -> bool:
+    frame = entry.tb_frame
+    if id(entry) != state.top_id or frame.f_code is not state.top_code:
+        return False
+    return frame.f_trace_lines == state.top_traces_lines
 
 
 def _was_in_two_threads(since: list[TracebackType], top: TracebackType, owners: Owners) -> bool:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from inspect import CO_COROUTINE
-from types import CodeType, TracebackType
 from typing import Any
 
 from .._capture.core import core
@@ -18,28 +16,8 @@ _RELEASED_ATTRIBUTE = "_tracer_report"  # in the pickles of the first release
 # Only an attached note survives a copy or a pickle. In this process its text leads back to the report.
 by_text: BoundedTable[str, Report] = BoundedTable(512)
 
-
-class State:
-    __slots__ = ("_top_code", "_top_id", "_top_traces_lines", "is_attached", "number", "report", "waiting")
-
-    def __init__(self) -> None:
-        self.report: Report | None = None  # None if making it failed, or while `number` is still 0
-        self.number = 0  # counts reports, to tell which ops began later; 0 if it came out of a pickle
-        self.is_attached = False  # the note is in `__notes__`
-        self.waiting: object = None  # set while the note is to be added to printed tracebacks
-        # The outermost entry of the traceback when the report was stored. Holding it would keep frames alive.
-        self._top_id: int | None = None
-        self._top_code: CodeType | None = None
-        self._top_traces_lines = True
-
-    def had_a_traceback(self) -> bool:
-        return self._top_id is not None
-
-    def was_stored_at(self, entry: TracebackType) -> bool:
-        frame = entry.tb_frame
-        if id(entry) != self._top_id or frame.f_code is not self._top_code:
-            return False
-        return frame.f_trace_lines == self._top_traces_lines
+State = core.State
+attributes_of = core.attributes_of
 
 
 def state_of(exception: BaseException) -> State | None:
@@ -53,37 +31,23 @@ def state_of(exception: BaseException) -> State | None:
 
 def store(exception: BaseException, report: Report, last_number: int) -> State | None:
     """None if another thread has stored a report since the caller read `last_number`."""
-    top, number = exception.__traceback__, core.count_report()
-    top_id, code, traces_lines = None, None, True
-    if top is not None:
-        frame = top.tb_frame
-        if report._is_job and frame.f_code.co_flags & CO_COROUTINE and sys.exception() is not exception:
-            # The frame has run its last line. This idle flag tells it from a later one at its address.
-            frame.f_trace_lines = False
-        top_id, code, traces_lines = id(top), frame.f_code, frame.f_trace_lines
-    state = core.keep_state(exception, State())
-    # With no call in these lines, the GIL keeps them together.
-    if state.number != last_number:
-        return None
-    state.report, state.number = report, number
-    state._top_id, state._top_code, state._top_traces_lines = top_id, code, traces_lines
-    if core.running_by_frame:
-        current = innermost_running(sys._getframe())
-        if isinstance(current, running):
-            current._last_blamed, current._last_report = current.origin, number
+    state = core.store_report(exception, report, report._is_job, last_number)
+    if state is not None and core.running_by_frame:
+        tell_running_op(state)
     return state
+
+
+def tell_running_op(state: State) -> None:
+    """Precedence asks whether a loop has gone on to another op since its last failure."""
+    current = innermost_running(sys._getframe())
+    if isinstance(current, running):
+        current._last_blamed, current._last_report = current.origin, state.number
 
 
 def mark_as_seen(exception: BaseException) -> None:
     """For an exception whose report could not be made. Otherwise an outer op would take the blame."""
-    state = core.keep_state(exception, State())
+    state = core.ensure_state(exception)
     state.number = state.number or core.count_report()
-
-
-def attributes_of(exception: BaseException) -> dict[str, Any] | None:
-    """Its `__dict__`, if it has one yet. `vars` would make one, which changes the exception's pickle."""
-    reduced: Any = BaseException.__reduce__(exception)
-    return reduced[2] if len(reduced) > 2 else None
 
 
 def _recovered(attributes: dict[str, Any]) -> State | None:

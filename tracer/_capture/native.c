@@ -8,6 +8,7 @@
 #include "c/kept.c"
 #include "c/module.c"
 #include "c/origin.c"
+#include "c/precedents.c"
 #include "c/queues.c"
 #include "c/running.c"
 #include "c/sites.c"

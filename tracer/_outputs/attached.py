@@ -23,12 +23,25 @@ def update(exception: BaseException, state: State, is_wanted: bool) -> None:
             return
 
 
+def takes_notes_plainly(kind: type[BaseException]) -> bool:
+    """True if `_put_note` would only set the attribute, on any instance that has no notes yet."""
+    if _manages_its_notes(kind) or hasattr(kind, "__getattr__"):
+        return False
+    return type(kind.__getattribute__) is not FunctionType and _always_may_gain_attributes(kind)
+
+
+def _manages_its_notes(kind: type[BaseException]) -> bool:
+    if kind.__setattr__ is not BaseException.__setattr__ or kind.add_note is not BaseException.add_note:
+        return True
+    return hasattr(kind, "__notes__")
+
+
 def _put_note(exception: BaseException, note: str | None) -> bool:
     """False if the exception refuses notes, or has its own use for them."""
     kind = type(exception)
-    if kind.__setattr__ is not BaseException.__setattr__ or kind.add_note is not BaseException.add_note:
+    if _manages_its_notes(kind):
         return False
-    if hasattr(kind, "__notes__") or not _may_gain_attributes(exception):
+    if not _always_may_gain_attributes(kind) and attributes_of(exception) is None:
         return False
     try:
         notes = getattr(exception, "__notes__", [])
@@ -46,9 +59,8 @@ def _put_note(exception: BaseException, note: str | None) -> bool:
     return True
 
 
-def _may_gain_attributes(exception: BaseException) -> bool:
-    """Without a `__dict__` it is pickled without a state, and its own methods may count on that."""
-    kind = type(exception)
+def _always_may_gain_attributes(kind: type[BaseException]) -> bool:
+    """Without a `__dict__` an instance is pickled without a state, and its class may count on that."""
     if kind.__setstate__ is BaseException.__setstate__ and type(kind.__reduce__) is not FunctionType:
         return True
-    return takes_an_empty_state(kind) or attributes_of(exception) is not None
+    return takes_an_empty_state(kind)

@@ -6,7 +6,6 @@ import sys
 from types import FrameType
 
 from .._blame.blame import Blame
-from .._blame.state import State
 from .._capture.core import core
 from .._capture.job import HEADING, Job
 from .._capture.origin import Origin
@@ -31,7 +30,7 @@ def note_on(exception: BaseException) -> str | None:
     if note.related or running_in(root) is not None:
         return note.text  # a job from a queue or a marked op, of which one frame may run many
     # Two handlers may format one entry, and a later exception may have the address of an earlier one.
-    entry = core.keep_state(exception, State())
+    entry = core.ensure_state(exception)
     key = note.places(), id(root)
     if key not in _shown:
         _shown[key] = entry

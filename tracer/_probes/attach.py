@@ -46,7 +46,7 @@ def attach(
     """
     settings = in_force()
     try:
-        if not printed and not _is_a_failure(exception, settings):
+        if not printed and not is_a_failure(exception, settings):
             return None
         if callable(origins):
             diagnosis = partial(_diagnose, origins, label, printed, core.capture(), settings)
@@ -79,7 +79,7 @@ def attach(
     return None
 
 
-def _is_a_failure(exception: BaseException, settings: Settings) -> bool:
+def is_a_failure(exception: BaseException, settings: Settings) -> bool:
     kind = type(exception)
     if id(kind) in settings.ids_of_failures:
         return True
@@ -90,7 +90,7 @@ def _is_a_failure(exception: BaseException, settings: Settings) -> bool:
 
 
 def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
-    if not _is_a_failure(exception, settings):
+    if not is_a_failure(exception, settings):
         return False
     state = state_of(exception)
     return state is None or (state.report is not None and state.report._priority < Priority.PROGRAM)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._capture.origin import Origin
-from .._capture.tables import WeakTable
+from .._capture.tables import BoundedTable, WeakTable
 from .owners import Owner
 from .view import View
 
@@ -41,6 +41,9 @@ class Settings:
 
 _in_force: Settings
 
+# Decisions that hold for as long as the same settings are in force. Each value keeps its key's objects alive.
+decided: BoundedTable[object, Any] = BoundedTable(1024)
+
 
 def in_force() -> Settings:
     return _in_force
@@ -49,6 +52,14 @@ def in_force() -> Settings:
 def put_in_force(settings: Settings) -> None:
     global _in_force
     _in_force = settings
+    decided._entries.clear()
+
+
+def keep_decision(key: object, decision: object, settings: Settings) -> None:
+    """`settings` are those that it was made under."""
+    decided[key] = decision
+    if settings is not _in_force:
+        decided.pop(key)
 
 
 def owner_of(subject: str | Origin, /) -> Owner:

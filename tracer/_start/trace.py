@@ -109,6 +109,7 @@ def _close_if_idle() -> None:
     """The printing probes outlast the traces for as long as an exception waits for them."""
     with monitor.lock:
         if not _active and not printed.is_in_demand() and monitor.is_open():
+            printers.disarm()  # the last such exception may have died since they were looked at
             monitor.close_tool()
 
 
@@ -116,11 +117,12 @@ def _update() -> None:
     offers = [offer for active in _active for offer in active._offers]
     if any(active._uses_defaults for active in _active):
         offers = registry.offered() + offers
+    # First, since an adapter may read the options as it starts, and precedents keep the printers in demand.
+    _swap_settings()
     if any(active._options.notes for active in _active):
         printers.arm()
     elif not printed.is_in_demand():
         printers.disarm()
-    _swap_settings()  # first, since an adapter may read the options as it starts
     roster.arm_only(offers, _swap_settings)
     _swap_settings()
     fetcher.update()

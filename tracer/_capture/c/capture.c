@@ -5,7 +5,9 @@ enum { MOST_LINKS = 32 }; /* as in origin.py */
 
 static PyObject *fetch; /* kept once it is set, since another thread may be calling it */
 static int fetching;
-static Trunk *idle_trunk;
+static struct {
+    OWN_CACHE_LINE Trunk *trunk;
+} idle[SHARDS];
 static PyObject *find_base; /* gives the origin that a whole stack continues, as a greenlet's does; kept too */
 static int stacks_have_bases;
 
@@ -56,12 +58,31 @@ examine(Frame *frame, Running *running)
     return calls_handlers ? START_OVER : GO_ON;
 }
 
+/* From a notable step, outward past the coroutines that are only awaited, which is most of an async stack.
+   A task's coroutine has a record, which is a weak reference, or else it is called from code with a site. */
+static inline int
+skip_awaited(const Step *steps, int index)
+{
+    Frame *frame = steps[index].frame;
+    if (frame->owner != FRAME_OWNED_BY_GENERATOR || frame_code(frame)->co_extra) {
+        return index;
+    }
+    for (; index > 1 && !owner_has_weak_references(frame); index--) {
+        frame = steps[index - 1].frame;
+        if (frame->owner != FRAME_OWNED_BY_GENERATOR || frame_code(frame)->co_extra) {
+            break;
+        }
+    }
+    return index;
+}
+
 /* Narrows `first` and `last` to the steps that an origin holds. Fills `running` as settle() does.
    Gives 1 if a frame runs an op, 0 if none does, and -1 on an error. */
 static Py_NO_INLINE int
 find_running(const Step *steps, int *first, int *last, Running *running)
 {
     for (int index = steps[*last].notable; index; index = steps[index - 1].notable) {
+        index = skip_awaited(steps, index);
         Verdict verdict = examine(steps[index].frame, running);
         if (verdict == FAILED) {
             return -1;
@@ -131,7 +152,8 @@ capture_stack(Frame *top, int asks_for_base)
         tip[TIP - count].position = frame_position(top);
     }
     /* A capture can run Python code, and so start another. Each has a trunk to itself. */
-    Trunk *trunk = exchange(&idle_trunk, NULL);
+    Trunk **idle_trunk = &idle[own_shard()].trunk;
+    Trunk *trunk = exchange(idle_trunk, NULL);
     if (RARELY(trunk == NULL) && (trunk = new_trunk()) == NULL) {
         return NULL;
     }
@@ -140,7 +162,7 @@ capture_stack(Frame *top, int asks_for_base)
         int has_tip = count && trunk->last == trunk->depth;
         origin = has_tip ? intern_tip(trunk->origin, tip + TIP - count, count) : (Origin *)Py_NewRef(trunk->origin);
     }
-    Trunk *spare = exchange(&idle_trunk, trunk);
+    Trunk *spare = exchange(idle_trunk, trunk);
     if (RARELY(spare)) {
         free_trunk(spare);
     }

@@ -131,6 +131,13 @@ frame_coroutine(Frame *frame)
     return (PyObject *)((char *)frame - offsetof(PyCoroObject, cr_iframe));
 }
 
+/* For a frame that a generator or a coroutine owns. The two have the same layout. */
+static inline int
+owner_has_weak_references(Frame *frame)
+{
+    return ((PyCoroObject *)((char *)frame - offsetof(PyCoroObject, cr_iframe)))->cr_weakreflist != NULL;
+}
+
 /* The weak reference of this exact type to `object`, borrowed, or NULL. */
 static inline PyObject *
 weak_reference_of_type(PyObject *object, PyTypeObject *type)
@@ -183,6 +190,18 @@ exchange(void *place, void *pointer)
     memcpy(place, &pointer, sizeof pointer);
     return old;
 }
+#endif
+
+/* Without the GIL, threads that wrote to one place at each capture would take turns at its cache line.
+   So there are several of each such place, and a thread uses those of its shard. */
+#ifdef Py_GIL_DISABLED
+enum { SHARDS = 16 };
+#define own_shard() ((int)(PyThreadState_Get()->id % SHARDS))
+#define OWN_CACHE_LINE _Alignas(128)
+#else
+enum { SHARDS = 1 };
+#define own_shard() 0
+#define OWN_CACHE_LINE
 #endif
 
 #ifdef HAVE_FORK

@@ -20,6 +20,7 @@ typedef struct Origin {
     int32_t links;        /* how many origins it continues */
     uint8_t count;        /* of calls */
     uint8_t pooled;       /* of the first piece, as in Running */
+    uint8_t shard;        /* whose table lists it */
     PyObject *remark;     /* of the first piece, as in Running */
     PyObject *given;      /* in place of calls: the entries of an origin that was not captured */
     PyObject *memo;       /* what Python has worked out about it */
@@ -88,8 +89,17 @@ typedef struct {
     Hook *spawner;   /* that made a coroutine into a task, or NULL */
     PyObject *also;  /* a list of the on_failure of further hooks that saw the same task, or NULL */
     PyObject *ledger; /* of a queue, or NULL */
+    PyObject *cancellation; /* of a task: what its adapter knows of the last one, or NULL */
     PyObject *op;     /* borrowed; it is still there when its death is reported */
 } Record;
+
+/* What the tracer keeps on an exception. twin/exceptions.py describes the fields. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *report, *waiting, *top_code;
+    Py_ssize_t number, top_id;
+    char is_attached, top_traces_lines;
+} State;
 
 #ifdef __GNUC__
 #pragma GCC visibility push(hidden)
@@ -121,12 +131,14 @@ RunningObject *entered_by(Frame *frame);
 int running_in(Frame *frame, PyObject *site, Running *found);
 int begin_running(PyObject *op, PyObject *origin);
 void end_running(Frame *frame);
+Py_ssize_t next_report_number(void);
 int running_init(PyObject *module);
 
 /* store.c */
 PyObject *origin_of(PyObject *op);
 int record_origin(PyObject *op, Frame *top, int rebuilt);
 int record_task(PyObject *coroutine, Frame *top, Hook *spawner);
+Record *record_of(PyObject *op);
 Record *task_run_by(Frame *frame);
 PyObject *origin_in(Record *record);
 Record *ensure_record(PyObject *op);
@@ -150,6 +162,7 @@ int contain(int status);
 int events_init(PyObject *module);
 
 /* exceptions.c */
+State *store_report(PyObject *exception, PyObject *report, int is_job, Py_ssize_t last_number);
 int exceptions_init(PyObject *module);
 
 /* callers.c */
@@ -160,6 +173,9 @@ int kept_init(PyObject *module);
 
 /* variables.c */
 int variables_init(PyObject *module);
+
+/* precedents.c */
+int precedents_init(PyObject *module);
 
 /* audit.c */
 int audit_init(PyObject *module);

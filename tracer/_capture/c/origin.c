@@ -21,12 +21,22 @@ typedef struct {
     Origin *pieces[WAYS];
 } Set;
 
-static Lock table_lock;
-static Set table[SETS];
-static Origin *recent[RECENT];
-static size_t recent_next;
-static Origin *spares; /* the memory of dead tips, linked by `outer`: a graph is often freed and built again */
-static int spare_count;
+typedef struct {
+    OWN_CACHE_LINE Lock lock;
+    Set sets[SETS];
+    Origin *recent[RECENT];
+    size_t recent_next;
+    Origin *spares; /* the memory of dead tips, linked by `outer`: a graph is often freed and built again */
+    int spare_count;
+} Table;
+
+static Table tables[SHARDS];
+
+static inline Table *
+table_of(const Origin *piece)
+{
+    return &tables[piece->shard % SHARDS];
+}
 
 /* All that makes two pieces the same. */
 typedef struct {
@@ -61,43 +71,45 @@ matches(const Origin *piece, const Key *key)
 }
 
 static inline Origin *
-allocate_piece(int count)
+allocate_piece(Table *table, int count)
 {
-    if (count != TIP || spares == NULL) {
+    if (count != TIP || table->spares == NULL) {
         return PyObject_Malloc(sizeof(Origin) + count * sizeof(Call));
     }
-    Origin *piece = spares;
-    spares = piece->outer;
-    spare_count--;
+    Origin *piece = table->spares;
+    table->spares = piece->outer;
+    table->spare_count--;
     return piece;
 }
 
 static inline void
 free_piece(Origin *piece)
 {
-    lock(&table_lock);
-    int is_spare = piece->count == TIP && spare_count < MOST_SPARES;
+    Table *table = table_of(piece);
+    lock(&table->lock);
+    int is_spare = piece->count == TIP && table->spare_count < MOST_SPARES;
     if (is_spare) {
-        piece->outer = spares;
-        spares = piece;
-        spare_count++;
+        piece->outer = table->spares;
+        table->spares = piece;
+        table->spare_count++;
     }
-    unlock(&table_lock);
+    unlock(&table->lock);
     if (!is_spare) {
         Py_TYPE(piece)->tp_free(piece);
     }
 }
 
 static inline Py_ALWAYS_INLINE Origin *
-make_piece(const Key *key, uint32_t hash)
+make_piece(Table *table, const Key *key, uint32_t hash)
 {
-    Origin *piece = allocate_piece(key->count);
+    Origin *piece = allocate_piece(table, key->count);
     if (piece == NULL) {
         return NULL;
     }
     PyObject_Init((PyObject *)piece, OriginType);
     piece->outer = (Origin *)Py_XNewRef(key->outer);
     piece->hash = hash;
+    piece->shard = table - tables;
     piece->level = key->level;
     piece->links = key->outer ? key->outer->links + (key->level == 0) : 0;
     piece->count = key->count;
@@ -114,7 +126,7 @@ make_piece(const Key *key, uint32_t hash)
 
 /* Lists a new piece. Returns a reference that it displaced, to be released outside the lock. */
 static Origin *
-remember(Set *set, Origin *piece)
+remember(Table *table, Set *set, Origin *piece)
 {
     for (int way = WAYS - 1; way > 0; way--) {
         set->hashes[way] = set->hashes[way - 1];
@@ -122,9 +134,9 @@ remember(Set *set, Origin *piece)
     }
     set->hashes[0] = piece->hash;
     set->pieces[0] = piece;
-    Origin *displaced = recent[recent_next];
-    recent[recent_next] = (Origin *)Py_NewRef(piece);
-    recent_next = (recent_next + 1) % RECENT;
+    Origin *displaced = table->recent[table->recent_next];
+    table->recent[table->recent_next] = (Origin *)Py_NewRef(piece);
+    table->recent_next = (table->recent_next + 1) % RECENT;
     return displaced;
 }
 
@@ -132,18 +144,19 @@ static inline Py_ALWAYS_INLINE Origin *
 intern_piece(Key key)
 {
     uint32_t hash = hash_of(&key);
-    Set *set = &table[hash % SETS];
+    Table *table = &tables[own_shard()];
+    Set *set = &table->sets[hash % SETS];
     Origin *piece = NULL, *displaced = NULL;
-    lock(&table_lock);
+    lock(&table->lock);
     for (int way = WAYS - 1; way >= 0; way--) {
         Origin *listed = opaque(set->pieces[way]); /* read first, so that the choice needs no branch */
         piece = set->hashes[way] == hash ? listed : piece;
     }
     if (!(piece && matches(piece, &key) && try_incref(piece))) {
-        piece = make_piece(&key, hash);
-        displaced = piece ? remember(set, piece) : NULL;
+        piece = make_piece(table, &key, hash);
+        displaced = piece ? remember(table, set, piece) : NULL;
     }
-    unlock(&table_lock);
+    unlock(&table->lock);
     Py_XDECREF(displaced); /* which can run Python code, and so capture again */
     return piece ? piece : (Origin *)PyErr_NoMemory();
 }
@@ -196,20 +209,23 @@ intern_tip(Origin *outer, const Step *steps, int count)
 static inline void
 forget(Origin *piece)
 {
-    lock(&table_lock);
-    Set *set = &table[piece->hash % SETS];
+    Table *table = table_of(piece);
+    lock(&table->lock);
+    Set *set = &table->sets[piece->hash % SETS];
     for (int way = 0; way < WAYS; way++) {
         int is_here = set->pieces[way] == piece;
         set->hashes[way] = is_here ? 0 : set->hashes[way];
         set->pieces[way] = is_here ? NULL : set->pieces[way];
     }
-    unlock(&table_lock);
+    unlock(&table->lock);
 }
 
 void
 origins_after_fork(void)
 {
-    table_lock = (Lock){0};
+    for (int shard = 0; shard < SHARDS; shard++) {
+        tables[shard].lock = (Lock){0};
+    }
 }
 
 static PyObject *

@@ -5,7 +5,7 @@
 PyObject *running_by_frame; /* {id(frame): RunningObject} */
 static PyTypeObject RunningType;
 static Py_ssize_t report_count;
-static PyObject *gap_remark;
+static PyObject *gap_remark, *frame_name, *await_getter;
 
 /* A new reference, or NULL without an error. */
 RunningObject *
@@ -188,10 +188,33 @@ enter(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
+Py_ssize_t
+next_report_number(void)
+{
+    return increment(&report_count);
+}
+
 static PyObject *
 count_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    return PyLong_FromSsize_t(increment(&report_count));
+    return PyLong_FromSsize_t(next_report_number());
+}
+
+static PyObject *
+innermost_frame(PyObject *Py_UNUSED(module), PyObject *outermost)
+{
+    if (!PyCoro_CheckExact(outermost)) {
+        Py_RETURN_NONE;
+    }
+    PyObject *coroutine = Py_NewRef(outermost), *awaited;
+    descrgetfunc get = Py_TYPE(await_getter)->tp_descr_get;
+    while ((awaited = get(await_getter, coroutine, NULL)) && PyCoro_CheckExact(awaited)) {
+        Py_SETREF(coroutine, awaited);
+    }
+    PyObject *frame = awaited ? PyObject_GetAttr(coroutine, frame_name) : NULL;
+    Py_XDECREF(awaited);
+    Py_DECREF(coroutine);
+    return frame;
 }
 
 static void
@@ -233,6 +256,7 @@ static PyTypeObject RunningType = {
 
 static PyMethodDef running_functions[] = {
     {"enter", enter, METH_VARARGS, NULL},
+    {"innermost_frame", innermost_frame, METH_O, NULL},
     {"count_report", count_report, METH_NOARGS, NULL},
     {0},
 };
@@ -241,7 +265,9 @@ int
 running_init(PyObject *module)
 {
     if (running_by_frame == NULL) {
-        gap_remark = PyUnicode_InternFromString("in a task whose creator was not seen");
+        await_getter = PyObject_GetAttrString((PyObject *)&PyCoro_Type, "cr_await");
+        frame_name = await_getter ? PyUnicode_InternFromString("cr_frame") : NULL;
+        gap_remark = frame_name ? PyUnicode_InternFromString("in a task whose creator was not seen") : NULL;
         running_by_frame = gap_remark ? PyDict_New() : NULL;
     }
     if (running_by_frame == NULL) {

@@ -1,7 +1,10 @@
 /* A code object's site: the hooks of all probes on it, kept in one of its extra slots. */
 #include "core.h"
 
-static Lock site_lock;
+/* A reader takes the lock of its shard, and a writer takes them all. */
+static struct {
+    OWN_CACHE_LINE Lock lock;
+} site_locks[SHARDS];
 static Py_ssize_t site_index = -1;
 Py_ssize_t site_changes;
 
@@ -61,10 +64,11 @@ site_of(PyObject *code)
 {
     void *site = NULL;
     if (PyCode_Check(code) && ((PyCodeObject *)code)->co_extra) {
-        lock(&site_lock);
+        Lock *own = &site_locks[own_shard()].lock;
+        lock(own);
         PyUnstable_Code_GetExtra(code, site_index, &site);
         Py_XINCREF(site);
-        unlock(&site_lock);
+        unlock(own);
     }
     return site;
 }
@@ -73,14 +77,18 @@ static int
 set_site(PyObject *code, PyObject *site, int replaces)
 {
     void *old = NULL;
-    lock(&site_lock);
+    for (int shard = 0; shard < SHARDS; shard++) {
+        lock(&site_locks[shard].lock);
+    }
     int status = PyUnstable_Code_GetExtra(code, site_index, &old);
     Py_XINCREF(old); /* so that it is freed outside the lock */
     if (status == 0 && (replaces || old == NULL)) {
         status = PyUnstable_Code_SetExtra(code, site_index, Py_NewRef(site));
         site_changes++;
     }
-    unlock(&site_lock);
+    for (int shard = 0; shard < SHARDS; shard++) {
+        unlock(&site_locks[shard].lock);
+    }
     Py_XDECREF(old);
     return status;
 }
@@ -113,7 +121,7 @@ watch(PyObject *Py_UNUSED(module), PyObject *args)
 void
 sites_after_fork(void)
 {
-    site_lock = (Lock){0};
+    memset(site_locks, 0, sizeof site_locks);
 }
 
 static void

@@ -18,6 +18,7 @@ record_dealloc(PyObject *self)
     Py_CLEAR(((Record *)self)->spawner);
     Py_CLEAR(((Record *)self)->also);
     Py_CLEAR(((Record *)self)->ledger);
+    Py_CLEAR(((Record *)self)->cancellation);
     _PyWeakref_RefType.tp_dealloc(self);
 }
 
@@ -67,7 +68,8 @@ release_record(PyObject *Py_UNUSED(module), PyObject *record)
 
 static PyMethodDef release_record_def = {"release_record", release_record, METH_O, NULL};
 
-static inline Record *
+/* Borrowed, or NULL. */
+inline Record *
 record_of(PyObject *op)
 {
     return (Record *)weak_reference_of_type(op, &RecordType);
@@ -288,7 +290,36 @@ stored_origin(PyObject *Py_UNUSED(module), PyObject *op)
     return origin_of(op);
 }
 
+static PyObject *
+set_cancellation(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2) {
+        return PyErr_Format(PyExc_TypeError, "set_cancellation() takes a coroutine and a value");
+    }
+    Record *task = record_of(args[0]);
+    if (task) {
+        replace((PyObject *)task, &task->cancellation, Py_NewRef(args[1]));
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+cancellation_of(PyObject *Py_UNUSED(module), PyObject *coroutine)
+{
+    Record *task = record_of(coroutine);
+    if (task == NULL) {
+        Py_RETURN_NONE;
+    }
+    PyObject *cancellation;
+    BEGIN_EXCLUSIVE(task);
+    cancellation = Py_NewRef(task->cancellation ? task->cancellation : Py_None);
+    END_EXCLUSIVE();
+    return cancellation;
+}
+
 static PyMethodDef store_functions[] = {
+    {"set_cancellation", _PyCFunction_CAST(set_cancellation), METH_FASTCALL, NULL},
+    {"cancellation_of", cancellation_of, METH_O, NULL},
     {"stored_origin", stored_origin, METH_O, NULL},
     {"set_origin", _PyCFunction_CAST(set_origin), METH_FASTCALL,
      "set_origin($module, op, origin, /)\n--\n\nGives an op this Origin, or takes its origin away with None."},

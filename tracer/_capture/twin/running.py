@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import count
-from types import CodeType, FrameType
+from types import CodeType, CoroutineType, FrameType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -51,3 +51,12 @@ def entered_by(frame: FrameType) -> Running | None:
     entered = running_by_frame.get(id(frame))
     # A generator can be closed without an event, and its address then goes to another frame.
     return entered if entered and entered._code is frame.f_code else None
+
+
+def innermost_frame(coroutine: object) -> FrameType | None:
+    """Where a coroutine waits, at the end of its chain of awaits. No other frame of it gets an object."""
+    if type(coroutine) is not CoroutineType:
+        return None
+    while type(coroutine.cr_await) is CoroutineType:
+        coroutine = coroutine.cr_await
+    return coroutine.cr_frame

@@ -99,3 +99,16 @@ def record_task(coroutine: object, spawner: Hook, capture: Callable[[], Origin])
 def task_run_by(frame: FrameType) -> _Task | None:
     task = _tasks.get(id(frame))
     return task if task and getattr(task.coroutine(), "cr_frame", None) is frame else None
+
+
+_cancellations: WeakTable[Any] = WeakTable()  # by coroutine
+
+
+def set_cancellation(coroutine: object, cancellation: object) -> None:
+    """Keeps what an adapter knows of the last cancellation of a task."""
+    if stored_origin(coroutine) is not None:
+        _cancellations[coroutine] = cancellation
+
+
+def cancellation_of(coroutine: object) -> Any:
+    return _cancellations.get(coroutine)

@@ -13,6 +13,7 @@ _GATHERS_CALLBACK = "gather.<locals>._done_callback"
 
 # By a gather's callback: the index of each child, by its id. A search for each failure would be quadratic.
 _indices: WeakTable[dict[int, int]] = WeakTable()
+_cell_of: dict[str, int] = {}  # by name, the index of each variable in that callback's closure
 
 
 def which_item(start: int, count: int = 1, total: int | None = None) -> str:
@@ -33,24 +34,30 @@ def place_in_a_gather(coroutine: object) -> dict[str, str] | None:
     Nothing is recorded for a gather that succeeds: it is found through the callback that it gave the task.
     """
     asyncio = sys.modules.get("_asyncio")
-    if asyncio is None or asyncio._get_running_loop() is None:
+    if asyncio is None:
         return None
-    task = asyncio.current_task()
-    if type(task) is not asyncio.Task or task.get_coro() is not coroutine:
+    loop = asyncio._get_running_loop()
+    if loop is None:
+        return None
+    task = asyncio.current_task(loop)
+    if type(task) is not asyncio.Task:
         return None
     for callback, _ in task._callbacks or ():
         if type(callback) is FunctionType and callback.__qualname__ == _GATHERS_CALLBACK:
-            return _place_among_children(task, callback)
+            if callback.__module__ != "asyncio.tasks":
+                return None
+            cells = callback.__closure__ or ()
+            if not _cell_of:
+                _cell_of.update({name: index for index, name in enumerate(callback.__code__.co_freevars)})
+            if cells[_cell_of["return_exceptions"]].cell_contents is not False:
+                return None  # the program finds the error at its item's place in the results
+            if task.get_coro() is not coroutine:
+                return None
+            return _place_among(cells[_cell_of["children"]].cell_contents, task, callback)
     return None
 
 
-def _place_among_children(task: object, callback: FunctionType) -> dict[str, str] | None:
-    names, cells = callback.__code__.co_freevars, callback.__closure__
-    if cells is None or callback.__module__ != "asyncio.tasks":
-        return None
-    if cells[names.index("return_exceptions")].cell_contents is not False:
-        return None  # the program finds the error at its item's place in the results
-    children = cells[names.index("children")].cell_contents
+def _place_among(children: list[object], task: object, callback: FunctionType) -> dict[str, str] | None:
     indices = _indices.get(callback)
     if indices is None:
         indices = _indices[callback] = {id(child): index for index, child in enumerate(children)}

@@ -8,28 +8,43 @@ from functools import lru_cache, partial
 from threading import Thread, Timer
 from types import BuiltinFunctionType, CodeType, CoroutineType, FrameType, FunctionType, MethodType
 
-from ... import Origin, Probe, Puts, Spawns, Takes, WeakTable, attach, origin_of, owner_of, running
+from ... import Origin, Probe, Puts, Spawns, Takes, attach, origin_of, owner_of, running
 from ..._blame.libraries import is_frameworks_own
+from ..._blame.state import tell_running_op
 from ..._capture.core import core
-from ..._render.settings import in_force
+from ..._probes import precedents
+from ..._probes.attach import is_a_failure
+from ..._render.settings import in_force, keep_decision
 from . import frames_of
 from .items import place_in_a_gather
 
-# By coroutine: a function that gives the canceller of its task, if an error came from that cancellation.
-cancellations: WeakTable[Callable[[BaseException], Origin | None]] = WeakTable()
+# Gives a task's coroutine a function that names its canceller, if an error came from that cancellation.
+set_cancellation = core.set_cancellation
+innermost_frame = core.innermost_frame  # the last of `waiting_frames`, or None, at far less cost
+
+
+def ask_once(question: Callable[[Origin], bool], origin: Origin) -> bool:
+    """The answer is kept for as long as the same settings are in force."""
+    key = core.identities(question, origin)
+    known: tuple[bool, Origin] | None = precedents.table.get(key)
+    if known is None:
+        settings = in_force()
+        known = question(origin), origin
+        keep_decision(key, known, settings)
+    return known[0]
 
 
 def programs_origin(op: object) -> Origin | None:
     """The op's origin, unless an engine or a framework made the op for itself."""
     origin = origin_of(op)
-    if origin is None:
-        return None
+    return origin if origin is not None and ask_once(_is_the_programs, origin) else None
+
+
+def _is_the_programs(origin: Origin) -> bool:
     owner = owner_of(origin)
     if owner == "engine":
-        return None  # that engine's own adapter reports the failure
-    if owner == "library" and is_frameworks_own(origin, in_force().view):
-        return None
-    return origin
+        return False  # that engine's own adapter reports the failure
+    return owner != "library" or not is_frameworks_own(origin, in_force().view)
 
 
 def blame(error: object, op: object, label: str, details: dict[str, str] | None = None) -> None:
@@ -64,16 +79,46 @@ def task_in(argument: str, pooled: bool = False) -> Spawns:
 
 
 def _task_failed(coroutine: CoroutineType[object, object, object], error: BaseException) -> None:
+    canceller = None
+    if not isinstance(error, Exception):
+        find_canceller = core.cancellation_of(coroutine)
+        if find_canceller is not None:
+            canceller = find_canceller(error)
+        if canceller is None and not is_a_failure(error, in_force()):
+            return
+    if canceller is None:
+        details = place_in_a_gather(coroutine)
+        if details is not None:
+            _report_task(coroutine, error, None, details)
+            return
+    state = core.follow_precedent(precedents.table, coroutine, error, canceller)
+    if state is None:
+        make_report = partial(_report_task, coroutine, error, canceller, None)
+        precedents.establish(coroutine, error, canceller, make_report)
+    elif core.running_by_frame:
+        tell_running_op(state)
+
+
+def _report_task(
+    coroutine: CoroutineType[object, object, object],
+    error: BaseException,
+    canceller: Origin | None,
+    details: dict[str, str] | None,
+) -> bool:
+    """True if the report would be the same whatever the error's traceback."""
     origin = programs_origin(coroutine)
     if origin is None:
-        return
-    label = "the task " + _past_wrappers(coroutine.__qualname__, coroutine.cr_code, error)
-    find_canceller = None if isinstance(error, Exception) else cancellations.get(coroutine)
-    canceller = find_canceller and find_canceller(error)
-    if canceller is None:
-        attach(error, origin, label=label, details=place_in_a_gather(coroutine), is_job=True)
-    else:
+        return False
+    code = coroutine.cr_code
+    name, is_a_wrapper = _describe(coroutine.__qualname__, code.co_qualname, code.co_filename)
+    if is_a_wrapper:
+        name = first_of_the_program(error) or name
+    label = f"the task {name}"
+    if canceller is not None:
         attach(error, origin, label=label, related={"It was cancelled here:": canceller}, printed=True)
+        return not is_a_wrapper
+    attach(error, origin, label=label, details=details, is_job=True)
+    return not is_a_wrapper and owner_of(origin) == "program"
 
 
 def thread_label(thread: Thread, error: BaseException | None) -> str:

@@ -32,7 +32,12 @@ ADAPTER = Adapter(
         Probe(f"{_LOOP}.call_exception_handler", on_start=callbacks.failed, reads="context"),
         *queue_probes("asyncio.queues", items="_queue"),
         Probe(f"{_LOOP}.create_future", builds=True),
-        Probe("asyncio.base_futures:_future_repr_info", on_start=lost.described, reads="future"),
+        Probe(
+            "asyncio.base_futures:_future_repr_info",
+            on_start=lost.described,
+            reads="future",
+            when=("future", lost.may_be_lost),
+        ),
         Probe("logging:Logger.handle", on_start=lost.logged, reads="record"),
         Probe(
             f"{_LOOP}._call_soon",
@@ -41,7 +46,12 @@ ADAPTER = Adapter(
             when=("args", Future.cancelled),
         ),
         Probe("asyncio.timeouts:Timeout._on_timeout", on_start=waiting.time_is_up, reads="self"),
-        Probe("asyncio.timeouts:Timeout.__aexit__", on_raise=waiting.timed_out, reads="self"),
+        Probe(
+            "asyncio.timeouts:Timeout.__aexit__",
+            on_raise=waiting.timed_out,
+            reads="self",
+            when=("self", waiting.has_late_work),
+        ),
     ],
     own_work=["asyncio.base_events:_run_once", "asyncio.streams:connection_made"],
     pending=waiting.unfinished_tasks,

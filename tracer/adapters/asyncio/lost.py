@@ -9,7 +9,7 @@ from __future__ import annotations
 from _thread import get_ident
 from asyncio import Task
 from logging import LogRecord
-from types import FrameType
+from types import CoroutineType, FrameType
 
 from ... import BoundedTable, Origin, attach, explain, options, origin_of, owner_of
 from .._kit import callers_of
@@ -17,6 +17,12 @@ from .._kit import callers_of
 _HEADLINES = ("Task was destroyed but it is pending", "exception was never retrieved")
 
 _last_described: BoundedTable[int, tuple[Origin | None, str]] = BoundedTable(64)  # by thread
+
+
+def may_be_lost(future: object) -> bool:
+    """A task that is running is not. AnyIO takes the repr of one for the message of each cancellation."""
+    coroutine = future.get_coro() if type(future) is Task else None
+    return type(coroutine) is not CoroutineType or not coroutine.cr_running
 
 
 def described(frame: FrameType, _: None) -> None:

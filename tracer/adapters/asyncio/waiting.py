@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from asyncio import Task
+from asyncio import Future, Task
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -29,22 +29,29 @@ def unfinished_tasks() -> Iterator[tuple[str, Origin | None, list[FrameType]]]:
 
 def time_is_up(frame: FrameType, _: None) -> None:
     timeout = frame.f_locals["self"]
-    late = [(programs_origin(task), _label(task)) for task in _tasks_in(timeout._task._fut_waiter)]
+    awaited = timeout._task._fut_waiter
+    if type(awaited) is Future:
+        return  # a socket, a lock or a sleep, with no task behind it
+    late = [(programs_origin(task), _label(task)) for task in _tasks_in(awaited)]
     if any(origin for origin, _ in late):
         _late_work[timeout] = late
 
 
+def has_late_work(timeout: object) -> bool:
+    return id(timeout) in _late_work._ids
+
+
 def timed_out(frame: FrameType, error: BaseException) -> None:
     late = _late_work.get(frame.f_locals["self"])
-    if late is not None and type(error) is TimeoutError:
-        attach(
-            error,
-            [origin for origin, _ in late],
-            label="a task that was still running",
-            labels=[f"{label}, which was still running" for _, label in late],
-            advice="Each of these was still running when the time was up.",
-            is_job=True,
-        )
+    if late is None or type(error) is not TimeoutError:
+        return
+    origins = [origin for origin, _ in late]
+    labels = [f"{label}, which was still running" for _, label in late]
+    if len(late) == 1:
+        attach(error, origins[0], label=labels[0], is_job=True)  # in this form, the report is made only once
+        return
+    advice = "Each of these was still running when the time was up."
+    attach(error, origins, label="a task that was still running", labels=labels, advice=advice, is_job=True)
 
 
 def _tasks_in(awaited: Any) -> list[Task[Any]]:
