@@ -37,9 +37,16 @@ class Op:
         pass
 
 
+def _warmed_up(shape: Shape, depth: int, function: Callable[[], object]) -> float:
+    """When a trace starts or stops, the interpreter instruments each function anew on its next call."""
+    shape.seconds(depth, function)
+    return shape.seconds(depth, function)
+
+
 def _less_the_loop(shape: Shape, depth: int, function: Callable[[], object]) -> float:
     with tracer.trace():
-        return shape.seconds(depth, function) - shape.seconds(depth, IDLE)
+        idle = _warmed_up(shape, depth, IDLE)
+        return shape.seconds(depth, function) - idle
 
 
 def _ours(shape: Shape, depth: int) -> float:
@@ -56,8 +63,8 @@ def _jax(shape: Shape, depth: int) -> float:
 
 def _probe() -> float:
     with tracer.trace():
-        traced = ONE_LINE.seconds(30, Op)
-    return traced - ONE_LINE.seconds(30, Op)
+        traced = _warmed_up(ONE_LINE, 30, Op)
+    return traced - _warmed_up(ONE_LINE, 30, Op)
 
 
 def _name(side: str, shape: Shape, depth: int) -> str:
@@ -125,8 +132,8 @@ _NEEDS = {"grid": ["jaxlib"], "probe": ["jaxlib"], "threads": []}
 
 def main() -> int:
     runner = pyperf.Runner(
-        processes=3,
-        values=7,
+        processes=2,
+        values=10,
         loops=1,  # a round is long enough, and calibration would take one more process for each benchmark
         program_args=("-m", "perf.capture"),
         add_cmdline_args=_pass_to_worker,

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -33,7 +33,7 @@ def trunk0(f, turns, kept):
     return clock() - start"""
 
 
-def _compile(lines: int, depth: int, awaits: bool) -> Program:
+def _compile(lines: int, depth: int, awaits: bool, clock: Callable[[], float]) -> Program:
     """A trunk of different functions, then a timed loop over `lines` lines that call f by two helpers."""
     choose = random.Random(0)
 
@@ -54,7 +54,7 @@ def _compile(lines: int, depth: int, awaits: bool) -> Program:
         if awaits and number > 1:
             call = f"await {call}"
         parts.append(function(head, call))
-    namespace: dict[str, Program] = {"clock": time.perf_counter}
+    namespace: dict[str, Program] = {"clock": clock}
     exec("\n".join(parts), namespace)
     return namespace[f"trunk{trunks}"]
 
@@ -110,6 +110,7 @@ class Shape:
     start: Callable[..., float] = _directly
     keeps_results: bool = True  # until the round ends; otherwise each turn of the loop frees its own
     calls: int = CALLS
+    clock: Callable[[], float] = time.thread_time  # other work on the machine then disturbs it less
 
     def seconds(self, depth: int, function: Callable[[], object]) -> float:
         """For one call of `function`, with its share of the loop."""
@@ -122,7 +123,7 @@ class Shape:
         That would drown what is measured. It shows as page faults, and a few more frames get past it.
         """
         for deeper in range(depth, depth + 12, 3):
-            program = _compile(self.lines, deeper, awaits=self.start is _under_awaits)
+            program = _compile(self.lines, deeper, self.start is _under_awaits, self.clock)
             self._run(program, IDLE, keeps_results=False)
             faults_before = _page_faults()
             self._run(program, IDLE, keeps_results=False)
@@ -162,7 +163,9 @@ SHAPES = (
     Shape("In a pool job", 100, _in_a_pool_job),
     Shape("In a thread", 100, _in_threads(1)),
 )
-# Their rounds are long, so that the threads overlap for nearly all of one.
-ONE_THREAD = Shape("One thread", 100, _in_threads(1), keeps_results=False, calls=20 * CALLS)
-TWO_THREADS = Shape("Two threads", 100, _in_threads(2), keeps_results=False, calls=20 * CALLS)
+# Long rounds make the threads overlap for nearly all of one. Only wall time shows a wait for a lock.
+ONE_THREAD = Shape(
+    "One thread", 100, _in_threads(1), keeps_results=False, calls=20 * CALLS, clock=time.perf_counter
+)
+TWO_THREADS = replace(ONE_THREAD, name="Two threads", start=_in_threads(2))
 FEW_CALLS = Shape("One line", 1, calls=200)  # for what is too slow to call 10,000 times
