@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Generator
 from importlib import import_module
 from types import ModuleType
@@ -40,6 +41,30 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 class _Sections:
     def __init__(self, tracer: ModuleType) -> None:
         self.tracer = tracer
+        self.unclosed: dict[str, list[str]] = {}  # by the text of an opening: the tests that warned of it
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, nodeid: str) -> None:
+        if issubclass(warning_message.category, ResourceWarning) and self.tracer.options().notes:
+            opening = import_module("_op_tracer._outputs.unclosed").opening_of(warning_message.source)
+            if opening is not None:
+                self.unclosed.setdefault(opening.text(), []).append(nodeid)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """A worker of pytest-xdist sends its warnings without their sources, so the openings go apart."""
+        getattr(session.config, "workeroutput", {})["op-tracer"] = self.unclosed
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        for text, tests in getattr(node, "workeroutput", {}).get("op-tracer", {}).items():
+            self.unclosed.setdefault(text, []).extend(tests)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if not self.unclosed or not terminalreporter.hasopt("w"):
+            return
+        terminalreporter.section("origins of the ResourceWarnings", yellow=True)
+        for text, tests in self.unclosed.items():
+            more = f" and {len(tests) - 1} more" * (len(tests) > 1)
+            terminalreporter.line(f"{tests[0] or 'outside any test'}{more}\n{text}\n")
 
     @pytest.hookimpl(hookwrapper=True)  # pluggy 1.0 has no `wrapper`, and would stop every run
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any]:
@@ -51,8 +76,13 @@ class _Sections:
         outcome = result.get_result()
         if not outcome.failed:
             return
-        for error in import_module("_op_tracer._blame.lookup").exceptions_in(call.excinfo.value):
+        errors = import_module("_op_tracer._blame.lookup").exceptions_in(call.excinfo.value)
+        ignored = [each.__cause__ for each in errors if type(each) is pytest.PytestUnraisableExceptionWarning]
+        for error in errors:
             report = self.tracer.explain(error)
+            if report is None and any(error is each for each in ignored):
+                # A finaliser's error has only a printed note.
+                report = import_module("_op_tracer._outputs.printed").notes_for(error).get(id(error))
             if report is not None:
                 section = f"origin of the {type(error).__name__}", str(report).strip()
                 if hasattr(outcome.longrepr, "addsection"):

@@ -129,7 +129,7 @@ def _count(names: list[str], folder: Path) -> list[Count]:
     by_engine = defaultdict(list)
     for name in names:
         if name in WORKLOADS:
-            by_engine[WORKLOADS[name].needs].append(name)
+            by_engine[(name,) if WORKLOADS[name].is_lasting else WORKLOADS[name].needs].append(name)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = [pool.submit(_profile_processes, name, folder) for name in names if name in PROCESSES]
         jobs += [pool.submit(_profile_workloads, group, folder) for group in by_engine.values()]
@@ -175,8 +175,9 @@ def _run_under_callgrind(names: list[str], folder: Path) -> None:
     for name in names:
         workload = WORKLOADS[name]
         work = workload.prepare()
-        with tracer.trace(**workload.options):
-            work()  # loads the adapters, so that the garbage collector sees the same heap on both sides
+        if not workload.is_lasting:
+            with tracer.trace(**workload.options):
+                work()  # loads the adapters, so that the garbage collector sees the same heap on both sides
         count(work, f"{name}-baseline")
         with tracer.trace(**workload.options):
             count(work, f"{name}-traced")

@@ -15,6 +15,7 @@ import json
 import os
 import socket
 import threading
+import warnings
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -35,18 +36,25 @@ class Workload:
     margin: float
     needs: tuple[str, ...]
     options: dict[str, Any]
+    is_lasting: bool  # tracing it leaves a cost in the process, as an audit hook does
 
 
 WORKLOADS: dict[str, Workload] = {}
 
 
 def budget(
-    limit: float, op: str, ops: int, *needs: str, margin: float = MARGIN, **options: Any
+    limit: float,
+    op: str,
+    ops: int,
+    *needs: str,
+    margin: float = MARGIN,
+    is_lasting: bool = False,
+    **options: Any,
 ) -> Callable[[Callable[[], Work]], Callable[[], Work]]:
     """Traced with `options`, the work may take `limit` times the instructions. It does `op`, `ops` times."""
 
     def add(prepare: Callable[[], Work]) -> Callable[[], Work]:
-        WORKLOADS[prepare.__name__] = Workload(prepare, op, ops, limit, margin, needs, options)
+        WORKLOADS[prepare.__name__] = Workload(prepare, op, ops, limit, margin, needs, options, is_lasting)
         return prepare
 
     return add
@@ -121,6 +129,21 @@ def switch() -> Work:
             await asyncio.sleep(0)
 
     return in_a_loop(main)
+
+
+# Resources
+
+
+@budget(1.15, "A file that is opened and closed, with `ResourceWarning` on", 1000, is_lasting=True)
+def files() -> Work:
+    warnings.simplefilter("default", ResourceWarning)
+
+    def work() -> None:
+        for _ in range(1000):
+            with open(os.devnull, "rb"):
+                pass
+
+    return work
 
 
 # Tasks, queues and pools

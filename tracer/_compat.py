@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import gc
 import linecache
 import sys
 import warnings
@@ -17,6 +18,8 @@ UNWIND_EVENTS_ARE_LOCAL = sys.version_info >= (3, 15)
 LOCALS_ARE_A_PROXY = sys.version_info >= (3, 13)  # before, `f_locals` is a copy that the frame keeps
 TRACEBACKS_SHOW_EVERY_LINE = sys.version_info >= (3, 13)  # before, only the first line of a call
 UNCAUGHT_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 13)  # later, by the `traceback` module
+FINALISER_ERRORS_NAME_THEIR_OBJECT = sys.version_info < (3, 14)  # later, only their message has its repr
+COLLECTOR_HAS_GENERATIONS = "t" not in getattr(sys, "abiflags", "")  # that of a free-threaded build has none
 MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy
 MAIN_HAS_CACHED = sys.version_info < (3, 15)
 # Before gh-152132, a script lost `__file__` only after `sys.excepthook` had run, and kept it on SystemExit.
@@ -27,6 +30,7 @@ FORMATS_A_WARNING = "_formatwarnmsg"  # its argument is `msg`
 WRITES_A_WARNING = "_showwarnmsg_impl"
 WARNS_OF_A_COROUTINE = "_warn_unawaited_coroutine"
 LOGS_A_WARNING = "_showwarning"  # of `logging`
+WAITS_FOR_THREADS = "_shutdown"  # of `threading`, as the interpreter exits
 
 IMPORT_CODE: CodeType = _bootstrap._find_and_load.__code__  # type: ignore[attr-defined]
 AWAIT, RAISE = opmap["SEND"], opmap["RAISE_VARARGS"]
@@ -122,6 +126,11 @@ def text_written_by(writer: FrameType) -> tuple[object, Any, str]:
     """As WRITES_A_WARNING returns: its message, and the file and text unless it only recorded that."""
     variables = writer.f_locals
     return variables["msg"], variables.get("file"), variables.get("text", "")
+
+
+def is_being_finalised(file: object) -> bool:
+    """`io` sets this flag before it closes a file that was dropped."""
+    return getattr(file, "_finalizing", False) is True and not gc.is_finalized(file)
 
 
 def instruction_at(code: CodeType, offset: int) -> int:

@@ -1,5 +1,6 @@
 """Place: a line that is remembered for an object at one call, and shown at another."""
 
+import asyncio
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -125,3 +126,17 @@ def test_bad_descriptions():
         RELEASED.shown_at("leases:use", "return", raising=KeyError, label="a use")
     with pytest.raises(TypeError, match="a test of the object"):
         RELEASED.forgotten_at("leases:renew", when="is_held")
+
+
+def test_a_task_does_not_get_the_place_of_an_earlier_one_from_its_line():
+    async def use(lease):
+        lease.use()
+
+    async def main(leases):
+        return await asyncio.gather(*map(use, leases), return_exceptions=True)
+
+    leases = [Lease() for _ in range(5)]
+    leases[0].release()
+    leases[3].release()
+    places = [list(callers(error).values()) for error in asyncio.run(main(leases))]
+    assert places == [["leases[0].release()"], [], [], ["leases[3].release()"], []]

@@ -32,6 +32,7 @@ class Hook(core.HookFields):
         spawns: int = NO_ARGUMENT,  # the coroutine that it makes into a task
         on_failure: OnFailure | None = None,  # called as an exception leaves that coroutine
         resumes: int = NO_ARGUMENT,  # the op that the call runs, read only when something is captured
+        opens: int = NO_ARGUMENT,  # a resource that it opens; `remark` is the heading of that line
         attribute: str | None = None,  # of that argument, if it only holds the op
         pooled: bool = False,  # the call or task may be a worker that goes on to serve other callers
         remark: str | None = None,  # says how the task or op was handed over
@@ -52,6 +53,7 @@ class Hook(core.HookFields):
         self.spawns = spawns
         self.on_failure = on_failure
         self.resumes = resumes
+        self.opens = opens
         self.attribute = attribute and sys.intern(attribute)  # which is looked up by address
         self.pooled = pooled
         self.remark = remark

@@ -7,6 +7,7 @@
 #include "c/exceptions.c"
 #include "c/kept.c"
 #include "c/module.c"
+#include "c/openings.c"
 #include "c/origin.c"
 #include "c/precedents.c"
 #include "c/queues.c"

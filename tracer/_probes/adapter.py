@@ -10,7 +10,10 @@ from .._capture.hook import Handler, OnFailure
 from .._capture.origin import Origin
 
 type Handoff = Spawns | Resumes | Puts | Takes
-type Unfinished = tuple[str, Origin | None, list[FrameType]]  # its label, origin and frames, outermost first
+# Its label, origin and frames, outermost first. Then, optionally, the op itself and the ops that it awaits.
+type Unfinished = (
+    tuple[str, Origin | None, list[FrameType]] | tuple[str, Origin | None, list[FrameType], object, list[Any]]
+)
 type Names = str | Iterable[str]
 
 
@@ -99,6 +102,9 @@ class Probe:
         self._reads = names_in("reads", reads)
         self._when = when
         self._optional = optional
+        # These two are for the probes that a Place makes.
+        self._opens: tuple[str, str] | None = None  # the argument that is a resource, and the heading
+        self._on_disarm: Callable[[], None] | None = None
 
     def __repr__(self) -> str:
         return f"<Probe on {self.target}>"

@@ -60,6 +60,8 @@ class Armed:
             has_started, self._has_started = self._has_started, False
             if has_started and self.adapter is not None:
                 self._call(self.adapter._stop)
+                for probe in self.adapter.probes:
+                    self._call(probe._on_disarm)
 
     def follow_options(self) -> None:
         is_wanted = in_force().options._check_nan_inf  # reading the property would count as a check
@@ -136,6 +138,9 @@ class Armed:
             check_variables(code_of(target), probe._reads)
         if probe._runs:
             hooks.append((code_of(target), runs_hook(code_of(target), probe._runs)))
+        if probe._opens:
+            resource = argument_index(code_of(target), probe._opens[0])
+            hooks.append((code_of(target), Hook(opens=resource, remark=probe._opens[1])))
         if probe._handoff:
             hooks.append((code_of(target), self._handoff_hook(code_of(target), probe._handoff)))
         if probe._on_start or probe._on_return or probe._on_raise:

@@ -142,7 +142,7 @@ def _local_events(code: CodeType, hooks: tuple[Hook, ...]) -> int:
     runs = any(hook.runs != NO_ARGUMENT for hook in hooks)
     events = 0
     for hook in hooks:
-        if runs or hook.on_start or hook.puts or hook.spawns != NO_ARGUMENT:
+        if runs or hook.on_start or hook.puts or hook.spawns != NO_ARGUMENT or hook.opens != NO_ARGUMENT:
             events |= _events.PY_START
         if runs or hook.on_return or hook.takes or hook.builds != NO_ARGUMENT:
             events |= _events.PY_RETURN

@@ -3,54 +3,91 @@
 from __future__ import annotations
 
 import sys
+from _thread import get_ident
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any, NamedTuple
 
 from .._capture.core import core
 from .._capture.hook import NO_ARGUMENT
 from .._capture.job import Job
 from .._capture.origin import Origin
 from .._capture.running import running_in
+from .._render.folding import fold
+from .._render.owners import PROGRAM
 from .._render.settings import in_force
 from .._render.tracebacks import format_entries
 from . import monitor, roster
-from .adapter import Unfinished
+from .awaits import Waiter, describe_awaits
 
 _MOST_NAMES = 3
 
 
+class _Work(NamedTuple):
+    label: str
+    origin: Origin | None
+    place: Origin  # where it waits
+
+
 def pending() -> str:
-    """Each thread, running job and unfinished task, as text, grouped by origin."""
+    """Each thread, running job and unfinished task, as text, grouped by origin; then who awaits whom."""
+    unfinished = [*_threads(), *roster.unfinished_work()]
+    work = [_work(*each[:3]) for each in unfinished]
+    # The program's own work comes first among those that await, too.
+    ranked = sorted(zip(unfinished, work, strict=True), key=lambda pair: not _is_the_programs(pair[1]))
+    waiters = [Waiter(each[0], each[3], each[4]) for each, _ in ranked if len(each) == 5]
+    return "\n".join(filter(None, [_grouped(work), describe_awaits(waiters)]))
+
+
+def threads_that_block_exit() -> str:
+    return _grouped([_work(*each) for each in _threads(only_blocking=True)])
+
+
+def _work(label: str, origin: Origin | None, frames: list[FrameType]) -> _Work:
+    for index in reversed(range(len(frames))):
+        job = running_in(frames[index])
+        if job is not None and job.origin is not None and _is_at_work(job, frames[index:]):
+            return _Work(f"{job.label} in {label}", job.origin, _as_origin(frames[index:]))
+    return _Work(label, origin, _as_origin(frames))
+
+
+def _is_the_programs(work: _Work) -> bool:
+    """It runs the program's code, or the program itself started it."""
     view = in_force().view
-    groups: dict[object, dict[str, list[str]]] = {}  # by origin, and then by where they wait: their labels
-    origins: dict[object, Origin | None] = {}
-    for label, origin, frames in [*_threads(), *roster.unfinished_work()]:
-        for index in reversed(range(len(frames))):
-            job = running_in(frames[index])
-            if job is not None and job.origin is not None and _is_at_work(job, frames[index:]):
-                label, origin, frames = f"{job.label} in {label}", job.origin, frames[index:]
-                break
-        key: object = None if origin is None else view.places(origin)
-        origins[key] = origin
-        groups.setdefault(key, {}).setdefault(_text(_as_origin(frames)), []).append(label)
+    if view.has_program(work.place):
+        return True
+    return work.origin is not None and view.has_program(work.origin) and view.owner(work.origin) == PROGRAM
+
+
+def _grouped(work: list[_Work]) -> str:
+    view = in_force().view
+    groups: dict[tuple[bool, object], list[_Work]] = {}  # by whether it is the program's, and by origin
+    for each in work:
+        places = () if each.origin is None else view.places(each.origin)
+        groups.setdefault((_is_the_programs(each), places), []).append(each)
+    # With no frame of the program anywhere, a library is the application, and its frames are what matters.
+    folds = not view.full and any(is_own for is_own, _ in groups)
 
     parts = []
-    for key, places in sorted(groups.items(), key=lambda group: -sum(map(len, group[1].values()))):
-        origin, count = origins[key], sum(map(len, places.values()))
-        if origin is None or not key:
-            parts.append(f"\n{count} with no recorded origin.\n")
+    for _, group in sorted(groups.items(), key=lambda item: (not item[0][0], -len(item[1]))):
+        origin = group[0].origin
+        if origin is None or not view.places(origin):
+            parts.append(f"\n{len(group)} with no recorded origin.\n")
         else:
-            parts.append(f"\n{count} started here:\n{_text(origin)}")
-        parts += [
-            f"{len(labels)} waiting ({_names(labels)}) here:\n{text}" for text, labels in places.items()
-        ]
+            parts.append(f"\n{len(group)} started here:\n{_text(origin, folds)}")
+        labels: dict[str, list[str]] = {}  # by the text of where they wait
+        for each in group:
+            labels.setdefault(_text(each.place, folds), []).append(each.label)
+        parts += [f"{len(names)} waiting ({_names(names)}) here:\n{text}" for text, names in labels.items()]
     return "".join(parts).lstrip("\n")
 
 
-def _threads() -> Iterator[Unfinished]:
+def _threads(only_blocking: bool = False) -> Iterator[tuple[str, Origin | None, list[FrameType]]]:
     threading = sys.modules.get("threading")
     threads = {thread.ident: thread for thread in threading.enumerate()} if threading else {}
     for number, top in sys._current_frames().items():
+        if only_blocking and (number not in threads or threads[number].daemon or number == get_ident()):
+            continue
         frames = [top]
         while frames[-1].f_back is not None:
             frames.append(frames[-1].f_back)
@@ -59,7 +96,7 @@ def _threads() -> Iterator[Unfinished]:
         yield _innermost_job(label, frames)
 
 
-def _innermost_job(label: str, frames: list[FrameType]) -> Unfinished:
+def _innermost_job(label: str, frames: list[FrameType]) -> tuple[str, Origin | None, list[FrameType]]:
     for index in reversed(range(len(frames))):
         frame = frames[index]
         for hook in monitor.hooks_on(frame.f_code):
@@ -85,8 +122,12 @@ def _as_origin(frames: list[FrameType]) -> Origin:
     )
 
 
-def _text(origin: Origin) -> str:
-    return format_entries(in_force().view.folded(origin)) or "  [in no code of the program]\n"
+def _text(origin: Origin, folds: bool) -> str:
+    view = in_force().view
+    entries: Any = view.folded(origin)
+    if folds and not view.has_program(origin):
+        entries = fold(entries, view.owners)
+    return format_entries(entries) or "  [in no code of the program]\n"
 
 
 def _names(labels: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -11,9 +12,11 @@ from .._blame.blame import check_heading
 from .._capture.core import core
 from .._capture.origin import Origin
 from .._capture.tables import WeakTable
+from .._outputs.unclosed import being_finalised, opening_of
 from .._render.settings import in_force
 from .adapter import Probe
 from .attach import attach
+from .printers import unraisable
 
 type Test = Callable[[Any], object]
 
@@ -42,7 +45,26 @@ class Place(WeakTable[Origin]):
             else:
                 _faults.op_is_unfit(subject)
 
-        return _probe(target, of, when, remember)
+        probe = _probe(target, of, when, remember)
+        probe._on_disarm = self._entries.clear  # or a later trace might show a line that is not the newest
+        return probe
+
+    def opened_at(self, target: str, of: str = "self") -> Probe:
+        """Records who calls `target`, for the ResourceWarning or the error of the object's finaliser.
+
+        `of` is an argument. Every object of its class must pass through `target`, as through `__init__`.
+        """
+        if not of.isidentifier() or of == RESULT:
+            raise ValueError(f"opened_at takes the name of an argument, such as 'self', not {of!r}")
+        probe = Probe(target)
+        probe._opens = of, self.heading
+        probe._on_disarm = core.openings.clear  # from then on, new objects take these addresses unseen
+        return probe
+
+    def get(self, key: object) -> Origin | None:
+        origin = super().get(key)
+        opening = opening_of(key) if origin is None and id(key) in core.openings else None
+        return opening.origin if opening and opening.heading == self.heading else origin
 
     def forgotten_at(self, target: str, of: str = "self", *, when: Test | None = None) -> Probe:
         """For a call that undoes what was remembered, as reopening does."""
@@ -76,6 +98,8 @@ class Place(WeakTable[Origin]):
         origin = self.get(subject)
         if origin is not None and in_force().view.location(origin) is not None:
             attach(exception, None, label=label, related={self.heading: origin})
+            if being_finalised(sys._getframe()) is not None:
+                unraisable.watch()
 
 
 def _probe(

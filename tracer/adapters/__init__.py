@@ -2,6 +2,8 @@
 
 # Each module in this package that holds an ADAPTER, and the module whose import wakes it.
 WOKEN_BY = {
+    "resources": "io",
+    "logging": "logging",
     "threading": "threading",
     "queue": "queue",
     "greenlet": "greenlet",
@@ -21,6 +23,8 @@ WOKEN_BY = {
     "matplotlib": "matplotlib",
     # A submodule wakes each of these. Naming the package would hide its frames, and not fold them.
     "anyio": "anyio.abc",
+    "aiohttp": "aiohttp.client",
+    "httpx": "httpx._client",
     "starlette": "starlette.background",
     "uvicorn": "uvicorn.config",
     "gunicorn": "gunicorn.workers.base",

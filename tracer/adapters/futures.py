@@ -14,6 +14,7 @@ from .. import (
     Adapter,
     BoundedTable,
     Origin,
+    Place,
     Probe,
     Resumes,
     WeakTable,
@@ -168,6 +169,17 @@ def _label(function: object, error: BaseException) -> str:
     return f"the pool job {name}" if name else "a pool job"
 
 
+def _shutdown_probes(pool: str, flag: str) -> list[Probe]:
+    """`flag` is the attribute that tells that the pool was shut down. A broken pool sets it too."""
+    shut_down = Place("The pool was shut down here:")
+    return [
+        shut_down.remembered_at(f"{pool}.shutdown", when=lambda each: not getattr(each, flag, False)),
+        shut_down.shown_at(
+            f"{pool}.submit", raising=RuntimeError, label="the use of a pool that was shut down"
+        ),
+    ]
+
+
 _RESULT_ITERATOR = "concurrent.futures._base:Executor.map.<locals>.result_iterator"
 
 
@@ -199,6 +211,8 @@ ADAPTER = Adapter(
             "concurrent.futures.thread:_WorkItem.run",
             handoff=Resumes("self.future", "in a pool job submitted here"),
         ),
+        *_shutdown_probes("concurrent.futures.thread:ThreadPoolExecutor", "_shutdown"),
+        *_shutdown_probes("concurrent.futures.process:ProcessPoolExecutor", "_shutdown_thread"),
     ],
     # A pool starts a worker in whichever `submit` first needs one.
     own_work=["concurrent.futures.process:_spawn_process", "concurrent.futures.thread:_adjust_thread_count"],

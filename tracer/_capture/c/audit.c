@@ -25,6 +25,18 @@ on_audit_event(const char *event, PyObject *args, void *Py_UNUSED(data))
         Py_XDECREF(result);
         return result ? 0 : -1;
     }
+    return record_audited_opening(event, args);
+}
+
+/* No audit hook can be removed, so it is added once, and only when it is needed. */
+int
+add_audit_hook(void)
+{
+    static int is_added;
+    if (!is_added && PySys_AddAuditHook(on_audit_event, NULL) < 0) {
+        return -1;
+    }
+    is_added = 1;
     return 0;
 }
 
@@ -39,7 +51,7 @@ watch_audit_event(PyObject *Py_UNUSED(module), PyObject *args)
         return PyErr_Format(PyExc_RuntimeError, "at most %d audit events can be watched", MOST_EVENTS);
     }
     const char *text = PyUnicode_AsUTF8(name);
-    if (text == NULL || (watched_count == 0 && PySys_AddAuditHook(on_audit_event, NULL) < 0)) {
+    if (text == NULL || add_audit_hook() < 0) {
         return NULL;
     }
     watched[watched_count].name = Py_NewRef(name);

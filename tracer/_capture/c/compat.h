@@ -15,6 +15,7 @@
 
 #include <internal/pycore_code.h>
 #include <internal/pycore_frame.h>
+#include <internal/pycore_gc.h>
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>
 #endif
@@ -157,6 +158,30 @@ weak_reference_of_type(PyObject *object, PyTypeObject *type)
 #endif
     }
     return (PyObject *)reference;
+}
+
+/* The object that the collector began to track last, apart from tuples; borrowed, or NULL without an error.
+   With the GIL, new objects join the end of a ring, which a new list is a way into. Without it there is none. */
+static inline PyObject *
+newest_container(void)
+{
+#ifdef Py_GIL_DISABLED
+    return NULL;
+#else
+    PyObject *marker = PyList_New(0), *found = NULL;
+    if (marker == NULL) {
+        PyErr_Clear();
+        return NULL;
+    }
+    PyGC_Head *head = _PyGCHead_NEXT(_Py_AS_GC(marker)); /* of the ring, and no object */
+    PyGC_Head *link = _PyGCHead_PREV(_Py_AS_GC(marker));
+    for (int steps = 0; steps < 8 && link != head && found == NULL; steps++, link = _PyGCHead_PREV(link)) {
+        PyObject *object = (PyObject *)(link + 1);
+        found = PyTuple_CheckExact(object) ? NULL : object;
+    }
+    Py_DECREF(marker);
+    return found;
+#endif
 }
 
 /* try_incref fails for an object that is being freed but is still listed in a weak table. */

@@ -71,7 +71,7 @@ typedef struct {
 /* What one probe does in one code object. hook.py describes the fields. A site is a tuple of these. */
 typedef struct {
     PyObject_HEAD
-    int builds, unless, runs, spawns, resumes, when;
+    int builds, unless, runs, spawns, resumes, opens, when;
     char pooled, calls_handlers, puts, takes, newest_first;
     PyObject *test, *only, *attribute, *remark;
     PyObject *on_start, *on_return, *on_raise, *on_failure;
@@ -178,7 +178,13 @@ int variables_init(PyObject *module);
 int precedents_init(PyObject *module);
 
 /* audit.c */
+int add_audit_hook(void);
 int audit_init(PyObject *module);
+
+/* openings.c */
+int record_opening(Hook *hook, Frame *frame);
+int record_audited_opening(const char *event, PyObject *args);
+int openings_init(PyObject *module);
 
 /* signals.c */
 void prepare_thread_for_crash(void);

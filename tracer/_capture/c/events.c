@@ -139,6 +139,9 @@ act(Event event, PyObject *site, Frame *frame, PyObject *value)
         if (status == 0 && event == START && hook->spawns != NO_ARGUMENT) {
             status = contain(spawn(hook, frame));
         }
+        if (status == 0 && event == START && RARELY(hook->opens != NO_ARGUMENT)) {
+            status = contain(record_opening(hook, frame));
+        }
         if (status == 0 && event == START && hook->puts) {
             status = contain(put_item(hook, frame));
         }

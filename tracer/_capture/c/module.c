@@ -63,7 +63,7 @@ execute(PyObject *module)
     int failed = origin_init(module) || capture_init(module) || running_init(module) || store_init(module) ||
                  queues_init(module) || sites_init(module) || events_init(module) || signals_init(module) ||
                  exceptions_init(module) || audit_init(module) || variables_init(module) || kept_init(module) ||
-                 callers_init(module) || precedents_init(module);
+                 callers_init(module) || precedents_init(module) || openings_init(module);
     return failed ? -1 : 0;
 }
 

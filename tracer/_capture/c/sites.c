@@ -31,6 +31,7 @@ static PyMemberDef hook_members[] = {
     FIELD(runs, Py_T_INT),
     FIELD(spawns, Py_T_INT),
     FIELD(resumes, Py_T_INT),
+    FIELD(opens, Py_T_INT),
     FIELD(pooled, Py_T_BOOL),
     FIELD(calls_handlers, Py_T_BOOL),
     FIELD(when, Py_T_INT),

@@ -6,6 +6,7 @@ from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import State, attributes_of, drop_empty_dict, ensure_state, state_of, store_report
 from .faults import configure
 from .kept import keep_with, kept_with
+from .openings import openings, record_audited_openings
 from .origin import Call, Snapshot
 from .precedents import follow_precedent, identities, precedent_key
 from .queues import find_workers_with, forget_queued_items
@@ -45,7 +46,9 @@ __all__ = [
     "on_start",
     "on_unwind",
     "on_yield",
+    "openings",
     "precedent_key",
+    "record_audited_openings",
     "running_by_frame",
     "set_cancellation",
     "set_origin",

@@ -9,6 +9,7 @@ from types import CodeType, FrameType, MethodDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from . import faults
+from .openings import record_opening
 from .queues import put_item, take_item
 from .running import continuing, enter, running_by_frame
 from .sites import NO_ARGUMENT, RESULT, argument_of, sites
@@ -68,6 +69,8 @@ def _started(site: tuple[Hook, ...], frame: FrameType, value: None) -> None:
             record_task(
                 argument_of(frame, hook.spawns, starting=True), hook, lambda: capture_from(frame.f_back)
             )
+        if hook.opens != NO_ARGUMENT:
+            record_opening(hook, frame)
         if hook.puts:
             put_item(hook, frame)
     for hook in site:

@@ -23,6 +23,7 @@ class HookFields:
     runs: int
     spawns: int
     resumes: int
+    opens: int
     when: int
     test: Any
     puts: bool

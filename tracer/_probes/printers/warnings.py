@@ -1,8 +1,9 @@
-"""A warning that is shown from inside an op. Its own line is in a library, so the op's origin follows it."""
+"""A warning is followed by the origin of its op, or by the line that opened its resource."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import FrameType
 
 from ... import _faults
@@ -17,7 +18,7 @@ from ..._compat import (
     WRITES_A_WARNING,
     text_written_by,
 )
-from ..._outputs import logged
+from ..._outputs import logged, unclosed
 from ..._render.note import SUBJECT, Note
 from ..._render.owners import PROGRAM
 from ..._render.settings import in_force
@@ -38,9 +39,9 @@ def _formatted(frame: FrameType, text: object) -> None:
     writer, message = frame.f_back, frame.f_locals["msg"]
     if writer is None or writer.f_code.co_name != WRITES_A_WARNING:
         return
-    note = _note_on(message.message, message.filename, message.lineno)
-    if note is not None and text:
-        _due[message] = _text_of(note)
+    due = _text_on(message.message, message.filename, message.lineno, message.source) if text else None
+    if due is not None:
+        _due[message] = due
     if _WRITTEN not in monitor.hooks_on(writer.f_code):
         monitor.arm(__name__, None, writer.f_code, _WRITTEN)
     _writing.add(id(message))
@@ -87,9 +88,9 @@ def _recorded(frame: FrameType, _: None) -> None:
             return
         if caller.f_code.co_name == LOGS_A_WARNING:
             given = caller.f_locals
-            note = _note_on(given["message"], given["filename"], given["lineno"])
-            if note is not None:
-                record.stack_info = _text_of(note)
+            # Only the caller of this `showwarning` has the warning's source.
+            source = getattr(caller.f_back and caller.f_back.f_locals.get("msg"), "source", None)
+            record.stack_info = _text_on(given["message"], given["filename"], given["lineno"], source)
             return
         caller = caller.f_back
 
@@ -102,6 +103,17 @@ def stop() -> None:
     _writing.clear()
     _crowded.clear()
     _shown.clear()
+
+
+def _text_on(warning: object, filename: str, line: int, source: object) -> str | None:
+    note = _note_on(warning, filename, line)
+    if note is not None:
+        return _text_of(note)
+    opening = unclosed.opening_behind_warning(warning, source) if in_force().options.notes else None
+    if opening is None:
+        return None
+    places = opening.heading, in_force().view.places(opening.origin)
+    return _only_once(places, opening.text) or opening.in_short()
 
 
 def _note_on(warning: object, filename: str, line: int) -> Note | None:
@@ -139,17 +151,20 @@ def _is_in_a_finaliser() -> bool:
 
 def _text_of(note: Note) -> str:
     """An op's traceback is shown once. Its later warnings get one line."""
-    places, text = note.places(), None
-    if places not in _shown:
-        # The chunks of one op warn on several threads at once, so the claim is one atomic call.
-        # It comes after the slow rendering, or the other threads' "as before" would be written first.
-        whole, claim = note.text, object()
-        if len(_shown) >= _MOST_SHOWN:
-            _shown.clear()
-        if _shown.setdefault(places, claim) is claim:
-            text = whole
-    text = text or note.in_short("as before")
+    text = _only_once(note.places(), lambda: note.text) or note.in_short("as before")
     return text.replace(f"\n{SUBJECT}", f"\n{_SUBJECT}").lstrip("\n")
+
+
+def _only_once(places: tuple[object, ...], render: Callable[[], str]) -> str | None:
+    """The text for the first warning from these places, and None for the later ones."""
+    if places in _shown:
+        return None
+    # The chunks of one op warn on several threads at once, so the claim is one atomic call.
+    # It comes after the slow rendering, or the other threads' "as before" would be written first.
+    text, claim = render(), object()
+    if len(_shown) >= _MOST_SHOWN:
+        _shown.clear()
+    return text if _shown.setdefault(places, claim) is claim else None
 
 
 HOOKS = {

@@ -6,7 +6,7 @@ from asyncio import Future
 
 from ... import Adapter, Probe, Resumes, Spawns
 from .._kit.jobs import queue_probes, task_in
-from . import callbacks, cancelled, lost, waiting
+from . import callbacks, cancelled, lost, resources, waiting
 
 _LOOP = "asyncio.base_events:BaseEventLoop"
 _TASK = task_in("coro", pooled=True)
@@ -52,6 +52,7 @@ ADAPTER = Adapter(
             reads="self",
             when=("self", waiting.has_late_work),
         ),
+        *resources.PROBES,
     ],
     own_work=["asyncio.base_events:_run_once", "asyncio.streams:connection_made"],
     pending=waiting.unfinished_tasks,

@@ -14,7 +14,7 @@ from .._kit.jobs import name_of, programs_origin, waiting_frames
 _late_work: WeakTable[list[tuple[Origin | None, str]]] = WeakTable()  # by the timeout
 
 
-def unfinished_tasks() -> Iterator[tuple[str, Origin | None, list[FrameType]]]:
+def unfinished_tasks() -> Iterator[tuple[str, Origin | None, list[FrameType], object, list[Any]]]:
     """Of every loop. Only the collector knows the tasks of other threads on every version.
 
     Not by `get_objects`: it would hold a tuple that another thread is filling, and make that thread fail.
@@ -24,7 +24,22 @@ def unfinished_tasks() -> Iterator[tuple[str, Origin | None, list[FrameType]]]:
         kinds += type.__subclasses__(kind)
     for task in gc.get_referrers(*kinds):
         if issubclass(type(task), Task) and not task.done():
-            yield _label(task), origin_of(task), waiting_frames(task.get_coro())
+            frames = waiting_frames(task.get_coro())
+            label = f"{_label(task)} [{task.get_name()}]"
+            yield label, origin_of(task), frames, task, _awaited_by(task, frames)
+
+
+def _awaited_by(task: Any, frames: list[FrameType]) -> list[Task[Any]]:
+    """`wait` and task groups await a plain future, so only their frames know the tasks behind it."""
+    awaited = [task._fut_waiter]
+    module, function = (
+        (frames[-1].f_globals.get("__name__"), frames[-1].f_code.co_name) if frames else ("", "")
+    )
+    if (module, function) == ("asyncio.tasks", "_wait"):
+        awaited = list(frames[-1].f_locals.get("fs", ()))
+    elif module in ("asyncio.taskgroups", "anyio._backends._asyncio") and function in ("__aexit__", "_aexit"):
+        awaited = list(getattr(frames[-1].f_locals.get("self"), "_tasks", ()))
+    return [each for future in awaited for each in _tasks_in(future)]
 
 
 def time_is_up(frame: FrameType, _: None) -> None:

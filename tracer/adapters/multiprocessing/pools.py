@@ -6,7 +6,7 @@ from itertools import islice
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ... import Probe, WeakTable
+from ... import Place, Probe, WeakTable
 from .._kit import callers_of
 from .._kit.items import which_item
 from .._kit.jobs import blame, name_of
@@ -70,6 +70,11 @@ def _wait_failed(frame: FrameType, error: BaseException) -> None:
         blame(error, result, "a pool job that was still running")
 
 
+def _is_running(pool: Any) -> bool:
+    return bool(pool._state == "RUN")
+
+
+_CLOSED = Place("The pool was closed here:")
 _RESULTS = ("ApplyResult", "MapResult", "IMapIterator", "IMapUnorderedIterator")
 
 PROBES = [
@@ -81,5 +86,14 @@ PROBES = [
     ),
     Probe("multiprocessing.pool:ApplyResult.get", on_raise=_wait_failed, reads="self"),
     Probe("multiprocessing.pool:IMapIterator.next", on_raise=_wait_failed, reads="self, value"),
+    _CLOSED.remembered_at("multiprocessing.pool:Pool.close", when=_is_running),
+    _CLOSED.remembered_at("multiprocessing.pool:Pool.terminate", when=_is_running),
+    _CLOSED.shown_at(
+        "multiprocessing.pool:Pool._check_running", raising=ValueError, label="the use of a closed pool"
+    ),
 ]
-RELIES_ON = ["multiprocessing.pool:ApplyResult._value", "multiprocessing.pool:TimeoutError"]
+RELIES_ON = [
+    "multiprocessing.pool:Pool._state",
+    "multiprocessing.pool:ApplyResult._value",
+    "multiprocessing.pool:TimeoutError",
+]

@@ -1,0 +1,538 @@
+"""Who opened a resource that was never closed, and who closed one that is used again."""
+
+import asyncio
+import gc
+import io
+import logging
+import multiprocessing.pool
+import os
+import random
+import re
+import socket
+import sqlite3
+import sys
+import tempfile
+import tracemalloc
+import warnings
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import tracer
+from tests.support import caught, lines_of, note_of, run_python, write_source
+from tracer._capture.core import CORE_NAME, core
+from tracer._compat import COLLECTOR_HAS_GENERATIONS, FINALISER_ERRORS_NAME_THEIR_OBJECT
+from tracer._outputs.unclosed import opening_of
+
+needs_files = pytest.mark.skipif(not COLLECTOR_HAS_GENERATIONS, reason="files are not recorded on this build")
+needs_sqlite = pytest.mark.skipif(sys.version_info < (3, 13), reason="sqlite3 does not warn yet")
+
+IMPORTS = "import asyncio, gc, logging, os, pathlib, socket, sqlite3, subprocess, sys, warnings\n"
+COMPILED = [
+    pytest.param("file", "open(os.devnull, 'w')", marks=needs_files),
+    pytest.param("file", "open(os.devnull, 'rb', buffering=0)", marks=needs_files),
+    pytest.param("file", "pathlib.Path(os.devnull).open('rb')", marks=needs_files),
+    pytest.param("file", "os.fdopen(os.open(os.devnull, os.O_RDONLY))", marks=needs_files),
+    ("socket", "socket.socket()"),
+    pytest.param("database connection", "sqlite3.connect(':memory:')", marks=needs_sqlite),
+]
+
+
+def run(tmp_path, program, *flags):
+    script = write_source(tmp_path / "main.py", program)
+    return run_python(*flags, "-m", "tracer", "run", script)
+
+
+def shown(text):
+    """Each heading, with the last source line below it."""
+    blocks = re.findall(r"^(\S.*) here:\n(?:Traceback.*\n)?((?:  .*\n?)+)", text, re.MULTILINE)
+    return [
+        (heading, re.findall(r"  File .*\n +(.*)", block)[-1]) for heading, block in blocks if "File" in block
+    ]
+
+
+def place_of(error):
+    ((heading, origin),) = tracer.explain(error).related.items()
+    assert heading in note_of(error)
+    ours = [frame.line for frame in origin.frames() if frame.filename == __file__]
+    return heading, ours[-1]
+
+
+@pytest.mark.parametrize("action", ["default", "error"])
+@pytest.mark.parametrize(("kind", "call"), COMPILED)
+def test_a_resource_that_is_dropped(tmp_path, kind, call, action):
+    done = run(tmp_path, f"{IMPORTS}kept = {call}\nlost = {call}\ndel lost\ngc.collect()\nkept.close()", f"-W{action}")
+    assert shown(done.stderr) == [(f"The {kind} was opened", f"lost = {call}")]
+    assert done.stderr.count("ResourceWarning: unclosed") == 1
+
+
+@pytest.mark.parametrize("action", ["default", "error"])
+@pytest.mark.parametrize(("kind", "call"), [COMPILED[0], *COMPILED[-2:]])
+def test_a_resource_that_the_collector_finds(tmp_path, kind, call, action):
+    done = run(tmp_path, f"{IMPORTS}a = [{call}]\na.append(a)\ndel a\ngc.collect()", f"-W{action}")
+    is_unknown = action == "error" and not FINALISER_ERRORS_NAME_THEIR_OBJECT and "sqlite" not in call
+    assert shown(done.stderr) == ([] if is_unknown else [(f"The {kind} was opened", f"a = [{call}]")])
+
+
+@pytest.mark.parametrize("action", ["default", "error"])
+def test_a_subprocess_that_is_still_running(tmp_path, action):
+    start = "child = subprocess.Popen([sys.executable, '-c', 'import os; os.read(0, 1)'], stdin=read)"
+    done = run(tmp_path, f"{IMPORTS}read, write = os.pipe()\n{start}\ndel child", f"-W{action}")
+    assert shown(done.stderr) == [("The subprocess was started", start)]
+
+
+def test_a_transport_and_its_stream(tmp_path):
+    program = """
+        import asyncio, gc, socket
+        (first, peer), (second, other_peer) = socket.socketpair(), socket.socketpair()
+        async def main():
+            reader, writer = await asyncio.open_connection(sock=first)
+            del reader, writer
+            transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=second)
+        asyncio.run(main())
+        gc.collect()
+    """
+    lines = dict(shown(run(tmp_path, program, "-Wdefault").stderr))
+    assert lines["The stream was opened"].startswith("reader, writer =")
+    assert lines["The transport was opened"].startswith("transport, _ =")
+
+
+def test_an_aiohttp_session_is_explained_in_the_log_with_default_filters(tmp_path):
+    pytest.importorskip("aiohttp")
+    program = """
+        import asyncio, aiohttp
+        async def main():
+            session = aiohttp.ClientSession()
+        asyncio.run(main())
+    """
+    assert shown(run(tmp_path, program).stderr) == [
+        ("The session was opened", "session = aiohttp.ClientSession()")
+    ]
+
+
+@pytest.mark.parametrize("setup", ["pass", "logging.basicConfig(); logging.captureWarnings(True)"])
+def test_the_warnings_stay_as_they_are_and_a_line_is_shown_once(tmp_path, setup):
+    program = f"{IMPORTS}{setup}\nwarnings.simplefilter('always')\nfor _ in range(3):\n    socket.socket()"
+    traced = run(tmp_path, program).stderr
+    plain = run_python(tmp_path / "main.py").stderr
+    assert [line for line in traced.splitlines() if "Warning" in line] == re.findall(".*Warning.*", plain)
+    assert shown(traced) == [("The socket was opened", "socket.socket()")]
+    assert traced.count("main.py:5, as before.") == 2
+
+
+def test_no_audit_hook_is_added_while_the_warning_is_ignored(tmp_path):
+    program = """
+        import socket, sys, warnings
+        sys.addaudithook(lambda event, _: event == "sys.addaudithook" and print("added"))
+        import tracer
+        with tracer.trace():
+            warnings.simplefilter("error", DeprecationWarning)
+            socket.socket()
+            print("ignored")
+            warnings.filterwarnings("default", category=ResourceWarning)
+    """
+    assert run_python(write_source(tmp_path / "main.py", program)).stdout == "ignored\nadded\n"
+
+
+@pytest.mark.parametrize("flags", [["--no-notes"], ["--adapters", "none"]])
+def test_it_can_be_turned_off(tmp_path, flags):
+    script = write_source(tmp_path / "main.py", "import socket\nsocket.socket()")
+    for action in ("default", "error"):
+        stderr = run_python(f"-W{action}", "-m", "tracer", "run", *flags, script).stderr
+        assert "ResourceWarning" in stderr and "here:" not in stderr
+
+
+def test_a_class_of_ones_own(tmp_path):
+    leases = """
+        import warnings
+        class Lease:
+            def __init__(self, fails):
+                self.fails, self.cycle = fails, self
+            def __del__(self):
+                if self.fails:
+                    raise OSError("gone")
+                warnings.warn("never released", ResourceWarning, source=self)
+    """
+    program = """
+        import gc, leases, tracer
+        probe = tracer.Place("The lease was taken here:").opened_at("leases:Lease.__init__")
+        tracer.register(tracer.Adapter("leases", [probe], packages="leases"))
+        leases.Lease(False)
+        gc.collect()
+        leases.Lease(True)
+        gc.collect()
+    """
+    write_source(tmp_path / "leases.py", leases)
+    lines = [line for _, line in shown(run(tmp_path, program, "-Wdefault").stderr)]
+    assert lines == ["leases.Lease(False)", "leases.Lease(True)"]
+
+
+@pytest.mark.parametrize("flags", [["-Wdefault"], ["-Werror"], ["-Wdefault", "-n1"]])
+def test_pytests_report(tmp_path, flags):
+    if "-n1" in flags:
+        pytest.importorskip("xdist")
+    write_source(
+        tmp_path / "test_it.py", "import socket\ndef test_it():\n    lost = socket.socket()\n    del lost"
+    )
+    plugins = ["-p", "_op_tracer_pytest", *(["-p", "xdist.plugin"] * ("-n1" in flags))]
+    done = run_python(
+        "-m", "pytest", *plugins, "--tracer", *flags, cwd=tmp_path, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
+    )
+    assert "lost = socket.socket()" in done.stdout.partition("The socket was opened here:")[2], done.stdout
+    assert done.returncode == ("-Werror" in flags)
+
+
+def test_ordinary_errors_and_warnings_gain_no_note(tmp_path):
+    program = """
+        import logging, os, socket, sqlite3, traceback, warnings
+        class Broken:
+            def __del__(self):
+                raise ValueError("in a finaliser")
+        def attempt(function, *arguments):
+            try:
+                function(*arguments)
+            except Exception:
+                traceback.print_exc()
+        with open(os.devnull) as file, socket.socket() as link:
+            attempt(file.write, "text")
+            attempt(link.bind, None)
+            warnings.warn("not about a leak", UserWarning, source=file)
+            warnings.warn("about nothing", ResourceWarning)
+        attempt(open, "no such file")
+        Broken()
+        logging.warning("%d", "text")
+    """
+    stderr = run(tmp_path, program, "-Wdefault").stderr
+    assert stderr.count("Traceback") == 5
+    assert "here:" not in stderr and "About" not in stderr
+
+
+def test_nothing_is_recorded_after_the_trace_and_nothing_older_is_shown_in_the_next():
+    with tracer.trace():
+        socket.socket().close()
+        assert core.openings
+    with socket.socket() as link, open(os.devnull) as file:
+        assert not core.openings
+        with tracer.trace():
+            assert opening_of(link) is opening_of(file) is None
+
+
+@needs_files
+@pytest.mark.usefixtures("traced")
+def test_a_file_that_cannot_be_followed_gets_no_line_of_an_earlier_one():
+    class Subclass(io.FileIO):
+        pass
+
+    for make in (lambda: io.FileIO(Path(os.devnull)), lambda: Subclass(os.devnull)):
+        io.FileIO(os.devnull).close()
+        with make() as file:
+            assert opening_of(file) is None
+    with tempfile.TemporaryFile() as file:
+        assert lines_of(opening_of(file).origin)[-1].startswith("with tempfile")
+
+
+def openers():
+    """Each is on a line of its own, and those of a kind share their path."""
+    sqlite = [
+        lambda: sqlite3.connect(":memory:", check_same_thread=False),
+        lambda: sqlite3.connect(":memory:", check_same_thread=False),
+    ]
+    files = [
+        lambda: open(os.devnull),
+        lambda: open(os.devnull),
+        lambda: open(os.devnull, "rb"),
+        lambda: open(os.devnull, "rb", buffering=0),
+    ]
+    sockets = [
+        lambda: socket.socket(),
+        lambda: socket.socket(),
+    ]
+    return sockets + files * COLLECTOR_HAS_GENERATIONS + sqlite * (sys.version_info >= (3, 13))
+
+
+@contextmanager
+def switching_often():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.usefixtures("traced")
+def test_threads_and_tasks_that_open_close_and_leak_never_get_a_wrong_line(seed, monkeypatch):
+    expected, leaks, answers = {}, [], []
+
+    def judge(message):
+        opening = opening_of(message.source)
+        answers.append((opening and opening.origin.location()[1], expected[id(message.source)]))
+
+    async def churn(chance):
+        held = []
+        for _ in range(60):
+            opener = chance.choice(openers())
+            held.append([opener()])
+            file = held[-1][0]
+            # The collector may finalise any layer of a file first.
+            while file is not None:
+                expected[id(file)] = opener.__code__.co_firstlineno
+                file = getattr(file, "buffer", None) or getattr(file, "raw", None)
+            await asyncio.sleep(0)
+            while held and chance.random() < 0.5:
+                box, fate = held.pop(chance.randrange(len(held))), chance.choice(["close", "drop", "cycle"])
+                box[0].close() if fate == "close" else leaks.append(fate)
+                box += [box] * (fate == "cycle")
+                del box
+        for box in held:
+            box[0].close()
+
+    async def tasks(number):
+        await asyncio.gather(*[churn(random.Random(f"{seed} {number} {task}")) for task in range(3)])
+
+    with warnings.catch_warnings(action="always"), switching_often():
+        monkeypatch.setattr(warnings, "_showwarnmsg", judge)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda number: asyncio.run(tasks(number)), range(4)))
+        gc.collect()
+    assert len(answers) == len(leaks) > 300
+    assert [(line, right) for line, right in answers if line not in (right, None)] == []
+    missing = sum(line is None for line, _ in answers)
+    assert missing <= (0 if CORE_NAME == "c" else len(answers) // 4)
+
+
+@pytest.mark.usefixtures("traced")
+def test_memory_stays_flat():
+    """TRACER_TEST_OPENS=1000000 makes it a long run."""
+    count = int(os.environ.get("TRACER_TEST_OPENS", 3000 if CORE_NAME == "c" else 300))
+
+    def churn(count):
+        for _ in range(count):
+            with open(os.devnull), socket.socket():
+                pass
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before, after = churn(100), churn(count)
+    finally:
+        tracemalloc.stop()
+    assert after - before < 20_000
+
+
+def test_the_table_is_bounded_and_keeps_the_newest():
+    probe = tracer.Place("It was made here:").opened_at(f"{__name__}:Plain.__init__")
+    with tracer.trace(adapters=[tracer.Adapter("plain", [probe])]):
+        held = [Plain() for _ in range(20_000)]
+        assert len(core.openings) <= 16_384
+        assert opening_of(held[0]) is None
+        assert opening_of(held[-1]).heading == "It was made here:"
+    assert not core.openings
+
+
+class Plain:
+    def __init__(self):
+        pass
+
+
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize("kind", [ThreadPoolExecutor, ProcessPoolExecutor])
+def test_a_pool_that_was_shut_down(kind):
+    pool = kind(1)
+    pool.shutdown()  # first
+    pool.shutdown()
+    for error in (caught(pool.submit, int), caught(pool.map, int, "1")):
+        assert place_of(error) == ("The pool was shut down here:", "pool.shutdown()  # first")
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_multiprocessing_pool_that_was_closed():
+    with multiprocessing.pool.ThreadPool(1) as pool:
+        pool.close()
+    assert place_of(caught(pool.map, int, "1")) == ("The pool was closed here:", "pool.close()")
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_closed_event_loop():
+    async def leak():
+        return asyncio.get_running_loop()
+
+    loop = asyncio.run(leak())
+    loop.close()
+    assert place_of(caught(loop.call_soon, int)) == (
+        "The event loop was closed here:",
+        "loop = asyncio.run(leak())",
+    )
+
+
+def test_a_closed_event_loop_in_a_finaliser(tmp_path):
+    program = """
+        import asyncio
+        class Client:
+            def __del__(self):
+                loop.call_soon(int)
+        loop = asyncio.new_event_loop()
+        loop.close()
+        Client()
+    """
+    assert shown(run(tmp_path, program).stderr) == [("The event loop was closed", "loop.close()")]
+
+
+@pytest.mark.usefixtures("traced")
+def test_closed_httpx_clients():
+    httpx = pytest.importorskip("httpx")
+    transport = httpx.MockTransport(lambda _: httpx.Response(200))
+
+    async def main():
+        client = httpx.AsyncClient(transport=transport, trust_env=False)
+        await client.aclose()
+        await client.get("http://127.0.0.1/")
+
+    with httpx.Client(transport=transport, trust_env=False) as client:
+        assert tracer.explain(caught(client.__enter__)) is None
+    client.close()
+    assert place_of(caught(client.get, "http://127.0.0.1/"))[1].startswith("with httpx.Client")
+    assert place_of(caught(asyncio.run, main())) == ("The client was closed here:", "await client.aclose()")
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_closed_aiohttp_session():
+    aiohttp = pytest.importorskip("aiohttp")
+
+    async def main(port):
+        async with aiohttp.ClientSession() as session:
+            pass
+        await session.get(f"http://127.0.0.1:{port}/")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        heading, line = place_of(caught(asyncio.run, main(server.getsockname()[1])))
+    assert (heading, line) == (
+        "The session was closed here:",
+        "async with aiohttp.ClientSession() as session:",
+    )
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_log_handler_that_fails(capsys):
+    stream = io.StringIO()
+    handler = logging.StreamHandler(stream)
+    stream.close()
+    handler.handle(logging.makeLogRecord({"msg": "text"}))
+    assert shown(capsys.readouterr().err) == [
+        ("The log handler was made", "handler = logging.StreamHandler(stream)")
+    ]
+
+
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize("ending", ["dropped", "collected", "kept"])
+def test_an_async_generator_that_fails_as_the_loop_closes_it(ending, caplog):
+    kept = []
+
+    async def numbers():
+        try:
+            yield 1
+        finally:
+            raise ValueError
+
+    async def main():
+        box = [numbers()]
+        await anext(box[0])
+        box += [box] * (ending == "collected")
+        kept.extend([box] * (ending == "kept"))
+        del box
+        for _ in range(4):
+            gc.collect()
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+    gc.collect()
+    assert shown(caplog.text) == [("The async generator was first iterated", "await anext(box[0])")]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it signals one thread")
+def test_ctrl_c_while_python_waits_for_threads(tmp_path):
+    program = """
+        import os, signal, sys, threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        def interrupt(main):
+            while sys._current_frames()[main].f_code.co_name not in ("join", "_wait_for_tstate_lock"):
+                time.sleep(0.01)
+            time.sleep(0.1)
+            signal.pthread_kill(main, signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        import atexit; atexit.register(os._exit, 0)
+        never, pool = threading.Event(), ThreadPoolExecutor(1)
+        pool.submit(never.wait)
+        threading.Thread(target=never.wait).start()
+        threading.Thread(target=interrupt, args=[threading.get_ident()], daemon=True).start()
+    """
+    stderr = run(tmp_path, program).stderr
+    assert sorted(shown(stderr)) == [
+        ("1 started", "pool.submit(never.wait)"),
+        ("1 started", "threading.Thread(target=never.wait).start()"),
+    ]
+    assert "KeyboardInterrupt" in stderr
+
+
+def test_pending_shows_names_who_awaits_whom_and_cycles(tmp_path):
+    """In a process of its own, since a cycle of tasks cannot be cancelled."""
+    program = """
+        import asyncio, os, tracer
+        tasks = {}
+        async def follow(name):
+            await tasks[name]
+        async def group():
+            async with asyncio.TaskGroup() as children:
+                children.create_task(asyncio.wait([tasks["a"]]), name="child")
+        async def main():
+            for name, other in ["ab", "bc", "ca"]:
+                tasks[name] = asyncio.create_task(follow(other), name=name)
+            tasks["all"] = asyncio.gather(*[asyncio.sleep(60) for _ in range(12)])
+            tasks["gatherer"] = asyncio.create_task(follow("all"), name="gatherer")
+            tasks["parent"] = asyncio.create_task(group(), name="parent")
+            for _ in range(3):
+                await asyncio.sleep(0)
+            print(tracer.pending(), flush=True)
+            os._exit(0)
+        asyncio.run(main())
+    """
+    tree, cycle = run(tmp_path, program).stdout.partition("Who awaits whom:\n")[2].split("in a cycle:\n")
+    assert (
+        "  the task group [parent]\n"
+        "    awaits the task wait [child]\n"
+        "      awaits the task follow [a]\n"
+        "        awaits the task follow [b]\n"
+        "          awaits the task follow [c]\n"
+        "            awaits the task follow [a], as above\n"
+    ) in tree
+    assert tree.count("awaits the task sleep [Task-") == 10 and "    awaits 2 more\n" in tree
+    assert "".join(re.findall(r"\[(.)\]", cycle)) in ("abca", "bcab", "cabc")
+
+
+def test_pending_puts_the_programs_work_first_and_folds_the_rest(tmp_path):
+    pytest.importorskip("aiohttp")
+    program = """
+        import asyncio, os, socket, tracer
+        from aiohttp import web
+        async def mine():
+            await asyncio.sleep(60)
+        async def main():
+            runner, listener = web.AppRunner(web.Application()), socket.create_server(("127.0.0.1", 0))
+            await runner.setup()
+            await web.SockSite(runner, listener).start()
+            links = [await asyncio.open_connection(*listener.getsockname()) for _ in range(3)]
+            task = asyncio.create_task(mine())
+            while tracer.pending().count("RequestHandler.start") < 3:
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0)
+            print(tracer.pending(), flush=True)
+            os._exit(0)
+        asyncio.run(main())
+    """
+    text = run(tmp_path, program).stdout
+    assert text.index("the task mine") < text.index("the task RequestHandler.start")
+    assert "[1 frame in aiohttp]" in text and "site-packages" not in text

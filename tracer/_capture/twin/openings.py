@@ -1,0 +1,97 @@
+"""Where each resource was opened, by its address.
+
+A weak reference would not do: the collector clears it before the finaliser that warns, and a sqlite
+connection takes none. So an entry outlives its resource. It cannot mislead, because the next resource at that
+address replaces it, and whoever stops recording a kind of resource empties the table.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from io import FileIO
+from itertools import chain
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from ..._compat import COLLECTOR_HAS_GENERATIONS
+from ..tables import WeakTable
+from . import audit, faults
+from .sites import argument_of
+from .walk import capture_at, capture_from
+
+if TYPE_CHECKING:
+    from ..hook import Hook
+    from ..origin import Origin
+
+_MOST_OPENINGS = 16384
+
+# From an audit event, the origin. From a probe, also its heading and the id of the resource's class.
+openings: dict[int, Origin | tuple[Origin, str | None, int]] = {}
+_seen_files: WeakTable[bool] = WeakTable()
+_records_audited = False
+
+
+def record_opening(hook: Hook, frame: FrameType) -> None:
+    resource = argument_of(frame, hook.opens, starting=True)
+    openings.pop(id(resource), None)  # in case the capture fails
+    _keep(resource, (capture_from(frame.f_back), hook.remark, id(type(resource))))
+
+
+def record_audited_openings(is_wanted: bool) -> None:
+    global _records_audited
+    _records_audited = is_wanted
+    if is_wanted:
+        audit.watch_audit_event("socket.__new__", _given)
+        audit.watch_audit_event("sqlite3.connect/handle", _given)
+        if COLLECTOR_HAS_GENERATIONS:
+            audit.watch_audit_event("open", _file_opened)
+
+
+def _given(arguments: tuple[Any, ...]) -> None:
+    if _records_audited and arguments:
+        _record_audited(arguments[:1])
+
+
+def _file_opened(arguments: tuple[Any, ...]) -> None:
+    """The event has only the path, but its FileIO is among the newest objects. `os.open` gives no mode."""
+    if _records_audited and len(arguments) > 1 and arguments[1] is not None:
+        _record_audited(None)
+
+
+def _record_audited(resources: tuple[object, ...] | None) -> None:
+    try:
+        resources = resources or _new_files()
+        for resource in resources:
+            openings.pop(id(resource), None)
+        # With two, another thread is at the same point, and nothing tells whose is which.
+        if len(resources) == 1:
+            _keep(resources[0], capture_at(sys._getframe(3)))
+    except (RecursionError, ValueError):  # too many frames, or no frame of Python at all
+        openings.clear()
+    except Exception as error:
+        openings.clear()
+        faults.on_fault(error)
+
+
+def _new_files() -> tuple[FileIO, ...]:
+    # A collection may have moved it on, since this hook is Python code.
+    for generation in range(3):
+        # No Python code runs while the list of objects exists. It holds the tuples that other threads are
+        # filling, and would make them fail.
+        objects = chain.from_iterable(map(gc.get_objects, [generation]))
+        files: list[Any] = list(filter(type.__instancecheck__.__get__(FileIO), objects))
+        new = [file for file in files if type(file) is FileIO and file.closed and file not in _seen_files]
+        new = [file for file in new if not hasattr(file, "name")]
+        if len(new) == 1:
+            _seen_files[new[0]] = True
+        if new:
+            return tuple(new)
+    return ()
+
+
+def _keep(resource: object, entry: Origin | tuple[Origin, str | None, int]) -> None:
+    openings[id(resource)] = entry
+    if len(openings) > _MOST_OPENINGS:
+        for old in list(openings)[: len(openings) // 4]:
+            openings.pop(old, None)

@@ -1,0 +1,115 @@
+"""Where a resource was opened, for the warning or the error of its finaliser."""
+
+from __future__ import annotations
+
+import gc
+import io
+import re
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .._blame.blame import Blame
+from .._capture.core import core
+from .._capture.origin import Origin
+from .._compat import FINALISER_ERRORS_NAME_THEIR_OBJECT, is_being_finalised, namespace_of
+from .._render.settings import in_force
+
+_FILE = "The file was opened here:"
+_SOCKET = "The socket was opened here:"
+_CONNECTION = "The database connection was opened here:"
+_BUFFERS = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+
+
+class Opening(NamedTuple):
+    heading: str
+    origin: Origin
+
+    def text(self) -> str:
+        """The heading and its traceback. Whatever it follows has said what went wrong."""
+        note = Blame(None, label="", related={self.heading: self.origin})._note(in_force())
+        return note.text[note.text.index(self.heading) :]
+
+    def in_short(self) -> str:
+        filename, line = in_force().view.location(self.origin) or ("", 0)
+        return f"{self.heading.removesuffix(' here:')} at {filename}:{line}, as before."
+
+
+def opening_of(resource: object) -> Opening | None:
+    entry = core.openings.get(id(resource))
+    if isinstance(entry, tuple) and entry[2] == id(type(resource)):
+        return _if_visible(str(entry[1]), entry[0])
+    # Any other entry may be that of an earlier object, unless this kind always raises an audit event.
+    if _is_a(resource, "socket", "socket"):
+        return _if_visible(_SOCKET, entry)
+    if _is_a(resource, "_sqlite3", "Connection"):
+        return _if_visible(_CONNECTION, entry)
+    file = _raw_file_of(resource)
+    return None if file is None else _if_visible(_FILE, core.openings.get(id(file)))
+
+
+def opening_behind_warning(warning: object, source: object) -> Opening | None:
+    """For a warning that is being shown. One that has no source is about the object that is finalised."""
+    if not isinstance(warning, ResourceWarning):
+        return None
+    return opening_of(being_finalised(sys._getframe()) if source is None else source)
+
+
+def opening_behind_error(unraisable: Any) -> Opening | None:
+    """For the argument of `sys.unraisablehook`."""
+    traceback = unraisable.exc_traceback
+    if traceback is not None and traceback.tb_frame.f_code.co_name == "__del__":
+        return opening_of(being_finalised(traceback.tb_frame))
+    if FINALISER_ERRORS_NAME_THEIR_OBJECT or unraisable.object is not None:
+        return opening_of(unraisable.object)
+    return _opening_by_repr(unraisable.err_msg or "")
+
+
+def being_finalised(frame: FrameType | None) -> object:
+    """The object of the innermost `__del__` among this frame and its callers, or None."""
+    while frame is not None and frame.f_code.co_name != "__del__":
+        frame = frame.f_back
+    if frame is None or not frame.f_code.co_argcount:
+        return None
+    return frame.f_locals.get(frame.f_code.co_varnames[0])
+
+
+def _opening_by_repr(message: str) -> Opening | None:
+    """A compiled finaliser gives only text, such as "Exception ignored while finalizing file <...>"."""
+    connection = re.search(r"finalizing database connection <.* at (0x[0-9a-fA-F]+)>$", message)
+    if connection:
+        return _if_visible(_CONNECTION, core.openings.get(int(connection[1], 16)))
+    found: list[Any] = []
+    if "finalizing file <" in message:
+        found = list(filter(is_being_finalised, _instances_of(io.TextIOWrapper, io.FileIO, *_BUFFERS)))
+    elif "finalizing socket <" in message and "socket" in sys.modules:
+        found = _instances_of(sys.modules["socket"].socket, *sys.modules["socket"].socket.__subclasses__())
+    openings = {opening_of(each) for each in found if message.endswith(repr(each))}
+    return openings.pop() if len(openings) == 1 else None
+
+
+def _instances_of(*classes: type) -> list[Any]:
+    """It misses those that the collector is freeing."""
+    return [each for each in gc.get_referrers(*classes) if type(each) in classes]
+
+
+def _is_a(resource: object, module: str, name: str) -> bool:
+    kind = namespace_of(sys.modules.get(module)).get(name)
+    return isinstance(kind, type) and issubclass(type(resource), kind)
+
+
+def _raw_file_of(resource: Any) -> io.FileIO | None:
+    """Only one that the core is sure to have found. A subclass or a Path runs code before the event."""
+    if type(resource) is io.TextIOWrapper:
+        resource = resource.buffer
+    if type(resource) in _BUFFERS:
+        resource = resource.raw
+    if type(resource) is io.FileIO and type(getattr(resource, "name", None)) in (str, bytes, int):
+        return resource
+    return None
+
+
+def _if_visible(heading: str, origin: object) -> Opening | None:
+    if isinstance(origin, Origin) and in_force().view.location(origin) is not None:
+        return Opening(heading, origin)
+    return None

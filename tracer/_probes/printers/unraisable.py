@@ -1,0 +1,64 @@
+"""Errors that Python can only print, as "Exception ignored": a finaliser's, or Ctrl-C while it exits.
+
+The default hook is compiled, and its audit event comes before it. So the note stands above that text.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ... import _faults
+from ..._capture.core import core
+from ..._compat import WAITS_FOR_THREADS
+from ..._outputs import printed, unclosed
+from ..._render.settings import in_force
+from ..attach import attach
+from ..pending import threads_that_block_exit
+
+_is_watching = False
+
+
+def watch() -> None:
+    """It adds an audit hook, which slows the process a little for good. So call it only when it is needed."""
+    global _is_watching
+    if not _is_watching:
+        _is_watching = True
+        core.watch_audit_event("sys.unraisablehook", _hook_is_due)
+
+
+def _hook_is_due(arguments: tuple[Any, ...]) -> None:
+    try:
+        if not (in_force().is_tracing and in_force().options.notes):
+            return
+        hook, unraisable = arguments
+        error, opening = unraisable.exc_value, unclosed.opening_behind_error(unraisable)
+        if hook is not sys.__unraisablehook__:
+            # Such a hook, as pytest's, mostly formats the traceback, which then gains the note.
+            if opening is not None:
+                attach(error, None, label="a finaliser", related=dict([opening]), printed=True)
+        elif _interrupted_the_exit(unraisable):
+            _write("Python was waiting for these threads to end.\n", threads_that_block_exit())
+        else:
+            notes = [opening.text()] if opening else []
+            notes.append(printed.notes_for(error).get(id(error), "").lstrip("\n"))
+            _write("About the ignored exception below:", "\n".join(filter(None, notes)))
+    except RecursionError:
+        pass  # the program is at its limit, which is no fault
+    except Exception as fault:
+        _faults.broke("explaining an ignored exception", fault)
+
+
+def _interrupted_the_exit(unraisable: Any) -> bool:
+    if not isinstance(unraisable.exc_value, KeyboardInterrupt) or unraisable.exc_traceback is None:
+        return False
+    frame = unraisable.exc_traceback.tb_frame
+    return (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("threading", WAITS_FOR_THREADS)
+
+
+def _write(introduction: str, text: str) -> None:
+    try:
+        if text:
+            sys.stderr.write(f"{introduction}\n{text.rstrip()}\n")
+    except Exception as error:  # standard error is closed or gone
+        _faults.raise_if_interruption(error)

@@ -1,0 +1,31 @@
+"""What the adapters for resources need of the core."""
+
+from __future__ import annotations
+
+from types import FrameType
+
+from ..._capture.core import core
+from ..._compat import WAITS_FOR_THREADS, warning_filters
+from ..._outputs import unclosed
+from ..._probes.printers import unraisable
+
+__all__ = [
+    "WAITS_FOR_THREADS",
+    "record_audited_openings",
+    "text_for_finaliser",
+    "unraisable",
+    "warning_filters",
+]
+
+
+def record_audited_openings(is_wanted: bool) -> None:
+    """Those of files, sockets and sqlite connections."""
+    core.record_audited_openings(is_wanted)
+    if not is_wanted:
+        core.openings.clear()  # from now on, new resources take these addresses unseen
+
+
+def text_for_finaliser(frame: FrameType) -> str | None:
+    """Where the object was opened whose `__del__` has called this frame."""
+    opening = unclosed.opening_of(unclosed.being_finalised(frame))
+    return None if opening is None else opening.text()
