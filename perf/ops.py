@@ -367,20 +367,20 @@ class Sales:
 
         engine = sql.create_engine("sqlite://")
         Base.metadata.create_all(engine)
-        self._rows, self._sale = rows, Sale
-        self._session = lambda: orm.Session(engine)
+        self._rows, self.sale = rows, Sale
+        self.session: Callable[[], Any] = lambda: orm.Session(engine)
         self._select, self._delete = sql.select, sql.delete
 
     def insert(self) -> None:
-        with self._session() as session:
-            session.execute(self._delete(self._sale))
+        with self.session() as session:
+            session.execute(self._delete(self.sale))
             for row in range(self._rows):
-                session.add(self._sale(shop=row % 100, item=f"item {row}", qty=row % 9, price=row / 4))
+                session.add(self.sale(shop=row % 100, item=f"item {row}", qty=row % 9, price=row / 4))
             session.commit()
 
     def update(self) -> None:
-        with self._session() as session:
-            for sale in session.scalars(self._select(self._sale)).all():
+        with self.session() as session:
+            for sale in session.scalars(self._select(self.sale)).all():
                 sale.qty += 1
                 sale.price += 1
             session.commit()
@@ -396,6 +396,30 @@ def orm_update() -> Work:
     sales = Sales(300)
     sales.insert()
     return sales.update
+
+
+@budget(1.03, "A FastAPI request with a database session", 50, *WEB, "sqlalchemy")
+def fastapi_session() -> Work:
+    """It is async and its driver is not, so that no thread makes the count depend on timing."""
+    from fastapi import Depends, FastAPI
+
+    sales, app = Sales(10), FastAPI()
+    sales.insert()
+
+    async def open_session() -> AsyncIterator[Any]:
+        with sales.session() as session:
+            yield session
+
+    dependency = Depends(open_session)
+
+    @app.get("/orders/{number}")
+    async def order(number: int, currency: str, session: Any = dependency) -> dict[str, int | str]:
+        sale = session.get(sales.sale, number)
+        response = {"number": sale.id, "item": sale.item, "currency": currency}
+        session.commit()
+        return response
+
+    return serve(app, ORDER_REQUEST, requests=50)
 
 
 # Polars

@@ -3,13 +3,14 @@
 `records` notes those lines. When a statement fails, a handler in `failures` takes four steps: `statements`
 finds the rows that were sent, `messages` narrows them by what the database said, `causes` finds the lines
 behind the rows that are left, and `reporting` hands those to the core.
+`connections`, `loads`, `transactions` and `warned` each explain errors that someone else's line caused.
 No module here imports the ORM, which a program that uses only Core never loads.
 """
 
 import sys
 
 from ... import Adapter, Probe
-from . import failures, progress, records
+from . import connections, failures, loads, progress, records, transactions, warned
 
 # From 2.1 on, internal classes and functions begin with an underscore.
 _INTERNAL = "" if getattr(sys.modules.get("sqlalchemy"), "__version__", "").startswith("2.0.") else "_"
@@ -19,6 +20,8 @@ _SESSION = "sqlalchemy.orm.session:Session"
 _PERSISTENCE = "sqlalchemy.orm.persistence"
 _DEPENDENCY = f"sqlalchemy.orm.dependency:{_INTERNAL}"
 _CONNECTION = "sqlalchemy.engine.base:Connection"
+_TRANSACTION = "sqlalchemy.orm.session:SessionTransaction"
+_POOL = "sqlalchemy.pool.base"
 _CONTEXT = "sqlalchemy.engine.default:DefaultExecutionContext"
 _COLLECTIONS = (
     f"sqlalchemy.orm.attributes:{_INTERNAL}CollectionAttributeImpl",
@@ -83,9 +86,67 @@ _FAILING = [
     Probe("sqlalchemy.orm.unitofwork:UOWTransaction.execute", on_raise=failures.cycle_found, reads="self"),
 ]
 
+_CONNECTIONS = [
+    Probe(f"{_POOL}:_ConnectionRecord.checkout", on_return=connections.checked_out),
+    Probe("sqlalchemy.pool.impl:QueuePool._do_get", on_raise=connections.pool_failed, reads="self"),
+    Probe(f"{_POOL}:_ConnectionFairy._reset", on_raise=connections.reset_failed),
+]
+
+_LOADS = [
+    Probe(f"{_STATE}._detach_states", on_start=loads.detached, reads="states", when=("states", bool)),
+    Probe(f"{_TRANSACTION}._remove_snapshot", on_start=loads.committed, reads="self"),
+    Probe(f"{_TRANSACTION}._restore_snapshot", on_return=loads.rolled_back, reads="self, dirty_only"),
+    Probe(
+        f"{_TRANSACTION}._restore_snapshot",
+        on_start=loads.savepoint_ends,
+        reads="self",
+        when=("dirty_only", bool),
+    ),
+    Probe(f"{_SESSION}.expire_all", on_start=loads.all_expired, reads="self"),
+    Probe(f"{_SESSION}._conditional_expire", on_start=loads.one_expired, reads="state"),
+    Probe(
+        f"sqlalchemy.orm.attributes:{_INTERNAL}AttributeImpl._fire_loader_callables",
+        on_raise=loads.load_failed,
+        reads="state, key",
+    ),
+    Probe(
+        f"sqlalchemy.orm.dynamic:{_INTERNAL}AppenderMixin._generate",
+        on_raise=loads.query_failed,
+        reads="self",
+    ),
+]
+
+_TRANSACTIONS = [
+    Probe(
+        f"{_TRANSACTION}.rollback",
+        on_start=transactions.flush_failed,
+        reads="self",
+        when=("_capture_exception", bool),
+    ),
+    Probe(
+        f"{_TRANSACTION}._raise_for_prerequisite_state", on_raise=transactions.session_refused, reads="self"
+    ),
+    transactions.INVALIDATED.remembered_at(
+        f"{_CONNECTION}.invalidate", when=lambda each: not each.invalidated
+    ),
+    Probe(f"{_CONNECTION}._invalid_transaction", on_raise=transactions.connection_refused, reads="self"),
+]
+
+_WARNINGS = [
+    Probe("warnings:_showwarnmsg", on_start=warned.shown, reads="msg", optional=True),
+    Probe("sqlalchemy.util.langhelpers:_warnings_warn", on_raise=warned.raised),
+]
+
+
+def _forget() -> None:
+    records.forget()
+    connections.forget()
+    loads.forget()
+
+
 ADAPTER = Adapter(
     "sqlalchemy",
-    _RECORDING + _FAILING,
+    [*_RECORDING, *_FAILING, *_CONNECTIONS, *_LOADS, *_TRANSACTIONS, *_WARNINGS],
     packages="sqlalchemy",
     oldest="2.0",
     relies_on=[
@@ -105,7 +166,7 @@ ADAPTER = Adapter(
         f"{_PERSISTENCE}:_connections_for_states()",
         f"{_PERSISTENCE}:{_INTERNAL}delete_obj(states_to_delete)",
         *(
-            f"{_DEPENDENCY}{direction}DP._synchronize(state, uowcommit)"
+            f"{_DEPENDENCY}{direction}DP._synchronize(state, child, uowcommit)"
             for direction in ("OneToMany", "ManyToOne", "ManyToMany")
         ),
         f"{_CONNECTION}.execute(parameters)",
@@ -117,6 +178,20 @@ ADAPTER = Adapter(
         "sqlalchemy.sql.compiler:_InsertManyValuesBatch.batch",
         "sqlalchemy.sql.compiler:_InsertManyValuesBatch.replaced_parameters",
         "sqlalchemy.sql.elements:ColumnElement._label",
+        f"{_POOL}:_ConnectionRecord._ConnectionRecord__pool",
+        f"{_POOL}:_ConnectionRecord.fairy_ref",
+        f"{_POOL}:_ConnectionFairy._connection_record",
+        f"{_POOL}:_finalize_fairy(connection_record, is_gc_cleanup)",
+        f"{_STATE}._instance_dict",
+        f"{_SESSION}.expunge_all()",
+        f"{_SESSION}._new",
+        f"{_SESSION}._register_persistent(self, state)",
+        f"{_TRANSACTION}._dirty",
+        f"{_TRANSACTION}._parent",
+        f"{_TRANSACTION}._rollback_exception",
+        "sqlalchemy.orm.identity:IdentityMap._modified",
+        "sqlalchemy.orm.unitofwork:UOWTransaction.register_object(state)",
     ],
-    stop=records.forget,
+    pending=connections.pending,
+    stop=_forget,
 )

@@ -1,8 +1,8 @@
-"""Hands the candidates to the core. A note names classes and attributes, never a value."""
+"""Hands candidates and related places to the core. A note names classes and attributes, never a value."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ... import Blame, Origin, attach
 from .causes import IN_PLACE, Candidate
@@ -19,6 +19,7 @@ def report(
     candidates: list[Candidate],
     attributes: Iterable[str] = (),
     position: str | None = None,
+    printed: bool = False,
 ) -> None:
     """`position` says which row of a batch was rejected, as in "row 4 of 5".
 
@@ -37,17 +38,30 @@ def report(
 
     def diagnose() -> Blame:
         return Blame(
-            [None if origin is None else _without_generated(origin) for origin, _ in distinct],
+            [None if origin is None else without_generated(origin) for origin, _ in distinct],
             label=label,
             labels=[each.label for each in distinct],
             details=details,
             advice=_ADVICE_IN_PLACE if IN_PLACE in distinct else _ADVICE,
         )
 
-    attach(error, diagnose, label=label)
+    attach(error, diagnose, label=label, printed=printed)
 
 
-def _without_generated(origin: Origin) -> Origin:
+def show(
+    error: BaseException,
+    label: str,
+    places: Mapping[str, Origin | None],
+    details: Mapping[str, object] | None = None,
+) -> None:
+    """As `Place.show`, for several places, and without SQLAlchemy's generated frames."""
+    cleaned = {heading: without_generated(origin) for heading, origin in places.items() if origin is not None}
+    related = {heading: origin for heading, origin in cleaned.items() if origin.location() is not None}
+    if related:
+        attach(error, None, label=label, related=related, details=details)
+
+
+def without_generated(origin: Origin) -> Origin:
     """Generated code belongs to no package, so its frames would pass for the program's."""
     calls = [(file.replace("\\", "/").rpartition("/orm/")[2], function) for file, function in origin.calls()]
     generated = []
