@@ -137,3 +137,10 @@ def test_an_origin_belongs_to_whoever_asked_for_the_op(folder):
     assert tracer.owner_of(indexed.call(tracer.capture)) == "library"
     assert tracer.owner_of(indexed.call(lambda: tracer.capture())) == "program"
     assert tracer.owner_of(json.loads("{}", object_hook=lambda _: tracer.capture())) == "program"
+
+
+@pytest.mark.parametrize("script", ["/srv/./venv/bin/celery", "/srv/app/../venv/bin/celery"])
+def test_a_console_script_that_was_started_by_a_relative_path_is_a_librarys(script, monkeypatch):
+    monkeypatch.syspath_prepend("/srv/venv/lib/python3/site-packages")
+    assert tracer.owner_of(script) == "library"
+    assert tracer.owner_of(script.replace("venv/", "")) == "program"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from os import sep
+from os.path import normpath
 from typing import Final, Literal
 
 from .. import _shadows
@@ -113,12 +114,13 @@ def library_of(filename: str) -> str:
 
 def _is_console_script(filename: str) -> bool:
     """Installers put these in PREFIX/bin or PREFIX/Scripts, and packages below PREFIX/lib."""
+    filename = normpath(filename)  # a script that was started by a relative path keeps its `.` and `..`
     for scripts in ("bin", "Scripts"):
         prefix, found, name = filename.rpartition(f"{sep}{scripts}{sep}")
         if found and "." not in name.partition(".exe")[0]:
             below = (prefix + sep + "lib").lower()
             return any(
-                str(entry).lower().startswith(below) and str(entry).endswith("-packages")
+                normpath(str(entry)).lower().startswith(below) and str(entry).endswith("-packages")
                 for entry in sys.path
             )
     return False
