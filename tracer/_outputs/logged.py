@@ -67,7 +67,7 @@ def _is_the_programs(origin: Origin, may_serve_many: bool) -> bool:
     view = in_force().view
     call, owner = view.programs_call(origin), view.owner(origin)
     if call is None:
-        return False
+        return owner != ENGINE and view.has_program(origin)  # its frames came from another process
     if owner == LIBRARY:
         return not may_serve_many and instruction_at(call.code, call.offset) != AWAIT
     return owner != ENGINE

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._capture.core import core
 from .._capture.positions import position
 from .._compat import source_in
-from .source import source_lines, unchecked_lines
+from .source import loaded_lines, source_lines, unchecked_lines
 
 
 class Frame(NamedTuple):
@@ -30,6 +30,18 @@ class Frame(NamedTuple):
 Frame.__module__ = "tracer._frames"  # the name in pickles, which must not move
 
 type Resolved = Frame | str
+
+
+class SentFrame(Frame):
+    """A frame from a message. Anyone may have written that, so its file name alone never opens a file."""
+
+    digest = ""  # of the sender's copy of the file
+
+    def with_source(self) -> Frame:
+        line = self.lineno or 0
+        source = "".join(loaded_lines(self.filename, self.digest)[max(0, line - 1) : line])
+        return Frame(self.filename, line, self.name, line, source=source)
+
 
 _DICT_FIELDS: dict[str, type] = {
     "filename": str,

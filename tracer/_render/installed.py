@@ -35,6 +35,9 @@ def package_of(filename: str) -> Package | None:
     folder = _site_folder(filename)
     if folder:
         path = _path_in(folder, filename)
+        if folder not in _recorded and not any(each.startswith(folder) for each in _searched_folders()):
+            # The name may come from a message, which must not choose the folders that are read.
+            return Package(_top_level(path), is_from_index=True)
         return Package(_top_level(path), is_from_index=path not in _files_in(folder, every=False))
     # `pip install --target` puts distributions among the program's own files.
     for folder in _searched_folders():

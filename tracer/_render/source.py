@@ -9,6 +9,7 @@ import linecache
 import marshal
 import sys
 import tokenize
+from binascii import crc32
 from collections.abc import Iterator, Sequence
 from inspect import CO_ITERABLE_COROUTINE
 from os import sep, stat_result
@@ -79,6 +80,23 @@ def source_lines(code: CodeType) -> Sequence[str] | None:
 def unchecked_lines(filename: str) -> Sequence[str]:
     file = _on_disk(filename)
     return _registered(filename) or (file.lines if file else [])
+
+
+def digest_of(lines: Sequence[str]) -> str:
+    """Tells one version of a file from another."""
+    return f"{crc32(''.join(lines).encode(errors='replace')):08x}"
+
+
+def loaded_lines(filename: str, digest: str) -> Sequence[str]:
+    """The lines of a module that this process has imported, if they have this digest."""
+    if not (digest and filename.endswith(".py") and _globals_of(filename)):
+        return []
+    try:
+        file = _on_disk(filename)
+    except (SyntaxError, ValueError) as error:  # what is there now is no text
+        raise_if_interruption(error)
+        return []
+    return file.lines if file is not None and digest_of(file.lines) == digest else []
 
 
 def _checked_lines(code: CodeType) -> Sequence[str] | None:

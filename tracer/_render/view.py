@@ -158,7 +158,13 @@ class View:
         """As shown, but with a remark in place of each run of libraries' frames."""
         if self.full or not self.has_program(origin):
             return self.shown(origin)
-        return tuple(map(self._with_source, fold(self._visible(origin), self.owners)))
+        return tuple(map(self._with_source, self.outline(origin)))
+
+    def outline(self, origin: Origin) -> list[Entry]:
+        """What `folded` gives, before any source is looked up."""
+        if self.full or not self.has_program(origin):
+            return self._visible(origin)
+        return fold(self._visible(origin), self.owners)
 
     def text(self, origin: Origin) -> str:
         return tracebacks.format_entries(self.shown(origin))
@@ -181,6 +187,8 @@ class View:
         return visible
 
     def _with_source(self, entry: Entry) -> Resolved:
+        if isinstance(entry, frames.SentFrame):
+            return entry.with_source()
         if not isinstance(entry, core.Call):
             return entry
         known = self._frames.get(entry.code)

@@ -91,6 +91,7 @@ FLAGS = {
     "--no-notes": _off("notes", "add no notes to printed tracebacks"),
     "--report": _value("FILE", "append each report to FILE as one line of JSON"),
     "--rerun": _on("allow parts of a failed job to run again to find the op"),
+    "--propagate": _on("send the origin of each queued job along in its message"),
     "--no-signals": _off("signals", "install no handler for fatal signals"),
     "--dump-on": _value("SIGNAL", "print the pending work whenever this signal arrives"),
     "--subprocesses": _on("trace every Python process that the program starts"),

@@ -35,6 +35,7 @@ class Keywords(TypedDict, total=False):
     signals: bool
     dump_on: int | str | None
     rerun: bool
+    propagate: bool
     stack_fetcher: StackFetcher | None
 
 
@@ -60,6 +61,7 @@ class Options:
         signals: bool = True,
         dump_on: int | str | None = None,
         rerun: bool = False,
+        propagate: bool = False,
         stack_fetcher: StackFetcher | None = None,
     ) -> None:
         if not isinstance(context, int) or context < 0:
@@ -84,6 +86,7 @@ class Options:
         self.signals = bool(signals)
         self.dump_on = None if dump_on is None else _signal_number(dump_on)
         self.rerun = bool(rerun)
+        self.propagate = bool(propagate)
         self.stack_fetcher = stack_fetcher
         self._is_frozen = True
 

@@ -21,6 +21,9 @@ WOKEN_BY = {
     "sentry": "sentry_sdk",
     "trio": "trio",
     "matplotlib": "matplotlib",
+    "celery": "celery",
+    "rq": "rq",
+    "dramatiq": "dramatiq",
     # A submodule wakes each of these. Naming the package would hide its frames, and not fold them.
     "anyio": "anyio.abc",
     "aiohttp": "aiohttp.client",

@@ -1,0 +1,158 @@
+"""An origin as the header of a job's message. docs/job-queues.md gives the format."""
+
+from __future__ import annotations
+
+import json
+from binascii import crc32
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from ... import BoundedTable, Origin
+from ..._capture.core import core
+from ..._capture.origin import Entry
+from ..._render.frames import SentFrame, without_source
+from ..._render.settings import in_force
+from ..._render.source import digest_of, source_lines
+from ..._render.view import View
+
+NAME = "op_tracer_origin"
+HOP = "in a job queued here"
+LEFT_OUT = "some calls are left out here"
+
+_VERSION = "1"
+_MOST_CHARACTERS = 1000
+# With the name and the first two fields this stays under 1 KB, even where JSON escapes each quote again.
+_MOST_IN_PAYLOAD = 960
+_MOST_HOPS = 7
+
+type _Hop = list[Entry]
+
+# By the id of an origin, which the entry keeps alive. One line queues many jobs, and is encoded once.
+_payloads: BoundedTable[int, tuple[Origin, View, str | None]] = BoundedTable(512)
+
+
+def write(origin: Origin, job_id: object) -> str | None:
+    """None if the origin has no line to show."""
+    view = in_force().view
+    known = _payloads.get(id(origin))
+    if known is None or known[1] is not view:
+        known = _payloads[id(origin)] = origin, view, _encode(origin, view)
+    payload = known[2]
+    return payload and _prefix(job_id) + payload
+
+
+def read(header: object, job_id: object) -> Origin | None:
+    """None if the header is missing, damaged, too long, of another version or meant for another job."""
+    if type(header) is not str or len(header) > _MOST_CHARACTERS:
+        return None
+    prefix = _prefix(job_id)
+    return _decode(header.removeprefix(prefix)) if header.startswith(prefix) else None
+
+
+def _prefix(job_id: object) -> str:
+    """Programs copy one job's headers to the next. The checksum keeps that from showing the wrong line."""
+    return f"{_VERSION} {crc32(str(job_id).encode('utf-8', 'replace')):08x} "
+
+
+def _encode(origin: Origin, view: View) -> str | None:
+    if view.owner(origin) == "engine":
+        return None  # a scheduler queued it, and the line that launched the scheduler did not
+    hops: list[_Hop] = [[]]
+    for entry in view.outline(origin):
+        if entry != HOP:
+            hops[-1].append(entry)
+        elif hops[-1]:
+            hops.append([])
+    if not hops[-1]:
+        return None
+    digests: dict[int, str] = {}
+    for shorter in _ever_shorter(hops):
+        payload = _to_json(shorter, digests)
+        if len(json.dumps(payload)) <= _MOST_IN_PAYLOAD:
+            return payload
+    return None
+
+
+def _ever_shorter(hops: list[_Hop]) -> Iterator[list[_Hop]]:
+    """The outer calls of each hop go first, and then the middle hops. The lines that queued matter most."""
+    for depth in (32, 16, 12, 8, 6, 4, 3, 2, 1):
+        yield _shortened(hops, _MOST_HOPS, depth)
+    for count in range(_MOST_HOPS - 1, 1, -1):
+        yield _shortened(hops, count, 1)
+    yield [[LEFT_OUT, hops[-1][-1]]]
+
+
+def _shortened(hops: list[_Hop], count: int, depth: int) -> list[_Hop]:
+    if len(hops) > count:
+        hops = [hops[0], [LEFT_OUT], *hops[1 - count :]]
+    return [hop if len(hop) <= depth else [LEFT_OUT, *hop[-depth:]] for hop in hops]
+
+
+def _to_json(hops: list[_Hop], digests: dict[int, str]) -> str:
+    """`digests` remembers those of captured frames from one attempt to the next, by the id of the code."""
+    files: dict[tuple[str, str], int] = {}
+
+    def item_of(entry: Entry) -> object:
+        if isinstance(entry, str):
+            return None if entry == LEFT_OUT else _printable(entry)
+        if isinstance(entry, core.Call):
+            if id(entry.code) not in digests:
+                lines = source_lines(entry.code)
+                digests[id(entry.code)] = digest_of(lines) if lines else ""
+            frame, digest = without_source(entry, hidden=False), digests[id(entry.code)]
+        else:
+            frame, digest = entry, entry.digest if isinstance(entry, SentFrame) else ""
+        file = files.setdefault((_printable(frame.filename), digest), len(files))
+        return [file, frame.lineno or 0, _printable(frame.name)]
+
+    items = [list(map(item_of, hop)) for hop in hops]
+    return json.dumps([list(files), items], separators=(",", ":"))
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else ascii(text)[1:-1]
+
+
+@lru_cache(maxsize=512)
+def _decode(payload: str) -> Origin | None:
+    entries: list[Entry] = []
+    try:
+        files, hops = _list(json.loads(payload))
+        for hop in _list(hops):
+            entries += [HOP] if entries else []
+            entries += [_entry(item, _list(files)) for item in _list(hop)]
+    except (ValueError, RecursionError):
+        return None
+    return Origin(tuple(entries)) if entries and isinstance(entries[-1], SentFrame) else None
+
+
+def _entry(item: object, files: list[Any]) -> Entry:
+    if item is None:
+        return LEFT_OUT
+    if isinstance(item, str):
+        return _text(item)
+    file, line, function = _list(item)
+    filename, digest = _list(files[_number(file, len(files))])
+    frame = SentFrame(_text(filename), _number(line, 2**31), _text(function), line)
+    frame.digest = _text(digest)
+    return frame
+
+
+def _list(value: object) -> list[Any]:
+    if not isinstance(value, list):
+        raise ValueError("not a list")
+    return value
+
+
+def _number(value: object, limit: int) -> int:
+    if type(value) is not int or not 0 <= value < limit:
+        raise ValueError("not a number in range")
+    return value
+
+
+def _text(value: object) -> str:
+    """A line break could forge an entry of the log, and an escape sequence could command a terminal."""
+    if not isinstance(value, str) or not value.isprintable():
+        raise ValueError("not plain text")
+    return value

@@ -1,0 +1,88 @@
+"""Celery. The origin travels in a header of the task's message, and stays on the client's `AsyncResult`."""
+
+from __future__ import annotations
+
+from types import FrameType
+
+from .. import Adapter, Probe, capture, options
+from ._kit import deliveries, headers
+from ._kit.jobs import blame
+
+_REMOTE = "a Celery task"  # an AsyncResult would have to ask the backend for its task's name
+
+
+def _publishing(frame: FrameType, _: None) -> None:
+    """Only by now are the caller's own headers merged into a dict that belongs to this message."""
+    if not options().propagate:
+        return
+    fields = frame.f_locals["headers"]
+    if isinstance(fields, dict) and "task" in fields and "id" in fields:  # not an event or a reply
+        header = deliveries.header_for(f"the task {fields['task']}", fields["id"], capture())
+        if header is not None:
+            fields[headers.NAME] = header
+
+
+def _task_began(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    if not variables["eager"]:  # an eager task runs on its caller's stack
+        deliveries.begin(frame, f"the task {variables['name']}", variables["uuid"], variables["request"])
+
+
+def _made_pickleable(frame: FrameType, error: BaseException) -> None:
+    """Celery stores and logs this one, which stands in for the task's own if that cannot be pickled."""
+    if frame.f_back is not None and frame.f_back.f_code.co_name == "handle_failure":
+        deliveries.failed(frame, error)
+
+
+def _pool_reported(frame: FrameType, _: None) -> None:
+    """The task's process died or was killed, so the worker's main process logs the failure."""
+    variables = frame.f_locals
+    if not variables["return_ok"]:
+        request = variables["self"]
+        origin = headers.read(deliveries.header_in(request.request_dict), request.id)
+        deliveries.blame(variables["exc_info"].exception, origin, f"the task {request.task.name}")
+
+
+def _result_raised(frame: FrameType, error: BaseException) -> None:
+    variables = frame.f_locals
+    if variables.get("value") is error:  # and not an error of the backend
+        blame(error, variables["self"], _REMOTE)
+
+
+def _group_raised(frame: FrameType, error: BaseException) -> None:
+    variables = frame.f_locals
+    if variables.get("value") is error:
+        for result in variables["self"].results:
+            if result.id == variables["task_id"]:
+                return blame(error, result, _REMOTE)
+
+
+ADAPTER = Adapter(
+    "celery",
+    [
+        Probe("kombu.messaging:Producer.publish", on_start=_publishing, reads="headers"),
+        Probe(
+            "celery.app.trace:build_tracer.<locals>.trace_task",
+            on_start=_task_began,
+            on_return=deliveries.end,
+            on_raise=deliveries.end,
+            reads="eager, name, uuid, request",
+        ),
+        Probe("celery.utils.serialization:get_pickleable_exception", on_return=_made_pickleable),
+        Probe(
+            "celery.worker.request:Request.on_failure", on_start=_pool_reported, reads="exc_info, return_ok"
+        ),
+        Probe("celery.app.base:Celery.send_task", builds=True),
+        Probe(
+            "celery.canvas:Signature.freeze", builds=True
+        ),  # makes the results of chains, groups and chords
+        Probe("celery.result:AsyncResult.maybe_throw", on_raise=_result_raised, reads="value"),
+        Probe("celery.result:ResultSet.join_native", on_raise=_group_raised, reads="task_id, value"),
+    ],
+    packages="celery, kombu, billiard, vine, amqp",
+    oldest="5.4",
+    control_flow="celery:TaskPredicate",  # Retry, Ignore and Reject
+    own_work="celery.beat, celery.worker, celery.concurrency, celery.backends.asynchronous, billiard",
+    relies_on="celery.app.trace:TraceInfo.handle_failure",
+    stop=deliveries.end_all,
+)
