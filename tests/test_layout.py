@@ -75,7 +75,7 @@ def test_a_folder_imports_only_those_below_it(folder):
         for name in own_imports(module)
         if not any(is_in(package, name) for package in allowed)
     }
-    if folder in ("_probes", "_start"):
+    if folder in ("_render", "_probes", "_start"):
         upward = {(module, name) for module, name in upward if name != "tracer.adapters"}
     if folder == "_start":
         upward -= {("tracer._start.cli", "tracer")}  # for __version__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import weakref
+from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -59,6 +60,9 @@ def _refers_to(start: object, target: object) -> bool:
             continue
         seen.add(id(item))
         if type(item) is FunctionType:
-            seen.update((id(item.__globals__), id(item.__builtins__)))  # type: ignore[attr-defined]
+            seen.update((id(item.__globals__), id(_builtins_of(item))))
         pending += gc.get_referents(item)
     return False
+
+
+_builtins_of = attrgetter("__builtins__")  # which only some versions of typeshed know

@@ -354,3 +354,17 @@ def test_a_queue_holds_no_item_that_it_has_given_out():
     jobs.put(None)
     in_a_thread(serve_plainly, jobs, id)
     assert Item.freed
+
+
+def test_the_put_stands_in_place_of_the_start_of_a_worker_that_it_ends(traced):
+    async def worker(jobs):
+        int(await jobs.get())
+
+    async def main():
+        jobs = asyncio.Queue()
+        jobs.put_nowait("x")
+        await asyncio.create_task(worker(jobs))
+
+    report = tracer.explain(caught(asyncio.run, main()))
+    assert report.origins == ()
+    assert [lines_of(origin)[-1] for origin in report.related.values()] == ['jobs.put_nowait("x")']

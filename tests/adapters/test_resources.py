@@ -63,7 +63,11 @@ def place_of(error):
 @pytest.mark.parametrize("action", ["default", "error"])
 @pytest.mark.parametrize(("kind", "call"), COMPILED)
 def test_a_resource_that_is_dropped(tmp_path, kind, call, action):
-    done = run(tmp_path, f"{IMPORTS}kept = {call}\nlost = {call}\ndel lost\ngc.collect()\nkept.close()", f"-W{action}")
+    done = run(
+        tmp_path,
+        f"{IMPORTS}kept = {call}\nlost = {call}\ndel lost\ngc.collect()\nkept.close()",
+        f"-W{action}",
+    )
     assert shown(done.stderr) == [(f"The {kind} was opened", f"lost = {call}")]
     assert done.stderr.count("ResourceWarning: unclosed") == 1
 

@@ -182,6 +182,12 @@ class View:
         entries = origin._kept_entries()
         entries = entries[_after_last(self.program_starts(), entries) :]
         visible = [entry for entry in entries if isinstance(entry, str) or not self._is_hidden(entry)]
+        # Two like hand-offs with only hidden frames between them read as one.
+        visible = [
+            entry
+            for index, entry in enumerate(visible)
+            if not isinstance(entry, str) or visible[index + 1 : index + 2] != [entry]
+        ]
         while visible and isinstance(visible[-1], str):
             visible.pop()  # a remark is about the frames after it
         return visible

@@ -175,7 +175,8 @@ def _worker_failed(frame: FrameType, error: BaseException) -> None:
     put = job.last_put
     # An error that has a report already is the failure of an op that the worker ran, which says more.
     if put is not None and state_of(error) is None and in_force().view.owner(put) != ENGINE:
-        attach(error, None, label=f"the worker {frame.f_code.co_name}", related={HEADING: put})
+        # With None for its origins, the put would join the report on the worker's thread or task.
+        attach(error, (), label=f"the worker {frame.f_code.co_name}", related={HEADING: put})
 
 
 _WORKS = Hook(on_return=_worker_returned, on_raise=_worker_failed)
