@@ -506,9 +506,10 @@ def a_link_that_is_written_last(session):
 @scenario
 def an_association(session):
     lucky, unlucky, ash = stored(session, Club(id=12), Club(id=13), Member(handle="ash", city="Oslo"))
+    (elm,) = stored(session, Member(handle="elm", city="Oslo"))
     with session.no_autoflush:
         ash.clubs.append(unlucky)  # HERE
-        ash.clubs.append(lucky)  # OR
+        elm.clubs.append(lucky)  # OR ON SQLITE
 
 
 @scenario

@@ -92,9 +92,12 @@ def made(frame: FrameType, _: object) -> None:
     variables = frame.f_locals
     state, values = variables["self"], variables["instance"].__dict__
     _made[ref(state, _evict)] = capture(), next(_clock)
-    for value in tuple(values.values()):  # another thread may have the object already
-        if type(value) not in other_types:
-            return _note_all_contents(state, values)
+    try:
+        for value in values.values():
+            if type(value) not in other_types:
+                return _note_all_contents(state, values)
+    except RuntimeError:  # the constructor gave the object to another thread, which has set an attribute
+        _note_all_contents(state, values)
 
 
 def _note_all_contents(state: State, values: dict[str, object]) -> None:
@@ -152,8 +155,8 @@ def assigned(frame: FrameType, _: object) -> None:
         return
     if attribute.uses_objects:
         return _relationship_changed(frame, state, attribute)
-    key = attribute.key
-    if variables["is_userland"]:
+    key, was_a_scalar = attribute.key, type(variables["previous"]) in _SCALARS
+    if not was_a_scalar and variables["is_userland"]:  # `flag_modified`, which gives no previous value
         _note_assignment(state, key, _with_mutation(_before_mutation(state, key)))
         return _note_contents(state, key, state.dict.get(key))
     origin = capture()
@@ -161,9 +164,9 @@ def assigned(frame: FrameType, _: object) -> None:
     if origins is None:
         return
     _assigned.setdefault(ref(state, _evict_assigned), {})[key] = origins, next(_clock)  # saves a call
-    # Only the caller has the new value, and its frame is dear. A number or a text is seldom replaced by a
-    # container, and then the missing fingerprint makes the note no more than less certain.
-    if type(variables["previous"]) not in _SCALARS:
+    # Only the caller has the new value, and reading its frame is costly. A number or a text is seldom replaced by a
+    # container, and then the missing fingerprint only makes the note less certain.
+    if not was_a_scalar:
         _note_contents(state, key, frame.f_back and frame.f_back.f_locals.get("value"))
 
 
