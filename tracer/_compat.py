@@ -18,6 +18,7 @@ UNWIND_EVENTS_ARE_LOCAL = sys.version_info >= (3, 15)
 LOCALS_ARE_A_PROXY = sys.version_info >= (3, 13)  # before, `f_locals` is a copy that the frame keeps
 TRACEBACKS_SHOW_EVERY_LINE = sys.version_info >= (3, 13)  # before, only the first line of a call
 UNCAUGHT_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 13)  # later, by the `traceback` module
+IGNORED_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 15)  # likewise
 FINALISER_ERRORS_NAME_THEIR_OBJECT = sys.version_info < (3, 14)  # later, only their message has its repr
 COLLECTOR_HAS_GENERATIONS = "t" not in getattr(sys, "abiflags", "")  # that of a free-threaded build has none
 MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy

@@ -148,6 +148,19 @@ def test_it_can_be_turned_off(tmp_path, flags):
         assert "ResourceWarning" in stderr and "here:" not in stderr
 
 
+def test_finalisers_that_run_as_the_interpreter_ends_print_what_they_did(tmp_path):
+    program = """
+        import socket, sys
+        class Broken:
+            def __del__(self, id=id):
+                raise ValueError(id(None) and "late")
+        sys.late, sys.link = Broken(), socket.socket()
+    """
+    traced = run(tmp_path, program, "-Wdefault").stderr
+    plain = run_python("-Wdefault", tmp_path / "main.py").stderr
+    assert re.sub("0x[0-9a-f]+|fd=[0-9]+", "", traced) == re.sub("0x[0-9a-f]+|fd=[0-9]+", "", plain)
+
+
 def test_a_class_of_ones_own(tmp_path):
     leases = """
         import warnings

@@ -62,7 +62,11 @@ def opening_behind_error(unraisable: Any) -> Opening | None:
         return opening_of(being_finalised(traceback.tb_frame))
     if FINALISER_ERRORS_NAME_THEIR_OBJECT or unraisable.object is not None:
         return opening_of(unraisable.object)
-    return _opening_by_repr(unraisable.err_msg or "")
+    message, error = unraisable.err_msg or "", unraisable.exc_value
+    if "finalizing file <" in message and type(error) is ResourceWarning:
+        # The message names the raw file, but the one that was dropped may be a layer above it.
+        message = str(error).replace("unclosed", "finalizing", 1)
+    return _opening_by_repr(message)
 
 
 def being_finalised(frame: FrameType | None) -> object:

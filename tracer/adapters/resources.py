@@ -6,6 +6,8 @@ slows every `id()` in the process. So it waits until a filter lets a ResourceWar
 
 from __future__ import annotations
 
+from types import FrameType
+
 from .. import Adapter, Place, Probe
 from ._kit.resources import WAITS_FOR_THREADS, record_audited_openings, unraisable, warning_filters
 
@@ -28,13 +30,19 @@ def _follow_filters(*_: object) -> None:
         unraisable.watch()
 
 
+def _exit_begun(frame: FrameType, _: None) -> None:
+    """Ctrl-C from now on is an ignored exception."""
+    if frame.f_globals["active_count"]() > 1:
+        unraisable.watch()
+
+
 ADAPTER = Adapter(
     "resources",
     [
         Probe("warnings:simplefilter", on_return=_follow_filters, when=_IS_NOT_IGNORE),
         Probe("warnings:filterwarnings", on_return=_follow_filters, when=_IS_NOT_IGNORE),
         Probe("warnings:resetwarnings", on_return=_follow_filters),
-        Probe(f"threading:{WAITS_FOR_THREADS}", on_start=lambda *_: unraisable.watch()),
+        Probe(f"threading:{WAITS_FOR_THREADS}", on_start=_exit_begun),
         Place("The subprocess was started here:").opened_at("subprocess:Popen.__init__"),
     ],
     start=_follow_filters,

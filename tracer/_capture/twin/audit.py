@@ -17,5 +17,5 @@ def watch_audit_event(name: str, handler: Callable[[tuple[Any, ...]], None]) -> 
 
 
 def _on_audit_event(name: str, arguments: tuple[Any, ...]) -> None:
-    if name in _handlers:
+    if _handlers and name in _handlers:  # it is None once the interpreter has cleared this module's globals
         _handlers[name](arguments)

@@ -1,16 +1,17 @@
 """Errors that Python can only print, as "Exception ignored": a finaliser's, or Ctrl-C while it exits.
 
-The default hook is compiled, and its audit event comes before it. So the note stands above that text.
+No event follows the default hook, and its audit event comes before it. So the note stands above its text.
 """
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ... import _faults
 from ..._capture.core import core
-from ..._compat import WAITS_FOR_THREADS
+from ..._compat import IGNORED_ERRORS_ARE_PRINTED_IN_C, WAITS_FOR_THREADS
 from ..._outputs import printed, unclosed
 from ..._render.settings import in_force
 from ..attach import attach
@@ -27,7 +28,9 @@ def watch() -> None:
         core.watch_audit_event("sys.unraisablehook", _hook_is_due)
 
 
-def _hook_is_due(arguments: tuple[Any, ...]) -> None:
+def _hook_is_due(arguments: tuple[Any, ...], is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+    if is_finalizing():
+        return  # the interpreter may have cleared this module's globals, so that test is bound above
     try:
         if not (in_force().is_tracing and in_force().options.notes):
             return
@@ -41,7 +44,8 @@ def _hook_is_due(arguments: tuple[Any, ...]) -> None:
             _write("Python was waiting for these threads to end.\n", threads_that_block_exit())
         else:
             notes = [opening.text()] if opening else []
-            notes.append(printed.notes_for(error).get(id(error), "").lstrip("\n"))
+            if IGNORED_ERRORS_ARE_PRINTED_IN_C:
+                notes.append(printed.notes_for(error).get(id(error), "").lstrip("\n"))
             _write("About the ignored exception below:", "\n".join(filter(None, notes)))
     except RecursionError:
         pass  # the program is at its limit, which is no fault

@@ -86,6 +86,7 @@ PROBES = [
     ),
     Probe("multiprocessing.pool:ApplyResult.get", on_raise=_wait_failed, reads="self"),
     Probe("multiprocessing.pool:IMapIterator.next", on_raise=_wait_failed, reads="self, value"),
+    Place("The pool was made here:").opened_at("multiprocessing.pool:Pool.__init__"),
     _CLOSED.remembered_at("multiprocessing.pool:Pool.close", when=_is_running),
     _CLOSED.remembered_at("multiprocessing.pool:Pool.terminate", when=_is_running),
     _CLOSED.shown_at(

@@ -187,7 +187,6 @@ ADAPTER = Adapter(
         f"{_SESSION}._new",
         f"{_SESSION}._register_persistent(self, state)",
         f"{_TRANSACTION}._dirty",
-        f"{_TRANSACTION}._parent",
         f"{_TRANSACTION}._rollback_exception",
         "sqlalchemy.orm.identity:IdentityMap._modified",
         "sqlalchemy.orm.unitofwork:UOWTransaction.register_object(state)",

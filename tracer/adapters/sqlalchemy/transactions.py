@@ -14,7 +14,7 @@ _LABEL = "the use of a transaction that needs a rollback"
 
 def flush_failed(frame: FrameType, _: None) -> None:
     """A flush has a transaction of its own, which leaves the error with its parent."""
-    parent = frame.f_locals["self"]._parent
+    parent = frame.f_locals["self"].parent
     if parent is not None:
         FLUSH_FAILED[parent] = capture()
 
