@@ -1,23 +1,10 @@
-"""The examples, and the output that the README shows."""
+"""The programs in examples/."""
 
 import re
 
 import pytest
 
 from tests.support import ROOT, run_python
-
-
-def without_carets(text):
-    return re.sub(r"(?m)^ +[~^]+\n", "", text)
-
-
-@pytest.mark.parametrize("command", ["examples/checkout.py", "-m tracer run examples/checkout.py"])
-def test_the_readme_shows_what_the_example_prints(command):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    shown = re.search(rf"(?s)\$ python {command}\n\.\.\.\n(.*?)```", readme)[1]
-    printed = run_python(*command.split(), cwd=ROOT).stderr.replace(f"{ROOT}/", "")
-    assert without_carets(printed).endswith(shown)
-    assert ("in ship" in printed) == ("tracer" in command)
 
 
 def test_the_network_names_its_layer():

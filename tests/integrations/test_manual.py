@@ -1,10 +1,75 @@
 """Runs the code that the manual shows."""
 
+import os
 import re
+import shlex
+import subprocess
+import sys
+from importlib.util import find_spec
 
 import pytest
 
-from tests.support import ROOT, run_python, write_source
+from tests.support import ROOT, SECONDS_TO_A_HANG, run_python, write_source
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# test_adapter_package.py runs the commands of this page, since they install a package.
+WITH_EXAMPLES = [
+    page
+    for page in PAGES
+    if "```console\n$ python " in page.read_text(encoding="utf-8") and page.name != "writing-an-adapter.md"
+]
+
+
+def without_carets(text):
+    """They differ between versions of Python."""
+    return re.sub(r"(?m)^[ |]+[~^]+\n", "", text)
+
+
+def matches(shown, printed):
+    """In what a page shows, `...` stands for any text, and on a line of its own for any lines."""
+    pattern = re.escape(without_carets(shown))
+    pattern = re.sub(r"(?m)^(\\ )*\\\.\\\.\\\.\\\n", lambda _: r"(?:.*\n)*?", pattern)
+    return re.fullmatch(pattern.replace(r"\.\.\.", ".*?"), without_carets(printed)) is not None
+
+
+def test_an_example_that_has_gone_stale_is_noticed():
+    assert matches("a\n...\nline ..., in f\n", "a\nb\nc\nline 3, in f\n")
+    assert matches("...\n  f()\n", "  f()\n  ~^^\n")
+    assert not matches("...\nline 4\n", "a\nline 3\n")
+    assert not matches("a\n", "a\nb\n")
+
+
+def output_of(command, folder):
+    """Both streams, as a terminal shows them, with the paths of the example's files made short."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        [sys.executable, "-u", *shlex.split(command)],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": path, "PYTHON_COLORS": "0", "MPLBACKEND": "agg", "COLUMNS": "80"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        timeout=SECONDS_TO_A_HANG,
+    )
+    return re.sub(r"(?m) +$", "", done.stdout.replace(f"{folder}{os.sep}", ""))
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
+def test_the_examples_print_what_the_page_shows(page, tmp_path):
+    """A block that begins with `# name.py` is saved. One that begins with `$ python` is run."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for language, text in re.findall(r"(?s)```(\w*)\n(.*?)```", page.read_text(encoding="utf-8")):
+        name = re.match(r"# ([\w./]+\.(py|toml))\n", text)
+        if name:
+            write_source(tmp_path / name[1], text)
+            for module in re.findall(r"(?m)^(?:import|from) (\w+)", text):
+                if not (tmp_path / f"{module}.py").exists() and find_spec(module) is None:
+                    pytest.skip(f"{module} is not installed")
+        elif language == "console" and text.startswith("$ python "):
+            for session in re.split(r"(?m)^\$ python ", text)[1:]:
+                command, _, shown = session.partition("\n")
+                printed = output_of(command, tmp_path)
+                assert matches(shown, printed), f"python {command} printed:\n{printed}"
 
 
 def blocks(page, language):
@@ -46,7 +111,7 @@ parsed.compute()
 
 
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in PAGES:
         for target, _, heading in re.findall(
             r"\]\(([\w./-]*)(#([\w-]+))?\)", page.read_text(encoding="utf-8")
         ):
