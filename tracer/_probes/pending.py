@@ -126,7 +126,7 @@ def _text(origin: Origin, folds: bool) -> str:
     view = in_force().view
     entries: Any = view.folded(origin)
     if folds and not view.has_program(origin):
-        entries = fold(entries, view.owners)
+        entries = fold(entries, view.owners, origin)
     return format_entries(entries) or "  [in no code of the program]\n"
 
 

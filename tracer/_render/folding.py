@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
+from os.path import dirname, sep
 
 from .._capture.core import core
-from .._capture.origin import Entry, filename_of
-from ..adapters import APPLICATION_ARGUMENTS, NEXT_HANDLERS
+from .._capture.origin import Entry, Origin, filename_of
+from ..adapters import APPLICATION_ARGUMENTS, MODEL_FOLDERS, NEXT_HANDLERS
 from .owners import LIBRARY, Owners, library_of
 
 
@@ -23,7 +24,18 @@ def passes_a_request_on(entries: Sequence[Entry], index: int) -> bool:
     )
 
 
-def fold(entries: Sequence[Entry], owners: Owners) -> list[Entry]:
+def fold(entries: Sequence[Entry], owners: Owners, origin: Origin) -> list[Entry]:
+    """`entries` are the visible ones of `origin`."""
+    if entries and _is_an_op_of_a_model(origin):
+        return [*_fold_all(entries[:-1], owners), entries[-1]]
+    return _fold_all(entries, owners)
+
+
+def _is_an_op_of_a_model(origin: Origin) -> bool:
+    return any(dirname(file).replace(sep, "/").endswith(MODEL_FOLDERS) for file, _ in origin.calls()[:1])
+
+
+def _fold_all(entries: Sequence[Entry], owners: Owners) -> list[Entry]:
     can_fold: list[bool] = []
     for index, entry in enumerate(entries):
         if isinstance(entry, str):

@@ -164,7 +164,7 @@ class View:
         """What `folded` gives, before any source is looked up."""
         if self.full or not self.has_program(origin):
             return self._visible(origin)
-        return fold(self._visible(origin), self.owners)
+        return fold(self._visible(origin), self.owners, origin)
 
     def text(self, origin: Origin) -> str:
         return tracebacks.format_entries(self.shown(origin))

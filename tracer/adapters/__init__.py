@@ -47,6 +47,10 @@ RUNNERS = ("_pytest/main.py", "IPython/core/interactiveshell.py", "coverage/exec
 APPLICATION_ARGUMENTS = (("scope", "receive", "send"), ("environ", "start_response"))
 NEXT_HANDLERS = ("BaseHTTPMiddleware.__call__.<locals>.call_next",)
 
+# An origin that was captured in one of these folders is an op of a model. Its innermost line says what the
+# op computes, so that line is not folded even if the model is an installed library.
+MODEL_FOLDERS = ("/tracer/adapters/torch", "/torch/nn/modules")
+
 # Event loops agree on these names, so a cancellation gets no note even where no adapter is loaded.
 CONTROL_FLOW = ("CancelledError", "Cancelled")
 
