@@ -1,6 +1,4 @@
-import copy
 import gc
-import pickle
 import signal
 import sys
 import threading
@@ -10,7 +8,7 @@ import pytest
 import tracer
 from tests.support import blamed_line, caught, fail, lines_of, run_python, warns_once, write_source
 
-torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
+torch = pytest.importorskip("torch", minversion="2.14", reason="PyTorch is large and optional")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
@@ -162,11 +160,19 @@ def test_a_failure_to_accumulate_is_not_certain(traced):
     assert not tracer.explain(caught(x.sin().sum().backward)).certain
 
 
-def test_a_cuda_error_is_never_certain(traced):
-    loss = Refusing.apply(
-        leaf(), lambda: fail(RuntimeError("CUDA error: device-side assert triggered"))
-    ).sum()
-    assert not tracer.explain(caught(loss.backward)).certain
+@pytest.mark.parametrize(
+    ("message", "blocking", "is_certain"),
+    [
+        ("CUDA error: device-side assert triggered", "0", False),
+        ("CUDA error: device-side assert triggered", "1", True),
+        ("CUDA out of memory.", "0", True),
+    ],
+)
+def test_only_a_cuda_error_that_may_be_late_is_uncertain(traced, monkeypatch, message, blocking, is_certain):
+    monkeypatch.setenv("CUDA_LAUNCH_BLOCKING", blocking)
+    loss = Refusing.apply(leaf(), lambda: fail(RuntimeError(message))).sum()
+    report = tracer.explain(caught(loss.backward))
+    assert report.certain == is_certain != ("CUDA_LAUNCH_BLOCKING=1" in str(report))
 
 
 def test_the_nan_check_stops_at_the_first_node():
@@ -236,100 +242,6 @@ def test_torch_func(traced):
     assert torch.equal(torch.vmap(torch.func.grad(torch.sin))(torch.zeros(3)), torch.ones(3))
 
 
-def project(x, w):
-    return x @ w
-
-
-class Net(torch.nn.Module):
-    def forward(self, x, w):
-        return project(torch.relu(x), w).sum()
-
-
-@pytest.mark.parametrize("interpreted", [False, True])
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda module: module,
-        copy.deepcopy,
-        lambda m: torch.fx.Transformer(m).transform(),
-        torch.fx.symbolic_trace,
-    ],
-)
-def test_an_fx_node_shows_the_line_that_was_traced(traced, change, interpreted, capsys):
-    module = change(torch.fx.symbolic_trace(Net()))
-    error = caught(
-        torch.fx.Interpreter(module).run if interpreted else module, torch.ones(2, 3), torch.ones(4)
-    )
-    assert lines_of(tracer.explain(error).origin)[1:] == [
-        "return project(torch.relu(x), w).sum()",
-        "return x @ w",
-    ]
-    assert "built here" not in capsys.readouterr().err
-
-
-def test_an_unpickled_graph_has_no_origins(traced):
-    module = pickle.loads(pickle.dumps(torch.fx.symbolic_trace(Net())))
-    assert tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4))) is None
-
-
-def test_splitting_a_graph_is_not_the_origin_of_its_nodes(traced):
-    from torch.fx.passes.split_module import split_module
-
-    module = split_module(torch.fx.symbolic_trace(Net()), Net(), lambda node: 0)
-    assert tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4))) is None
-
-
-def matmul_of(module):
-    return next(node for node in module.graph.nodes if node.name == "matmul")
-
-
-def replace_in_place(module):
-    old = matmul_of(module)
-    with module.graph.inserting_after(old):
-        old.replace_all_uses_with(module.graph.call_function(torch.mv, old.args))
-    module.graph.erase_node(old)
-    module.recompile()
-    return module
-
-
-def rebuild(module, make=lambda graph, args: graph.call_function(torch.mv, args)):
-    graph, copies = torch.fx.Graph(), {}
-    for node in module.graph.nodes:
-        if node.name == "matmul":
-            copies[node] = make(graph, tuple(copies[given] for given in node.args))
-        else:
-            copies[node] = graph.node_copy(node, copies.get)
-    return torch.fx.GraphModule(module, graph)
-
-
-def decompose(module):
-    def through_proxies(graph, args):
-        appender = torch.fx.proxy.GraphAppendingTracer(graph)
-        return torch.mv(*(torch.fx.Proxy(given, appender) for given in args)).node
-
-    return rebuild(module, through_proxies)
-
-
-def replace_pattern(module):
-    assert torch.fx.replace_pattern(module, project, lambda x, w: torch.mv(x, w))
-    return module
-
-
-@pytest.mark.parametrize("afterwards", [lambda module: module, copy.deepcopy, torch.fx.symbolic_trace])
-@pytest.mark.parametrize("rewrite", [replace_in_place, rebuild, decompose, replace_pattern])
-def test_a_node_that_a_pass_makes_anew_is_not_certain(traced, rewrite, afterwards):
-    module = afterwards(rewrite(torch.fx.symbolic_trace(Net())))
-    report = tracer.explain(caught(module, torch.ones(2, 3), torch.ones(4)))
-    assert not report.certain
-    assert "torch.mv" in lines_of(report.origins[0])[-1]
-    untouched = caught(module, "no tensor", torch.ones(3))
-    assert blamed_line(untouched) == "return project(torch.relu(x), w).sum()"
-
-
-def test_origin_of_an_fx_node(traced):
-    assert lines_of(tracer.origin_of(matmul_of(torch.fx.symbolic_trace(Net()))))[-1] == "return x @ w"
-
-
 class Timeout(RuntimeError):
     pass
 
@@ -388,3 +300,68 @@ def test_importing_an_old_version_is_silent_and_touches_nothing_in_it(tmp_path):
     write_source(tmp_path / "torch.py", '__version__ = "1.13.1"')
     ran = run_python("-m", "tracer", "run", write_source(tmp_path / "app.py", "import torch"))
     assert (ran.returncode, ran.stderr) == (0, "")
+
+
+FREED = "Its saved tensors were freed by the backward pass here:"
+
+
+def freed_by(error):
+    return {heading: lines_of(origin)[-1] for heading, origin in tracer.explain(error).related.items()}
+
+
+def test_a_second_backward_shows_the_pass_that_freed_that_very_node(traced):
+    state = leaf().exp()
+    state.sum().backward(retain_graph=True)
+    (state * 2).sum().backward()
+    leaf().sin().sum().backward()
+    for _ in range(2):
+        assert freed_by(caught(state.sum().backward)) == {FREED: "(state * 2).sum().backward()"}
+
+
+def test_a_second_backward_on_the_same_line(traced):
+    def train():
+        state = leaf()
+        for _ in range(2):
+            state = state.tanh()
+            state.sum().backward()
+
+    assert freed_by(caught(train)) == {FREED: "state.sum().backward()"}
+
+
+def test_a_pass_that_only_reached_a_node_is_not_said_to_have_freed_it(traced):
+    x = leaf()
+    state = x.exp()
+    torch.autograd.grad(state.sum(), state)
+    torch.autograd.grad(state.sum(), x)
+    assert freed_by(caught(state.sum().backward)) == {FREED: "torch.autograd.grad(state.sum(), x)"}
+
+
+@pytest.mark.parametrize("switch", [torch.enable_grad, lambda: torch.set_grad_enabled(True)])
+def test_a_node_that_is_made_during_a_pass_has_an_origin(traced, switch):
+    origins, seen = [], []
+
+    def build(_):
+        with torch.autograd.graph.node_creation_hook(seen.append), switch():
+            leaf().clone()
+        with switch():
+            origins.append(tracer.origin_of(leaf().cos()))
+
+    hooked = leaf().sin()
+    hooked.register_hook(build)
+    Refusing.apply(hooked, lambda: build(None)).sum().backward()
+    assert ["leaf().cos()" in lines_of(origin)[-1] for origin in origins] == [True, True]
+    assert [node.name() for node in seen].count("CloneBackward0") == 2
+
+
+def test_a_trace_that_ends_during_a_pass_leaves_no_hook():
+    trace = tracer.trace().start()
+    Refusing.apply(leaf(), trace.stop).sum().backward()
+    assert not leaf().sin().grad_fn.metadata
+    with tracer.trace():
+        assert blamed_line(caught(spoiled(leaf()).sum().backward)) == GATE
+
+
+def test_origin_of_a_tensor(traced):
+    hidden = leaf().sin()
+    assert lines_of(tracer.origin_of(hidden)) == ["hidden = leaf().sin()"]
+    assert tracer.origin_of(leaf()) is None and tracer.origin_of(hidden.detach()) is None

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fuzz.runner import fuzz
 
-pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
+pytest.importorskip("torch", minversion="2.14", reason="PyTorch is large and optional")
 
 
 def test_a_planted_nan_or_write_never_gets_a_wrong_line():

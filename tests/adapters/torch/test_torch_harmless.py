@@ -7,9 +7,7 @@ import pytest
 import tracer
 from tests.support import blamed_line, caught, lines_of
 
-torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
-if not hasattr(torch.autograd.graph, "node_creation_hook"):
-    pytest.skip("this PyTorch has no hook for new nodes", allow_module_level=True)
+torch = pytest.importorskip("torch", minversion="2.14", reason="PyTorch is large and optional")
 
 
 def inner():

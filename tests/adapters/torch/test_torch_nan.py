@@ -8,7 +8,7 @@ import pytest
 import tracer
 from tests.support import blamed_line, caught, lines_of, note_of, run_python, write_source
 
-torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
+torch = pytest.importorskip("torch", minversion="2.14", reason="PyTorch is large and optional")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 nn, F = torch.nn, torch.nn.functional
 INF = float("inf")
@@ -488,3 +488,50 @@ def test_statistics_that_numpy_refills_are_not_blamed_on_an_old_batch(checked, r
     error = stop_of(norm.eval()(torch.ones(2, 2)).sum().backward)
     assert tracer.explain(error).certain == (refill == "never")
     assert ("the buffer running_mean" in note_of(error)) == (refill != "never")
+
+
+class Flat(torch.utils.data.Dataset):
+    def __len__(self):
+        return 64
+
+    def __getitem__(self, index):
+        return {"signal": [torch.zeros(2) / torch.zeros(2)]}
+
+
+def test_a_nan_from_a_loaders_worker_shows_the_loop(checked):
+    model = nn.Linear(2, 2)
+    for batch in torch.utils.data.DataLoader(Flat(), batch_size=64, num_workers=1):
+        error = stop_of(model(batch["signal"][0].clone()).sum().backward)
+    assert not tracer.explain(error).origins and "num_workers=0" in note_of(error)
+    assert related(error)["The NaN arrived from a DataLoader worker here:"].startswith("for batch in")
+
+
+def test_one_line_that_ran_many_times_is_one_op(checked):
+    (batch,) = torch.utils.data.DataLoader(Flat(), batch_size=64)
+    error = stop_of((leaf(1.0) * batch["signal"][0]).sum().backward)
+    assert str(error).startswith("div made") and "torch.zeros(2) /" in blamed_line(error)
+
+
+def test_one_line_that_ran_in_several_layers_is_one_op(checked):
+    class Root(nn.Module):
+        def forward(self, x):
+            return x.sqrt()
+
+    class Heads(nn.ModuleList):
+        def forward(self, x):
+            return torch.stack([head(x) for head in self])
+
+    model = Heads([Root(), Root()])
+    error = stop_of(model(leaf()).sum().backward)
+    assert blamed_line(error) == "return x.sqrt()"
+    assert tracer.explain(error).details == {"module": "0 (Root), 1 (Root)"}
+
+
+def test_inductor(checked):
+    compiled = torch.compile(lambda x: (x - 2).log())
+    # Finding out which vector instructions there are, and precompiling headers, takes most of a minute.
+    with torch._inductor.config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
+        made = compiled(torch.ones(3))
+    assert blamed_line(stop_of((leaf() * made).sum().backward)).startswith("made =")
+    roots = torch.tensor([-1.0, 9, 9]).sqrt()
+    assert blamed_line(stop_of((leaf() * compiled(roots)).sum().backward)).startswith("roots =")

@@ -9,7 +9,7 @@ import pytest
 import tracer
 from tests.support import blamed_line, caught, fail, lines_of, note_of, run_python, write_source
 
-torch = pytest.importorskip("torch", reason="PyTorch is large and optional; .ci/run tests it")
+torch = pytest.importorskip("torch", minversion="2.14", reason="PyTorch is large and optional")
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:The .grad attribute"
 )

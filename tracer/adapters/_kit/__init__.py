@@ -7,17 +7,20 @@ from types import FrameType, TracebackType
 
 from ..._blame.propagation import entries
 from ..._capture.core import core
-from ..._faults import raise_if_interruption
+from ..._capture.tables import evicting
+from ..._faults import raise_if_interruption, warn_once
 
 __all__ = [
     "callers_of",
     "entries_of",
+    "evicting",
     "frames_of",
     "instances_in",
     "is_outside",
     "keep_with",
     "kept_with",
     "raise_if_interruption",
+    "warn_once",
 ]
 
 instances_in = core.instances_in

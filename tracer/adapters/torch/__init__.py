@@ -4,12 +4,13 @@ Only what fits the version is loaded, so that a program which merely imports an 
 """
 
 import re
-from types import FrameType
 
 import torch
 
-from ... import Adapter, Probe, attach
+from ... import Adapter, Probe
 from . import fx
+from .dynamo import hide_the_tracer_from_dynamo
+from .too_old import say_why_there_is_no_line, warn_of_an_idle_check
 
 _VERSION = [int(number) for number in re.findall(r"\d+", str(getattr(torch, "__version__", "")))[:2]]
 
@@ -27,28 +28,86 @@ _FX_NAMES = [
     "torch.fx:Tracer.trace(self)",
     *(f"{module}:__name__" for module in (*fx.REBUILDERS, fx.WRAPS_TRACING)),
 ]
-
-
-def _say_why_there_is_no_line(frame: FrameType, error: BaseException) -> None:
-    if isinstance(error, Exception):
-        why = f"it takes PyTorch 2.14 or later, not {torch.__version__}"
-        attach(error, None, label="in a backward pass", details={"no forward line": why}, printed=True)
+_GRAPH_NAMES = [
+    "torch:_C._current_autograd_node",
+    "torch:_C._functions.ExpBackward0._raw_saved_result",
+    "torch:_C._functions.ExpBackward0._sequence_nr",
+    "torch:Tensor._base",
+    "torch.nn.modules.module:Module._modules",
+]
 
 
 def _without_backward() -> Adapter:
     probes = [
-        Probe(f"torch.autograd:{name}", on_raise=_say_why_there_is_no_line, optional=True)
+        Probe(
+            f"torch.autograd:{name}",
+            on_start=warn_of_an_idle_check,
+            on_raise=say_why_there_is_no_line,
+            optional=True,
+        )
         for name in ("backward", "grad")
     ]
     if _VERSION < [2, 5]:
         return Adapter("torch", probes, packages="torch", own_work=())
     return Adapter(
-        "torch", probes + _FX_PROBES, packages="torch", oldest="2.5", own_work=(), relies_on=_FX_NAMES
+        "torch",
+        probes + _FX_PROBES,
+        packages="torch",
+        oldest="2.5",
+        own_work=(),
+        relies_on=_FX_NAMES,
+        start=hide_the_tracer_from_dynamo,
+    )
+
+
+def _forward_probes() -> list[Probe]:
+    from . import layers, tensors
+
+    return [
+        Probe("torch.nn:Module.__init__", on_start=layers.module_made, reads="self"),
+        Probe("torch.nn:Module.__setstate__", on_start=layers.module_copied, reads="self"),
+        Probe("torch.nn:Module._call_impl", on_raise=layers.call_failed, reads="self"),
+        Probe("torch:Tensor.__deepcopy__", on_raise=tensors.copy_refused, reads="self"),
+        *_FX_PROBES,
+    ]
+
+
+def _by_module_calls() -> Adapter:
+    from . import module_calls, old_backward
+
+    hooks = "torch.autograd.graph:saved_tensors_hooks"
+    probes = [
+        Probe(
+            "torch.nn:Module._call_impl",
+            on_start=module_calls.call_started,
+            on_return=module_calls.call_returned,
+            on_raise=module_calls.call_failed,
+            reads="self, forward_call, inner",
+        ),
+        Probe(
+            "torch.autograd.graph:_engine_run_backward",
+            on_start=warn_of_an_idle_check,
+            on_return=old_backward.backward_ended,
+            on_raise=old_backward.backward_failed,
+            reads="t_outputs, args, kwargs",
+        ),
+        Probe(f"{hooks}.__enter__", on_start=old_backward.hooks_entered, reads="self"),
+        Probe(f"{hooks}.__exit__", on_return=old_backward.hooks_left, reads="self"),
+    ]
+    return Adapter(
+        "torch",
+        probes + _forward_probes(),
+        packages="torch",
+        oldest="2.6",
+        own_work=(),
+        relies_on=_GRAPH_NAMES + _FX_NAMES,
+        start=hide_the_tracer_from_dynamo,
+        stop=module_calls.forget,
     )
 
 
 def _whole() -> Adapter:
-    from . import autograd, checkpoints, hook_stack, nan_check, optimisers
+    from . import autograd, checkpoints, hook_stack, nan_check, optimisers, tensors
 
     probes = [
         Probe(
@@ -88,6 +147,7 @@ def _whole() -> Adapter:
         ),
         Probe(
             "torch._functorch.aot_autograd:aot_module_simplified.<locals>.forward",
+            on_start=nan_check.region_starts,
             on_return=nan_check.region_ran,
             reads="params_buffers_flat, runtime_args",
             optional=True,
@@ -97,18 +157,19 @@ def _whole() -> Adapter:
             on_raise=nan_check.distribution_refused,
             reads="value",
         ),
+        Probe(
+            "torch.utils.data.dataloader:_MultiProcessingDataLoaderIter._next_data",
+            on_return=nan_check.batch_arrived,
+        ),
         Probe("torch.amp.grad_scaler:GradScaler.scale", on_return=nan_check.loss_scaled, reads="self"),
     ]
     names = [
-        "torch:_C._current_autograd_node",
         *(f"torch:_C.{name}_in_tls" for name in ("_is_key", "_get_obj")),
         *(f"torch:_C._autograd._{name}_node_creation_hook" for name in ("push", "pop")),
         "torch.autograd.graph:node_creation_hook.hook",
         "torch:_C._functions.AccumulateGrad.variable",
         "torch:_C._autograd.SavedTensor.data",
         "torch:_C._autograd.SavedTensor.unpack_hook",
-        "torch:_C._functions.ExpBackward0._raw_saved_result",
-        "torch:_C._functions.ExpBackward0._sequence_nr",
         *(f"torch:_C._dynamo.eval_frame.{name}" for name in ("set_code_exec_strategy", "_FrameAction.SKIP")),
         *(
             f"torch:_C.{name}"
@@ -118,14 +179,13 @@ def _whole() -> Adapter:
         *(f"torch:_C.{name}" for name in ("_get_dispatch_stack_at", "_has_storage", "_is_alias_of")),
         *(f"torch:_C._functorch.{name}" for name in ("is_functorch_wrapped_tensor", "get_unwrapped")),
         *(f"torch:Tensor.{name}" for name in ("_backward_hooks", "_post_accumulate_grad_hooks")),
-        *(f"torch:Tensor.{name}" for name in ("_base", "_is_zerotensor", "_values", "_version")),
+        *(f"torch:Tensor.{name}" for name in ("_is_zerotensor", "_values", "_version")),
         "torch:UntypedStorage._cdata",
         "torch._ops:OpOverload._op",
         "torch._ops:OpOverload._schema",
         "torch.autograd:Variable._execution_engine.queue_callback",
         "torch.autograd.function:BackwardCFunction.apply()",
         "torch.autograd.graph:Node._register_hook_dict",
-        "torch.nn.modules.module:Module._modules",
         "torch.utils._python_dispatch:TorchDispatchMode._should_skip_dynamo",
         "torch.utils.hooks:RemovableHandle.hooks_dict_ref",
         "torch.utils.hooks:RemovableHandle.next_id",
@@ -136,15 +196,21 @@ def _whole() -> Adapter:
     ]
     return Adapter(
         "torch",
-        probes + _FX_PROBES,
+        probes + _forward_probes(),
         packages="torch",
         oldest="2.14",
         own_work=(),
-        relies_on=names + _FX_NAMES,
+        relies_on=names + _GRAPH_NAMES + _FX_NAMES,
+        find_origin=tensors.find_origin,
         start=autograd.start,
         stop=autograd.stop,
         switch_check=autograd.switch_check,
     )
 
 
-ADAPTER = _without_backward() if _VERSION < [2, 14] else _whole()
+if _VERSION < [2, 6]:
+    ADAPTER = _without_backward()
+elif _VERSION < [2, 14]:
+    ADAPTER = _by_module_calls()
+else:
+    ADAPTER = _whole()

@@ -18,10 +18,13 @@ from ... import attach, capture
 from .._kit import frames_of
 from . import checkpoints, hook_stack, nan_check, nan_stops, optimisers, passes, places, views, writes
 from .certainty import FailedPass
+from .dynamo import hide_from_dynamo
 from .graphs import HOW_TO_SETTLE, SECOND_TIME, Request
-from .hooks import contain, hide_from_dynamo, raise_fault
+from .hooks import contain, raise_fault
 from .passes import Backward, Compiled
 from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
+
+_CALLING_THREAD = 0  # in place of its id, which takes time to get
 
 _is_active = False
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
@@ -112,13 +115,14 @@ def tensor_hooked(frame: FrameType, _: None) -> None:
 
 def _node_starts(gradient: object) -> None:
     backward, node = _pass_in_context(), _running_node()
+    thread = _CALLING_THREAD
     if backward is None or backward.is_nested:
-        backward = passes.current()
+        backward, thread = passes.current(), get_ident()
     if backward is None or node is None:  # compiled autograd calls hooks outside the engine
         return
     if not backward.last_nodes:
         _call_at_the_end(backward.finish)
-    backward.last_nodes[get_ident()] = node
+    backward.last_nodes[thread] = node
     if backward.stamp_key:
         node.metadata.setdefault(backward.stamp_key, backward.stamp)
     if _is_checking:

@@ -13,7 +13,12 @@ type Frames = list[dict[str, Any]]
 _GRAPH_FILE = "<eval_with_key>"
 _ENTERS_COMPILED_CODE = (f"{sep}_dynamo{sep}eval_frame.py", "compile_wrapper")
 _TRACES = (f"{sep}fx{sep}_symbolic_trace.py", "trace")
-_RUNS_A_GRAPH = (_GRAPH_FILE, f"{sep}_functorch{sep}_aot_autograd{sep}", f"{sep}_inductor{sep}")
+_RUNS_A_GRAPH = (
+    _GRAPH_FILE,
+    f"{sep}_functorch{sep}aot_autograd.py",
+    f"{sep}_functorch{sep}_aot_autograd{sep}",
+    f"{sep}_inductor{sep}",
+)
 
 
 def in_the_programs_terms(origin: Origin, lines_of_graphs: Mapping[str, Origin]) -> Origin:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import torch
-
 from .._kit import raise_if_interruption
 
 _faults: list[Exception] = []  # the first, until a probe can raise it
@@ -22,11 +18,3 @@ def raise_fault() -> None:
     """From a probe, where the tracer warns of it and turns the adapter off."""
     if _faults:
         raise _faults.pop()
-
-
-def hide_from_dynamo(*hooks: Callable[..., object]) -> None:
-    """It would compile them, and all that they call. `torch.compiler.disable` would import Dynamo."""
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-    for hook in hooks:
-        frames.set_code_exec_strategy(hook.__code__, skip)

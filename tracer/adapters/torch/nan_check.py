@@ -11,12 +11,14 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ... import capture, options
-from . import nan_spread, refills, writes
-from .hooks import contain, hide_from_dynamo
+from . import nan_queue, nan_spread, refills, writes
+from .containers import tensors_inside
+from .dynamo import hide_from_dynamo
+from .hooks import contain
 from .modes import active_modes, modes_below, no_torch_function, outside_every_mode, set_modes
-from .nan_sources import explain
+from .nan_sources import COMPILED_REGION, explain
 from .nan_stops import Watch, check_gradient, check_results, forget_scalers, remember_scaler
-from .nan_values import NAN, Op, is_finite, tensors_in, unwrapped, values_of
+from .nan_values import NAN, Op, tensors_in, unwrapped, values_of
 from .passes import Backward
 from .places import RUNS_BACKWARD, Place, place_for_hook
 
@@ -65,6 +67,8 @@ class _Check(TorchDispatchMode):
                     stop = check_gradient(op.operands(args, kwargs))  # before it spoils `.grad`
                 if op.written and op.computes:
                     before = _prepare_write(op, op.targets(args, kwargs), place_for_hook(capture()))
+                elif op.may_write and any(map(nan_queue.is_on_a_device, tensors_in(args))):
+                    nan_queue.catch_up()
                 for statistic in op.statistics(args):
                     refills.before_write(values_of(statistic))
             except Exception as error:
@@ -104,12 +108,11 @@ def came_from_a_kernel(entry: TracebackType) -> bool:
 
 def _prepare_write(op: Op, targets: list[Any], place: Place) -> dict[int, Any]:
     """Only what a tensor held before can tell whether a write made its NaN."""
-    before: dict[int, Any] = {}
+    before: dict[int, Any] = dict.fromkeys(map(id, targets))
+    for target in nan_queue.not_finite(targets):
+        before[id(target)] = values_of(target).clone()
     for target in targets:
-        before[id(target)] = None
         refills.before_write(values_of(target))
-        if not is_finite(target):
-            before[id(target)] = values_of(target).clone()
         if target.layout is torch.strided and not target.is_inference():
             writes.note_checked_write(target, place)
     return before
@@ -119,6 +122,7 @@ def _explain_refusal(error: RuntimeError, probabilities: Any) -> None:
     """`binary_cross_entropy` raises its own error for a NaN, so that error gets the note."""
     try:
         if REFUSED_PROBABILITY in str(error) and probabilities.isnan().any():
+            nan_queue.catch_up()
             explain(error, NAN, nan_spread.sources_of(probabilities, NAN, "the loss"))
     except Exception as fault:
         contain(fault)
@@ -131,6 +135,7 @@ def distribution_refused(frame: FrameType, error: BaseException) -> None:
         with outside_every_mode():
             values = values_of(unwrapped(value))
             if values is not None and values.isnan().any():
+                nan_queue.catch_up()
                 explain(error, NAN, nan_spread.sources_of(values, NAN, "the distribution"))
 
 
@@ -161,18 +166,33 @@ def node_starts(node: Any, backward: Backward) -> None:
         backward.undo.append(node.register_prehook(leave).remove)
 
 
+def region_starts(frame: FrameType, _: None) -> None:
+    """It may write into its inputs, unseen."""
+    if _is_on and active_modes() == [_mode]:
+        nan_queue.catch_up()
+
+
 def region_ran(frame: FrameType, result: object) -> None:
     """Inductor's kernels bypass dispatch modes, so a compiled region is checked as one op."""
     if _is_on and active_modes() == [_mode]:
         variables = frame.f_locals
         if type(variables["runtime_args"]) is tuple:  # a list of them has been emptied, to free them early
             given = [variables["params_buffers_flat"], variables["runtime_args"]]
-            _follow_call("a compiled region", given, [result])
+            _follow_call(COMPILED_REGION, given, [result])
 
 
 def _follow_call(label: str, given: Any, made: Any) -> None:
     with outside_every_mode():
-        nan_spread.follow_call(label, map(unwrapped, tensors_in(given)), map(unwrapped, tensors_in(made)))
+        spoiled = nan_queue.not_finite(map(unwrapped, tensors_in(made)))
+        nan_spread.follow_call(label, map(unwrapped, tensors_in(given)), spoiled)
+
+
+def batch_arrived(frame: FrameType, batch: object) -> None:
+    """A worker is another process, so what it knew of the values stays there."""
+    if _is_on and active_modes() == [_mode]:
+        with outside_every_mode():
+            for tensor in nan_queue.not_finite(tensors_inside(batch)):
+                nan_spread.arrived_from_a_worker(values_of(tensor))
 
 
 def loss_scaled(frame: FrameType, _: object) -> None:
@@ -190,6 +210,7 @@ def switch(is_on: bool) -> None:
         join_thread()
     else:
         leave_thread()
+        nan_queue.forget()
 
 
 def join_thread() -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,16 +15,79 @@ from . import checkpoints, generated, passes
 from .nan_values import INFINITY, NAN
 from .places import PLACE, Place, callers, place_of, shown
 
+COMPILED_REGION = "a compiled region"
+
 _A = {NAN: "a NaN", INFINITY: "an infinity"}
 _AN_INPUT = "an input"
+_WITHOUT_WORKERS = "To see the line that made it in the worker, run again with num_workers=0."
+_WITHOUT_COMPILING = "To see the line inside the region, run again with TORCH_COMPILE_DISABLE=1."
+_MOST_MODULES = 3
 _MOST_INFINITIES = 3  # each is a related place, with a whole traceback
 
 
+class Moment:
+    """What is running as an op runs. On a device, the op's result is only looked at later."""
+
+    def __init__(self, here: Place) -> None:
+        self.here = here
+        self.place: Place | None = here  # the forward op that it belongs to
+        self.code: Place | None = None  # the line of a hook or of a Function's backward
+        self.node_label: str | None = None
+        self.remark = ""
+        self.is_in_backward = False
+        node = torch._C._current_autograd_node()
+        self.is_in_a_node = node is not None
+        if node is not None:
+            self._locate_in(node)
+
+    def _locate_in(self, node: Any) -> None:
+        frames = [
+            each for each in callers(sys._getframe()) if each.f_globals.get("__package__") != __package__
+        ]
+        is_recomputing, checkpoint = checkpoints.recomputing(reversed(frames), node)
+        backward = passes.current()
+        base = backward.base if backward else self.here.origin.from_frames([])
+        if is_recomputing:
+            self.place = self.here.continuing(checkpoint, base)
+            return
+        self.is_in_backward = True
+        if frames and type(node) is torch._C._functions.AccumulateGrad:
+            self.remark = ", in the hook of a leaf"
+            return
+        self.place, name = place_of(node), node.name()
+        self.node_label = name
+        if frames and not name.startswith("CompiledFunction"):
+            self.code = self.here.continuing(None, base)
+            if not frames[-1].f_code.co_qualname.startswith("BackwardCFunction."):
+                self.node_label = f"a hook of {name}"
+
+    @contextmanager
+    def again(self) -> Iterator[None]:
+        """The sources that are made in this block belong to this moment."""
+        _thread.moment = self
+        try:
+            yield
+        finally:
+            _thread.moment = None
+
+
+class _Thread(threading.local):
+    moment: Moment | None = None
+
+
+_thread = _Thread()
+
+
+def _now() -> Moment:
+    return _thread.moment or Moment(Place(capture(), sys._getframe()))
+
+
 class Source:
-    """The op that made a NaN or an infinity. Make it while that op runs, since it reads the stack."""
+    """The op that made a NaN or an infinity. Make it while that op runs, or in its `Moment.again`."""
 
     def __init__(self, op: str) -> None:
-        self.label = op
+        moment = _now()
+        self.label = (moment.node_label or op) + moment.remark
         self.counts = {NAN: 0, INFINITY: 0}
         self.infinities: Sequence[Source] = ()  # that the NaN was made from
         self.is_given = False  # as data or a constant, and not computed
@@ -30,33 +95,11 @@ class Source:
         self.holder: str | None = None  # of one that was given or found: an input, or a weight's name
         self.reader: Place | None = None
         self.uncertainty: str | None = None
-        self.is_in_backward = False
-        self.code: Place | None = None  # the line of a hook or of a Function's backward
-        self.place: Place | None = self._locate()
-        self.key: object = self.label, id(self.place and self.place.origin), self._module_id()
-
-    def _locate(self) -> Place | None:
-        frame = sys._getframe()
-        here = Place(capture(), frame)
-        backward, node = passes.current(), torch._C._current_autograd_node()
-        if node is None:
-            return here
-        frames = [each for each in callers(frame) if each.f_globals.get("__package__") != __package__]
-        is_recomputing, checkpoint = checkpoints.recomputing(reversed(frames), node)
-        base = backward.base if backward else here.origin.from_frames([])
-        if is_recomputing:
-            return here.continuing(checkpoint, base)
-        self.is_in_backward = True
-        place = place_of(node)
-        if frames and type(node) is torch._C._functions.AccumulateGrad:
-            self.label += ", in the hook of a leaf"
-            return here
-        self.label = node.name()
-        if frames and not self.label.startswith("CompiledFunction"):
-            self.code = here.continuing(None, base)
-            if not frames[-1].f_code.co_qualname.startswith("BackwardCFunction."):
-                self.label = f"a hook of {self.label}"
-        return place
+        self.is_from_a_worker = False  # of a DataLoader; its place is then the loop
+        self.is_in_backward = moment.is_in_backward
+        self.code, self.place = moment.code, moment.place
+        # Not by the origin's id: one line gets another origin once Python has specialised its code.
+        self.key: object = self.label, self.place and self.place.origin, self._module_id()
 
     def _module_id(self) -> int:
         modules = self.place.running_modules() if self.place else []
@@ -64,9 +107,9 @@ class Source:
 
     def note_reader(self, tensor: Any) -> None:
         """A weight's name says more than the first op that copied the values."""
-        if self.holder not in (None, _AN_INPUT) or torch._C._current_autograd_node() is not None:
+        if self.holder not in (None, _AN_INPUT) or (moment := _now()).is_in_a_node:
             return
-        here = Place(capture(), sys._getframe())
+        here = moment.here
         weight = _name_of_weight(tensor, here)
         is_new_line = (
             self.was_found or self.place is None or here.origin.location() != self.place.origin.location()
@@ -95,6 +138,13 @@ def found_in(tensor: Any, op: str) -> Source:
     return source
 
 
+def from_a_worker() -> Source:
+    source = Source("a DataLoader worker")
+    source.was_found = source.is_from_a_worker = True
+    source.holder = "a batch from a DataLoader worker"
+    return source
+
+
 def _name_of_weight(tensor: Any, place: Place) -> str | None:
     modules = [module for module in place.running_modules() if module is not None]
     for root in reversed(modules):
@@ -107,7 +157,7 @@ def _name_of_weight(tensor: Any, place: Place) -> str | None:
 
 def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPointError:
     causes = _causes_of_all(sources)
-    what = _what_happened(causes[0]) if len(causes) == 1 else "several ops made such values"
+    what = _what_happened(causes[0]) if _are_one_op(causes) else "several ops made such values"
     error = FloatingPointError(f"{what}, and {_A[kind]} reached {reached}")
     explain(error, kind, sources)
     return error
@@ -115,8 +165,11 @@ def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPoi
 
 def explain(error: BaseException, kind: str, sources: Sequence[Source]) -> None:
     causes = _causes_of_all(sources)
-    if len(causes) == 1:
-        return _name(error, causes[0], sources[0], kind)
+    if _are_one_op(causes):
+        return _name(error, causes, sources[0], kind)
+    advice = "Each made or read values that are not finite, and their results were mixed."
+    if any(cause.is_from_a_worker for cause in causes):
+        advice += f" {_WITHOUT_WORKERS}"
     holders = ", ".join(dict.fromkeys(cause.holder for cause in causes if cause.holder))
     attach(
         error,
@@ -124,8 +177,15 @@ def explain(error: BaseException, kind: str, sources: Sequence[Source]) -> None:
         details={"such values were already in": holders} if holders else None,
         label="one of several ops",
         labels=[cause.title() for cause in causes],
-        advice="Each made or read values that are not finite, and their results were mixed.",
+        advice=advice,
         certain=False,
+    )
+
+
+def _are_one_op(causes: Sequence[Source]) -> bool:
+    """One line that ran many times is one op, whichever layer it ran in."""
+    return (
+        len({(each.label, each.holder, each.place and each.place.shown().format()) for each in causes}) == 1
     )
 
 
@@ -140,22 +200,30 @@ def _causes_of(source: Source) -> Sequence[Source]:
     return [source]
 
 
-def _name(error: BaseException, source: Source, last: Source, kind: str) -> None:
-    """`last` made the value that reached it: either `source` itself, or a NaN from its infinity."""
+def _name(error: BaseException, runs: Sequence[Source], last: Source, kind: str) -> None:
+    """`last` made the value that reached it: either one of the op's `runs`, or a NaN from its infinity."""
+    source = runs[0]
+    if source.is_from_a_worker:
+        loop = {f"The {kind} arrived from a DataLoader worker here:": shown(source.place)}
+        label = "one in a DataLoader worker"
+        attach(error, None, label=label, related=loop, advice=_WITHOUT_WORKERS)
+        return
     infinities = source.infinities
     related: dict[str, Place | None] = {}
-    if source is not last and source.key != last.key:
+    if all(run.key != last.key for run in runs):
         kind = INFINITY
         related[f"It became a NaN in {last.title()}, made here:"] = last.place
     related[f"Its code made the {kind} here:"] = source.code
     for infinity in infinities[:_MOST_INFINITIES]:
         verb = "came" if len(infinities) == 1 else "may have come"
         how = "first read by" if infinity.was_found else "made by"
+        how = "which arrived from" if infinity.is_from_a_worker else how
         related[f"The NaN {verb} from an infinity, {how} {infinity.title()} here:"] = infinity.place
     if source.reader and source.place and source.reader.origin.location() != source.place.origin.location():
         related[f"It was read from {source.holder} here:"] = source.reader
+    paths = list(dict.fromkeys(filter(None, (run.place.module_path() for run in runs if run.place))))
     details = {
-        "module": source.place and source.place.module_path(),
+        "module": ", ".join(paths[:_MOST_MODULES]) + " and others" * (len(paths) > _MOST_MODULES),
         f"the {kind} was already in": source.holder,
         "why not certain": source.uncertainty,
     }
@@ -167,7 +235,8 @@ def _name(error: BaseException, source: Source, last: Source, kind: str) -> None
         else source.label,
         details={name: value for name, value in details.items() if value},
         related={heading: place.shown() for heading, place in related.items() if place is not None},
-        certain=source.uncertainty is None,
+        advice=_WITHOUT_COMPILING if source.label == COMPILED_REGION else None,
+        certain=all(run.uncertainty is None for run in runs),
     )
 
 

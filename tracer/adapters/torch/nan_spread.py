@@ -11,7 +11,7 @@ import torch
 from ... import WeakTable
 from .._kit import raise_if_interruption
 from . import refills
-from .nan_sources import Source, found_in
+from .nan_sources import Source, found_in, from_a_worker
 from .nan_values import INFINITY, NAN, TESTS, Op, is_finite, tensors_in, values_of
 
 type Sources = dict[str, list[Source]]  # by the kind of value
@@ -91,8 +91,8 @@ def follow_statistics(call: KernelCall) -> None:
 
 
 def follow_call(label: str, given: Iterable[Any], made: Iterable[Any]) -> None:
-    """For a Function or a backward node, some of whose kernels may not have been seen."""
-    results = [values_of(each) for each in made if not is_finite(each)]
+    """For a call whose kernels may not all have been seen. `made` has its results that are not finite."""
+    results = [values_of(each) for each in made]
     inputs = [_Input(each, values_of(each)) for each in given if results and not is_finite(each)]
     for values in results:
         sources = dict(_known.get(values.untyped_storage()) or {})
@@ -107,6 +107,11 @@ def follow_call(label: str, given: Iterable[Any], made: Iterable[Any]) -> None:
                 maker.infinities = _sources_of_all(_holding(INFINITY, inputs, None), INFINITY, label)
         _known[values.untyped_storage()] = sources
         refills.watch(values)
+
+
+def arrived_from_a_worker(values: Any) -> None:
+    source = from_a_worker()
+    _known[values.untyped_storage()] = {kind: [source] for kind in TESTS}
 
 
 def _sources_in(call: KernelCall, result: Any) -> Sources:

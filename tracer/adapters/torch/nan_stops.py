@@ -5,17 +5,19 @@ Stopping at the first would stop healthy models: masks hold infinities, and `tor
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
 
-from ... import WeakTable, options
-from . import nan_spread, refills
+from ... import WeakTable, capture, options
+from . import nan_queue, nan_spread, refills
 from .hooks import contain
 from .modes import active_modes, modes_below, no_torch_function, outside_every_mode
-from .nan_sources import error_for
+from .nan_sources import Moment, error_for
 from .nan_values import INFINITY, NAN, Op, is_finite, tensors_in, unwrapped, values_of
 from .passes import Backward
+from .places import place_for_hook
 
 type Stop = FloatingPointError | None
 
@@ -43,17 +45,37 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
             if before.get(id(target)) is not None or op.overwrites:
                 nan_spread.clear(target)
     elif type(result) is torch.Tensor:
-        if is_finite(result):
+        if result.is_cpu and is_finite(result):
             return None
         results = [result]
-    elif type(result) is float and args and len(_losses):
+    elif type(result) is float and args:
         return _check_item(args[0])
     else:
         results = list(tensors_in([result]))
-    results = [each for each in results if not is_finite(each)]
+    call = nan_spread.KernelCall(op, args, kwargs, before)
+    results = [each for each in results if values_of(each) is not None]
+    if not results or not all(map(nan_queue.is_on_a_device, results)):
+        return _follow(call, nan_queue.not_finite(results))
+    operands = list(tensors_in([*args, *kwargs.values()]))
+    may_stop = op.written and any(values_of(each).untyped_storage() in _trained for each in results)
+    # The host's memory may be refilled at any time, as a loader's buffer is once it has been copied.
+    if may_stop or any(each.is_cpu and not is_finite(each) for each in operands):
+        return _follow(call, nan_queue.not_finite(results))
+    moment = Moment(place_for_hook(capture()))
+    nan_queue.put_off(partial(_follow_later, call, results, moment), operands, results)
+    return None
+
+
+def _follow_later(call: nan_spread.KernelCall, results: list[Any], moment: Moment) -> None:
+    with moment.again():
+        _follow(call, [each for each in results if not is_finite(each)])
+
+
+def _follow(call: nan_spread.KernelCall, results: list[Any]) -> Stop:
+    """For the results that are not finite."""
     if not results:
         return None
-    call = nan_spread.KernelCall(op, args, kwargs, before)
+    op, before = call.op, call.before
     found = nan_spread.follow(call, results)
     nan_spread.follow_statistics(call)
     for tensor, sources in zip(results, found, strict=True):
@@ -73,11 +95,11 @@ def check_results(op: Op, args: Any, kwargs: Any, before: dict[int, Any], result
 
 def _check_item(tensor: Any) -> Stop:
     """Evaluation has no backward pass to show which tensor is the loss."""
-    if (
-        isinstance(tensor, torch.Tensor)
-        and values_of(tensor) is tensor
-        and tensor.untyped_storage() in _losses
-    ):
+    if not isinstance(tensor, torch.Tensor):
+        return None
+    if not tensor.is_cpu:
+        nan_queue.catch_up()  # the program has just waited for the device itself
+    if len(_losses) and values_of(tensor) is tensor and tensor.untyped_storage() in _losses:
         return _stop_at(tensor, "the loss")
     return None
 
@@ -88,14 +110,12 @@ def check_gradient(operands: list[Any]) -> Stop:
         _trained[leaf.untyped_storage()] = True
     if len(_scalers):
         return None
-    for gradient in tensors_in(operands):
-        if not is_finite(gradient):
-            return _stop_at(gradient, "a gradient")
-    return None
+    spoiled = nan_queue.not_finite(tensors_in(operands))
+    return _stop_at(spoiled[0], "a gradient") if spoiled else None
 
 
 def _stop_at(tensor: Any, what: str, only_nan: bool = False) -> Stop:
-    if is_finite(tensor):
+    if not nan_queue.not_finite([tensor]):
         return None
     values = values_of(tensor)
     kind = nan_spread.worst_in(values)

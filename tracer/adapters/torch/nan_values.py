@@ -50,6 +50,7 @@ class Op:
             for index, argument in enumerate(schema.arguments)
             if argument.alias_info is not None and argument.alias_info.is_write
         ]
+        self.may_write = bool(self.written) or "c10d" in namespace  # a collective does not declare it
         self.unread = {argument.name for argument in schema.arguments if argument.is_out}
         self.overwrites = self.name in _OVERWRITE
         self.is_elementwise = torch.Tag.pointwise in function.tags or self.name in _ELEMENTWISE
@@ -92,13 +93,16 @@ def values_of(tensor: Any) -> Any:
     """A dense tensor of its floating-point values, or None if it has none that can be read."""
     if tensor.dtype not in _READABLE or type(tensor).__torch_dispatch__ is not _PLAIN_DISPATCH:
         return None
-    if not tensor.is_cpu and (
-        tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
-    ):
+    if not tensor.is_cpu and (tensor.is_meta or (tensor.is_cuda and is_recording_a_cuda_graph())):
         return None
     if tensor.layout is _strided and not tensor.is_nested:
         return None if tensor._is_zerotensor() else tensor  # which has no memory: reading it would crash
     return tensor._values() if tensor.is_sparse else None
+
+
+def is_recording_a_cuda_graph() -> bool:
+    """Nothing may wait for the device then."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
 def is_finite(tensor: Any) -> bool:

@@ -13,7 +13,7 @@ from weakref import ref
 import torch
 
 from ... import Origin
-from .._kit import callers_of
+from .._kit import callers_of, evicting
 from . import fx, generated
 from .spelling import Write, write_at
 
@@ -97,12 +97,13 @@ def _paths_to(target: object, holder: Any, above: tuple[int, ...]) -> Iterator[s
 class _Site:
     """One stack. The layers of a model share it, and differ in the module that is `depth` frames up."""
 
-    __slots__ = ("depth", "origin", "places", "write")
+    __slots__ = ("depth", "evictions", "origin", "places", "write")
 
     def __init__(self, origin: Origin, frame: FrameType | None) -> None:
         self.origin = origin  # held, since its id is the key
         self.write = write_at(frame)
         self.places: dict[int, Place] = {}  # by the id of that module
+        self.evictions: dict[int, ref[Any]] = {}
         self.depth = 0
         for depth, caller in enumerate(callers(frame), start=2):
             if caller.f_code is _CALLS_A_MODULE:
@@ -144,22 +145,22 @@ def place_for_hook(origin: Origin) -> Place:
         if torch._C._current_autograd_node() is None:  # a checkpoint makes a graph of its own on any thread
             note_thread()
     if not site.depth:
-        return site.places.get(0) or _new_place(site, 0)
+        return site.places.get(0) or _new_place(site, None)
     try:
         module = _getframe(site.depth).f_locals["self"]
     except (KeyError, ValueError):  # a stack fetcher gave one origin to two stacks
         return Place(origin)
-    place = site.places.get(id(module))
-    if place is None or not place.modules or place.modules[0]() is not module:
-        return _new_place(site, id(module))
-    return place
+    return site.places.get(id(module)) or _new_place(site, module)
 
 
-def _new_place(site: _Site, key: int) -> Place:
+def _new_place(site: _Site, module: object) -> Place:
     _Known.count += 1
     if _Known.count > _MOST_PLACES:
         _sites.clear()
         _Known.count = 0
+    key = 0 if module is None else id(module)
+    if module is not None:
+        site.evictions[key] = evicting(module, site.places, key)  # a later module may get its id
     place = site.places[key] = Place(site.origin, sys._getframe(2).f_back)
     place.write = site.write
     return place

@@ -1,0 +1,49 @@
+"""The line that computed a tensor, for as long as the tensor has its history."""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any
+
+import torch
+
+from ... import Origin, attach
+from .._kit import raise_if_interruption
+from . import module_calls
+from .modes import no_torch_function
+from .places import place_of, shown
+
+
+def find_origin(value: object) -> Origin | None:
+    node = _node_of(value)
+    return None if node is None else shown(place_of(node))
+
+
+def copy_refused(frame: FrameType, error: BaseException) -> None:
+    """`deepcopy` takes only leaves. The usual cause is an activation that a module has kept."""
+    node = _node_of(frame.f_locals["self"])
+    if node is None or type(error) is not RuntimeError:
+        return
+    place, heading = place_of(node), "The tensor that cannot be copied was computed here:"
+    if place is None:
+        place, heading = module_calls.call_that_returned(node), "The tensor came from the module's call here:"
+    if place is not None:
+        path = place.module_path()
+        attach(
+            error,
+            None,
+            label=f"a copy of a tensor that has a history ({node.name()})",
+            details={"module": path} if path else None,
+            related={heading: place.shown()},
+        )
+
+
+def _node_of(value: Any) -> Any:
+    if not issubclass(type(value), torch.Tensor):
+        return None
+    with no_torch_function():
+        try:
+            return value.grad_fn
+        except RuntimeError as error:  # a view whose base was changed in a way that autograd forbids
+            raise_if_interruption(error)
+            return None
