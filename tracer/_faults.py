@@ -9,7 +9,9 @@ import warnings
 from inspect import CO_VARARGS
 from types import CodeType, FrameType
 
-TRACER_FOLDER = os.path.dirname(__file__) + os.sep
+from ._bundles import as_in_code
+
+TRACER_FOLDER = as_in_code(os.path.dirname(__file__)) + os.sep
 
 said: set[str] = set()
 

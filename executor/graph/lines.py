@@ -14,9 +14,10 @@ import numpy as np
 
 type Line = tuple[str, int]
 
-_EXECUTOR = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# From code, since in a bundled app a module's `__file__` is not the file name of its code.
+_EXECUTOR = os.path.dirname(os.path.dirname(sys._getframe().f_code.co_filename)) + os.sep
 _STORAGE = _EXECUTOR + "storage" + os.sep
-_SKIPPED = _EXECUTOR, os.path.dirname(np.__file__) + os.sep
+_SKIPPED = _EXECUTOR, os.path.dirname(np.show_config.__code__.co_filename) + os.sep
 
 
 def building_line() -> Line | None:

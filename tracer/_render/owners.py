@@ -8,7 +8,7 @@ from os import sep
 from os.path import normpath
 from typing import Final, Literal
 
-from .. import _shadows
+from .. import _bundles, _shadows
 from .._capture.tables import BoundedTable
 from .._compat import namespace_of
 from .._faults import TRACER_FOLDER
@@ -55,10 +55,14 @@ class Owners:
 
     def is_engines(self, filename: str) -> bool:
         """Tells no library from the program, and so reads no file for one in site-packages."""
+        filename = _bundles.as_in_code(filename)
         if filename.startswith((TRACER_FOLDER, FROZEN)):
             return True
         if any(filename.startswith(paths_of(name)) for name in self.engines):
             return True
+        bundled = _bundles.package_of(filename)
+        if bundled is not None:
+            return bundled in sys.stdlib_module_names or bundled in self.installed_engines
         name = installed.name_in_site_folder(filename)
         if name is not None:
             return name in self.installed_engines
@@ -101,9 +105,9 @@ def paths_of(name: str) -> tuple[str, ...]:
     """What the file names of a package or module start with. None are known before it is imported."""
     namespace = namespace_of(sys.modules.get(name))
     if "__path__" in namespace:
-        return tuple(folder.removesuffix(sep) + sep for folder in namespace["__path__"])
+        return tuple(_bundles.as_in_code(folder).removesuffix(sep) + sep for folder in namespace["__path__"])
     if namespace.get("__file__"):
-        return (namespace["__file__"],)
+        return (_bundles.as_in_code(namespace["__file__"]),)
     return ()
 
 

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ... import Origin
+from .._kit import as_in_code
 
 _BETWEEN_DASK_CALLS = ("functools", "contextlib", "toolz", "tlz")
 _SCHEDULERS = ("dask.local", "dask.multiprocessing", "distributed.scheduler")
@@ -31,7 +32,7 @@ def dask_callers(frame: FrameType | None) -> Iterator[FrameType]:
 
 def calls_in_dask(origin: Origin) -> list[str]:
     """The functions of Dask that led to an op, innermost first, up to the first caller outside it."""
-    folder = os.path.join(sys.modules["dask"].__path__[0], "")
+    folder = as_in_code(sys.modules["dask"].__path__[0]) + os.sep
     functions = []
     for filename, function in origin.calls():
         if filename.startswith(folder):
