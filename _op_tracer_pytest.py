@@ -23,8 +23,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("tracer") or config.getini("tracer"):
         tracer = import_module("_op_tracer")
-        config.add_cleanup(tracer.trace().start().stop)
+        config.add_cleanup(_start(str(config.rootpath)).stop)
         config.pluginmanager.register(_Sections(tracer), "op-tracer sections")
+
+
+def _start(folder: str) -> Any:
+    configuration = import_module("_op_tracer._start.config")
+    try:
+        return configuration.start(configuration.options_for(folder), configuration.StartedBy.ENVIRONMENT)
+    except configuration.UsageError as error:
+        raise pytest.UsageError(f"op-tracer: {error}") from None
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib import _bootstrap, util
 from opcode import opmap
 from traceback import FrameSummary, StackSummary
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 UNWIND_EVENTS_ARE_LOCAL = sys.version_info >= (3, 15)
@@ -22,6 +22,7 @@ IGNORED_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 15)  # likewise
 FINALISER_ERRORS_NAME_THEIR_OBJECT = sys.version_info < (3, 14)  # later, only their message has its repr
 COLLECTOR_HAS_GENERATIONS = "t" not in getattr(sys, "abiflags", "")  # that of a free-threaded build has none
 MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy
+COMMANDS_ARE_DEDENTED = sys.version_info >= (3, 14)  # the text of `-c`
 MAIN_HAS_CACHED = sys.version_info < (3, 15)
 # Before gh-152132, a script lost `__file__` only after `sys.excepthook` had run, and kept it on SystemExit.
 MAIN_IS_TIDIED_LATE = sys.version_info < (3, 13, 15) or (3, 14) <= sys.version_info < (3, 14, 7)
@@ -108,6 +109,30 @@ def frame_formatter(suppress: type) -> Callable[[FrameSummary], str]:
     copy = FunctionType(method.__code__, names, argdefs=method.__defaults__, closure=method.__closure__)
     copy.__kwdefaults__ = method.__kwdefaults__
     return lambda summary: str(copy(StackSummary(), summary))
+
+
+def traceback_colours() -> Any:
+    """From 3.14 they are a theme that users can change. Only a coloured traceback may ask, so not 3.12."""
+    colorize = sys.modules["traceback"]._colorize
+    if hasattr(colorize, "get_theme"):
+        return colorize.get_theme(force_color=True).traceback
+    colours = colorize.ANSIColors
+    return SimpleNamespace(
+        type=colours.BOLD_MAGENTA,
+        filename=colours.MAGENTA,
+        line_no=colours.MAGENTA,
+        frame=colours.MAGENTA,
+        error_highlight=colours.BOLD_RED,
+        error_range=colours.RED,
+    )
+
+
+def register_command(code: CodeType, command: str) -> None:
+    """Keeps the text of `-c` for tracebacks, as the interpreter does from 3.13."""
+    register = getattr(linecache, "_register_code", None)
+    if register is not None:
+        # The first releases of 3.13 keep it by the file name.
+        register(code if hasattr(linecache, "_interactive_cache") else code.co_filename, command, "<string>")
 
 
 def typed_source(code: CodeType) -> list[str]:

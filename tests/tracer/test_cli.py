@@ -74,7 +74,7 @@ def test_help_lists_the_flags_of_the_manual(words):
     manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.startswith("usage: python -m tracer run")
-    assert re.findall(r"^  (--\S+)", result.stdout, re.M) == re.findall(r"^\| `(--[\w-]+)", manual, re.M)
+    assert re.findall(r"^  (--[\w-]+)", result.stdout, re.M) == re.findall(r"^\| `(--[\w-]+)", manual, re.M)
 
 
 @pytest.mark.parametrize("name", ["report", "adapters"])
@@ -102,13 +102,13 @@ def test_version_names_the_core():
         ("run --report ops.jsonl", "nothing to run"),
         ("run -m", "-m needs a value"),
         ("run --contxt=2 app/script.py", "unknown option '--contxt'; did you mean --context?"),
-        ("run -c pass", "unknown option '-c'; see --help"),
+        ("run -c", "-c needs a value: -c code"),
         ("run --context", "--context: expected one argument"),
         ("run --report= app/script.py", "--report: expected one argument"),
         ("run --hide --full app/script.py", "--hide: expected one argument"),
         ("run --context two app/script.py", "--context: expected a whole number, 0 or more, not 'two'"),
         ("run --context -1 app/script.py", "not '-1'"),
-        ("run --full=yes app/script.py", "--full: ignored explicit argument 'yes'"),
+        ("run --full=yes app/script.py", "--full/--no-full: ignored explicit argument 'yes'"),
         ("run --adapters=, app/script.py", "--adapters: expected names with commas between them"),
         ("run --adapters nonesuch app/script.py", "nonesuch"),
         ("run --builds engine app/script.py", "engine"),

@@ -62,7 +62,7 @@ def test_hide_takes_packages_and_modules(load, hide, shown):
 def test_a_note_says_so_when_every_frame_is_hidden():
     error = ValueError()
     tracer.attach(error, tracer.Origin.from_frames([(os.__file__, 1, "f")]), label="op")
-    assert note_of(error).endswith("  [every frame is hidden; `--full` shows them]")
+    assert note_of(error).endswith("  [every frame is hidden; `tracer.trace(full=True)` shows them]")
 
 
 def test_context_adds_neighbouring_lines_and_keeps_the_carets(load):

@@ -99,6 +99,20 @@ def test_argv_path_and_main(program):
     assert "at exit" in result.stdout
 
 
+@pytest.mark.parametrize("flags", [[], ["-P"]])
+@pytest.mark.parametrize("ending, status", [("", 0), (FAIL, 1), ("def broken(:", 1), ("sys.exit(3)", 3)])
+def test_a_command_and_standard_input(flags, ending, status):
+    source = DESCRIBE + ending
+    how = {"python_flags": flags, "stderr": subprocess.STDOUT}
+    assert run_both("-c", source, "--full", "é", **how).returncode == status
+    assert run_both("-", "--full", "é", stdin=source, **how).returncode == status
+
+
+def test_a_command_may_be_joined_or_indented_and_may_read_its_input():
+    assert run_both("-cprint(input())", stdin="é\n").stdout == "é\n"
+    run_both("-c", "\n    print(1)\n    print(2)")
+
+
 def test_absolute_path_and_current_folder():
     write("__main__.py", DESCRIBE)
     assert run_both(os.path.abspath("__main__.py")).returncode == 0

@@ -58,7 +58,7 @@ class Blame:
             self._advice,
             self._related,
             expects_an_origin=not (is_aside or self._related),
-            was_tracing=settings.is_tracing,
+            started_by=settings.started_by,
         )
 
     def _merged(self, settings: Settings) -> tuple[Candidate, ...]:

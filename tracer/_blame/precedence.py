@@ -62,7 +62,7 @@ class Conflict:
     def is_a_returning_copy(self) -> bool:
         """It has just been unpickled, but its note was made here: the worker had it before the job began."""
         was_just_unpickled = self.exception.__traceback__ is None and not self.state.number
-        return self.new._is_job and was_just_unpickled and self.old._note().was_tracing
+        return self.new._is_job and was_just_unpickled and self.old._note().started_by is not None
 
     def two_jobs_raised_it(self) -> bool:
         if not (self.old._is_job and self.new._is_job) or self.is_raised_anew:

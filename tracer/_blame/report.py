@@ -9,7 +9,7 @@ from typing import Any
 
 from .._capture.origin import Origin
 from .._render.note import Note, plain
-from .._render.settings import in_force
+from .._render.settings import Settings, in_force
 from . import stored
 
 
@@ -25,7 +25,7 @@ class Priority(IntEnum):
 class Report:
     """What failed and where it was built. `str()` gives the note."""
 
-    __slots__ = ("_content", "_is_job", "_priority")
+    __slots__ = ("_content", "_diagnosis", "_is_job", "_priority")
 
     def __init__(
         self,
@@ -35,6 +35,7 @@ class Report:
     ) -> None:
         """`data` is what `to_dict` gave, or a note, or a function that makes one when it is first wanted."""
         self._content = stored.from_data(data) if isinstance(data, dict) else data
+        self._diagnosis: Callable[[Settings], Note | None] | None = None  # kept only in a notebook
         self._is_job = is_job
         self._priority = priority
 

@@ -132,10 +132,7 @@ class Origin(core.Snapshot):
     __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
-        location = self.location()
-        if location is None:
-            return "<Origin with no frame to show>"
-        return f"<Origin {location[0]}:{location[1]}>"
+        return f"<Origin {_view().place(self) or 'with no frame to show'}>"
 
     def _remembered(self) -> Memo:
         if self._memo is None:

@@ -12,6 +12,7 @@ from .._blame.stored import is_a_note
 from .._capture.core import core
 from .._capture.tables import BoundedTable, WeakTable
 from .._faults import raise_if_interruption
+from .._render.colours import Painter, without_colours
 from .printed import Otherwise, notes_for
 
 _notes: WeakTable[str] = WeakTable()  # by TracebackException, which does not keep its exception
@@ -60,14 +61,13 @@ class withheld:
         _withholding.discard(get_ident())
 
 
-def lend(printer: object, printed: object, otherwise: Otherwise = None) -> None:
+def lend(printer: object, printed: object, otherwise: Otherwise = None, paint: Painter | None = None) -> None:
     """For a printer that reads the exceptions' `__notes__` itself."""
     if not isinstance(printed, BaseException) or get_ident() in _withholding:
         return
     notes = notes_for(printed, otherwise)
     for exception in exceptions_in(printed):
-        if id(exception) in notes:
-            _lend_to(exception, notes[id(exception)], printer)
+        _lend_to(exception, notes.get(id(exception)), printer, paint)
 
 
 def has_borrowed(printer: object) -> bool:
@@ -97,23 +97,31 @@ def note_summary(summary: TracebackException, printed: object, otherwise: Otherw
             pairs += zip(each.exceptions, exception.exceptions, strict=False)
 
 
-def lend_to_summaries(printer: object, summary: TracebackException) -> None:
+def lend_to_summaries(printer: object, summary: TracebackException, paint: Painter | None) -> None:
     """As `TracebackException.format` starts. So its `format_exception_only` alone gets no note."""
-    summaries: list[Any] = [summary] if _notes else []  # they form a tree: the constructor cuts any cycle
-    for each in summaries:
-        note = _notes.get(each)
-        if note is not None:
-            _lend_to(each, note, printer)
+    summaries: list[Any] = [summary] if _notes or paint else []
+    for each in summaries:  # they form a tree: the constructor cuts any cycle
+        _lend_to(each, _notes.get(each), printer, paint)
         others = [each.__cause__, each.__context__, *(each.exceptions or ())]
         summaries += [other for other in others if other is not None]
 
 
-def _lend_to(borrower: object, note: str, printer: object) -> None:
+def _lend_to(borrower: object, note: str | None, printer: object, paint: Painter | None) -> None:
+    """With a painter, a note that the borrower has already is lent again in colour."""
+    if note is None and paint is None:
+        return
     try:
-        notes = getattr(borrower, "__notes__", None) or []
+        own = getattr(borrower, "__notes__", None) or []
     except Exception as error:  # a `__getattr__` that looks in a dict raises KeyError
         raise_if_interruption(error)
-        notes = []
+        own = []
+    if type(own) not in (list, tuple):
+        return
     # A printer may call another, as pytest calls `traceback`, and then the outer one has its note already.
-    if type(notes) in (list, tuple) and not any(map(is_a_note, notes)):
-        _loans[printer] = [*(_loans.get(printer) or ()), _Loan(borrower, [*notes, note])]
+    has_ours = any(type(each) is str and is_a_note(without_colours(each)) for each in own)
+    notes = [*own] if has_ours or note is None else [*own, note]
+    if paint is not None and any(map(is_a_note, notes)):
+        notes = [paint(each) if is_a_note(each) else each for each in notes]
+    elif len(notes) == len(own):
+        return
+    _loans[printer] = [*(_loans.get(printer) or ()), _Loan(borrower, notes)]

@@ -31,8 +31,7 @@ class Opening(NamedTuple):
         return note.text[note.text.index(self.heading) :]
 
     def in_short(self) -> str:
-        filename, line = in_force().view.location(self.origin) or ("", 0)
-        return f"{self.heading.removesuffix(' here:')} at {filename}:{line}, as before."
+        return f"{self.heading.removesuffix(' here:')} at {in_force().view.place(self.origin)}, as before."
 
 
 def opening_of(resource: object) -> Opening | None:

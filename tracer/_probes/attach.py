@@ -17,6 +17,7 @@ from .._capture.origin import Origin
 from .._capture.tables import BoundedTable
 from .._outputs import attached, published
 from .._outputs import printed as printed_notes
+from .._render.advice import StartedBy
 from .._render.note import Note
 from .._render.owners import LIBRARY
 from .._render.settings import Settings, in_force
@@ -49,8 +50,12 @@ def attach(
         if not printed and not is_a_failure(exception, settings):
             return None
         if callable(origins):
-            diagnosis = partial(_diagnose, origins, label, printed, core.capture(), settings)
-            report = Report(diagnosis, is_job, Priority.ASIDE if printed else Priority.PROGRAM)
+            diagnosis = partial(_diagnose, origins, label, printed, core.capture())
+            report = Report(
+                partial(diagnosis, settings), is_job, Priority.ASIDE if printed else Priority.PROGRAM
+            )
+            if settings.started_by is StartedBy.NOTEBOOK:
+                report._diagnosis = diagnosis  # `%tracer last` may run it again, under other options
         elif type(origins) is Origin and certain and not (details or labels or advice or related or printed):
             report = _plain_report(exception, origins, label, is_job, settings)
         else:
@@ -79,6 +84,15 @@ def attach(
     return None
 
 
+def note_made_again(report: Report) -> Note:
+    """The note as the options that are now in force would have made it."""
+    settings = in_force()
+    note = report._note()
+    if report._diagnosis is not None and settings.options.rerun:
+        note = report._diagnosis(settings) or note
+    return note.seen_through(settings.view)
+
+
 def is_a_failure(exception: BaseException, settings: Settings) -> bool:
     kind = type(exception)
     if id(kind) in settings.ids_of_failures:
@@ -100,14 +114,8 @@ def _plain_report(
     exception: BaseException, origin: Origin, label: str, is_job: bool, settings: Settings
 ) -> Report:
     priority = _priority(exception, origin, is_job, settings)
-    key = (
-        id(origin),
-        label,
-        is_job,
-        priority,
-        id(settings.view),
-        settings.is_tracing,
-    )  # its report keeps those alive
+    # The ids stay unique, since the report keeps their objects alive.
+    key = id(origin), label, is_job, priority, id(settings.view), id(settings.started_by)
     report = _recent._entries.get(key)
     if report is None:
         report = _recent[key] = Report(Blame(origin, label=label)._note(settings), is_job, priority)

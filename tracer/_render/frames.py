@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._capture.core import core
 from .._capture.positions import position
 from .._compat import source_in
+from . import cells
 from .source import loaded_lines, source_lines, unchecked_lines
 
 
@@ -61,8 +62,11 @@ def without_source(call: core.Call, hidden: bool) -> Frame:
 
 def with_source(call: core.Call, context: int) -> Frame:
     first, last, column, last_column = position(call.code, call.offset)
-    place = call.code.co_filename, first, call.code.co_name, last, column, last_column
-    lines = source_lines(call.code)
+    filename, excerpt = call.code.co_filename, cells.excerpts.get(call.code)
+    if excerpt is not None and first and last:
+        filename, first, last = excerpt.cell, first + excerpt.offset, last + excerpt.offset
+    place = filename, first, call.code.co_name, last, column, last_column
+    lines = source_lines(call.code) if excerpt is None else [*["\n"] * excerpt.offset, *excerpt.lines]
     if lines is None:
         return Frame(*place, source=None)
     if not first:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._capture.origin import Origin
+from . import cells
+from .advice import StartedBy, on_a_missing_origin
 from .frames import Resolved
 from .tracebacks import format_entries
 from .view import View
@@ -33,14 +35,6 @@ OMITTED = " more not shown."
 
 _TRACEBACK = "Traceback (most recent call last):"
 _HOW_TO_TELL = "To tell them apart, run the job in smaller parts."
-_HOW_TO_TRACE = (
-    "To see the line that built it, run `python -m tracer run script.py`, "
-    "or build it inside `with tracer.trace():`."
-)
-_WHY_UNTRACED = (
-    "It was built before `tracer.trace()` started (`python -m tracer run` starts first), "
-    "or by code that is not marked with `@tracer.builds`."
-)
 
 
 class Candidate(NamedTuple):
@@ -63,7 +57,7 @@ class Note:
     others: tuple[Note, ...] = ()  # on the earlier ops that this exception object failed, newest first
     more_others: int = 0
     expects_an_origin: bool = True  # if it has none, it says how to get one
-    was_tracing: bool = False
+    started_by: StartedBy | None = None  # of the trace that the op failed under
     stored_text: str | None = None  # of a note that another process made
 
     @cached_property
@@ -80,10 +74,13 @@ class Note:
         related = [(heading, self.view.places(origin)) for heading, origin in self.related.items()]
         return (*map(self.view.places, self.origins), *related, *(other.places() for other in self.others))
 
+    def seen_through(self, view: View) -> Note:
+        return replace(self, view=view, others=tuple(other.seen_through(view) for other in self.others))
+
     def in_short(self, reference: str) -> str:
         """For a note whose tracebacks the reader has seen. `reference` says where, such as "as before"."""
-        location = self.view.location(self.origins[0]) if self.certain else None
-        where = "" if location is None else f" built at {location[0]}:{location[1]},"
+        place = self.view.place(self.origins[0]) if self.certain else None
+        where = "" if place is None else f" built at {place},"
         return "\n".join([f"\n{SUBJECT} is {_one_line(self.label)},{where} {reference}.", *_details_of(self)])
 
     def to_dict(self) -> dict[str, Any]:
@@ -131,14 +128,14 @@ def _format(note: Note) -> str:
         parts += _candidates_of(other)
     if note.more_others:
         parts.append(f"{note.more_others}{OMITTED} Raise a new exception for each, to give it one origin.")
-    return "\n" + _joined(parts)
+    return "\n" + _joined(parts, note.started_by or StartedBy.CODE)
 
 
 def _candidates_of(note: Note) -> list[Block | str]:
     if not note.candidates and not note.expects_an_origin:
         return [f"{SUBJECT} is {_one_line(note.label)}."]
     if not note.candidates:
-        why = _WHY_UNTRACED if note.was_tracing else _HOW_TO_TRACE
+        why = on_a_missing_origin(note.started_by)
         return [f"{SUBJECT}, {_one_line(note.label)}, {UNKNOWN}", why]
     stacks = [note.view.folded(origin) for origin in note.origins]
     shared = _count_shared_callers(stacks)
@@ -155,7 +152,7 @@ def _candidates_in_short(note: Note) -> list[str]:
     lines = []
     for origin, label in note.candidates[MOST_CANDIDATES : MOST_CANDIDATES + _MOST_IN_SHORT]:
         frames = [entry for entry in note.view.folded(origin) if not isinstance(entry, str)]
-        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else "no frame to show"
+        place = cells.as_text(frames[-1].filename, frames[-1].lineno) if frames else "no frame to show"
         lines.append("  " + _one_line(f"{place}: {label}")[:200])
     return [IN_SHORT, *lines] if lines else []
 
@@ -190,21 +187,20 @@ def _count_shared_callers(stacks: Sequence[Sequence[Resolved]]) -> int:
     return shared
 
 
-def _joined(parts: Sequence[Block | str]) -> str:
+def _joined(parts: Sequence[Block | str], started_by: StartedBy) -> str:
     """The tracebacks share the room that the other lines leave."""
     lines = [part if isinstance(part, str) else f"{part[0]}\n{_TRACEBACK}" for part in parts]
     blocks = [index for index, part in enumerate(parts) if not isinstance(part, str)]
     room = NOTE_LIMIT - sum(len(line) + 2 for line in lines)
     for index in blocks:
         text = _fitted(format_entries(parts[index][1]), max(room // len(blocks), 200))
+        text = text or f"  [every frame is hidden; {started_by.spell('full')} shows them]\n"
         lines[index] += "\n" + text.removesuffix("\n")
     return "\n".join(lines)
 
 
 def _fitted(text: str, room: int) -> str:
     """Cuts the middle out of a long traceback, since both its ends matter most."""
-    if not text:
-        return "  [every frame is hidden; `--full` shows them]\n"
     if len(text) <= room:
         return text
     lines = [_clipped(line) + "\n" for line in text.split("\n")[:-1]]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._capture.origin import Origin
 from .._capture.tables import BoundedTable, WeakTable
+from .advice import StartedBy
 from .owners import Owner
 from .view import View
 
@@ -16,12 +17,23 @@ _CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, St
 
 
 class Settings:
-    __slots__ = ("_control_flow", "_failures", "ids_of_failures", "is_tracing", "options", "view")
+    __slots__ = (
+        "_control_flow",
+        "_failures",
+        "ids_of_failures",
+        "is_tracing",
+        "options",
+        "started_by",
+        "view",
+    )
 
-    def __init__(self, options: Options, view: View, control_flow: frozenset[str], is_tracing: bool) -> None:
+    def __init__(
+        self, options: Options, view: View, control_flow: frozenset[str], started_by: StartedBy | None
+    ) -> None:
         self.options = options
         self.view = view
-        self.is_tracing = is_tracing
+        self.started_by = started_by  # None while no trace is on
+        self.is_tracing = started_by is not None
         self._control_flow = control_flow  # names of exception classes, as "Name" or "package:Name"
         self._failures: WeakTable[None] = WeakTable()
         self.ids_of_failures = self._failures._ids  # of the classes that are known to be no control flow

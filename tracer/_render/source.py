@@ -62,7 +62,7 @@ class _File:
         data = disk.read(path) or b""
         stamp = int(self.status.st_mtime).to_bytes(8, "little")[:4]
         stamp += self.status.st_size.to_bytes(4, "little")
-        return _codes_in(marshal.loads(data[16:])) if data[8:16] == stamp else {}
+        return _by_name_and_line(marshal.loads(data[16:])) if data[8:16] == stamp else {}
 
 
 _files: BoundedTable[str, _File] = BoundedTable(64)
@@ -203,7 +203,7 @@ def _is_instrumented(code: CodeType, codes: Codes, lines: Sequence[str]) -> bool
 def _compile(lines: Sequence[str], like: CodeType) -> Codes:
     """A launcher that compiles the script, as Scalene does, may pass on its own `__future__` import."""
     module = _compile_quietly(lines, like.co_flags & __future__.annotations.compiler_flag)
-    return {} if module is None else _codes_in(module)
+    return {} if module is None else _by_name_and_line(module)
 
 
 def _compile_quietly(lines: Sequence[str], flags: int) -> Any:
@@ -231,15 +231,16 @@ class _Scratch:
         return module == _SCRATCH
 
 
-def _codes_in(module: CodeType) -> Codes:
+def _by_name_and_line(module: CodeType) -> Codes:
     found: Codes = {}
-    for code in _nested(module):
+    for code in codes_in(module):
         found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return found
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """Itself, and that of the functions and classes that it defines."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from codes_in(constant)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import unicodedata  # noqa: F401  # now, since a signal or a fork could break an import in a failure
 from collections.abc import Iterable, Sequence
 from traceback import FrameSummary, StackSummary
@@ -11,6 +10,7 @@ from .. import _shadows
 from .._capture.tables import BoundedTable
 from .._compat import TRACEBACKS_SHOW_EVERY_LINE, frame_formatter
 from .._faults import raise_if_interruption
+from . import cells
 from .frames import Frame, Resolved
 
 _CHANGED = "<the source has changed since it was loaded>"
@@ -54,7 +54,7 @@ def _text_of(frame: Frame) -> str:
         if frame.source and (frame.before or frame.after):
             text = _with_context(text, frame)
         _texts[frame] = text
-    cell = _cell_name(frame.filename) if "IPython" in sys.modules else None
+    cell = cells.name_of(frame.filename)
     return text.replace(f'File "{frame.filename}"', cell, 1) if cell else text
 
 
@@ -108,13 +108,6 @@ def _summary_of(frame: Frame) -> FrameSummary:
     if frame.lineno and frame.end_lineno and frame.end_lineno - frame.lineno + 1 == len(lines):
         summary.colno, summary.end_colno = frame.colno, frame.end_colno
     return summary
-
-
-def _cell_name(filename: str) -> str | None:
-    """Such as "Cell In[3]", which is what IPython's own tracebacks show for a cell's file."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    name = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(filename)
-    return " ".join(name) if name else None
 
 
 def _with_context(text: str, frame: Frame) -> str:

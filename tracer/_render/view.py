@@ -13,7 +13,7 @@ from .._capture.origin import Entry, FrameLike, Origin, filename_of, place_of
 from .._capture.positions import position
 from .._capture.tables import BoundedTable, WeakTable
 from .._faults import TRACER_FOLDER
-from . import frames, tracebacks
+from . import cells, frames, tracebacks
 from .folding import fold
 from .frames import Frame, Resolved
 from .owners import PROGRAM, Owner, Owners
@@ -106,6 +106,11 @@ class View:
         if answers.location is None:
             answers.location = self._innermost(self.entries(origin))
         return answers.location
+
+    def place(self, origin: Origin) -> str | None:
+        """Its location as text."""
+        location = self.location(origin)
+        return None if location is None else cells.as_text(*location)
 
     def has_program(self, origin: Origin) -> bool:
         return bool(self._programs_frame(origin))
@@ -229,7 +234,7 @@ class View:
             if isinstance(entry, str) or self._is_hidden(entry):
                 continue
             if isinstance(entry, core.Call):
-                return entry.code.co_filename, position(entry.code, entry.offset)[0] or 0
+                return cells.line_in_cell(entry.code, position(entry.code, entry.offset)[0] or 0)
             return entry.filename, entry.lineno or 0
         return None
 

@@ -11,15 +11,15 @@ from typing import NoReturn
 
 from .. import __version__, _faults
 from .._capture.core import CORE_NAME
+from .._render.advice import StartedBy
 from .._shadows import tracers_imports
-from . import environment, launch
+from . import config, launch
 from .flags import FLAGS, Parser, UsageError, options_in, split_off_program, unknown
 from .options import Options, checked
-from .trace import trace
 
 _USAGE = """\
 usage: python -m tracer run [options] script.py [args]
-       python -m tracer run [options] -m module [args]
+       python -m tracer run [options] (-m module | -c code | -) [args]
        python -m tracer report FILE...
        python -m tracer adapters [NAME...]
        python -m tracer --help | --version
@@ -30,6 +30,7 @@ When deferred work fails, the error shows the line that built it.
 `adapters` lists the engines that are covered. Your own needs @tracer.builds and @tracer.runs.
 Each command has a --help of its own.
 
+`run` also reads options from TRACER_OPTIONS, and from [tool.op-tracer] in pyproject.toml.
 TRACER=1 in the environment traces any Python process, with the options in TRACER_OPTIONS.
 TRACER=0 turns all tracing off."""
 
@@ -52,17 +53,11 @@ def _start_tracing(words: list[str]) -> launch.Program:
     launcher = sys.orig_argv[: -len(words) - 1]
     flags, command = split_off_program(words)
     options = options_in(flags)
-    if str(options.get("report")).endswith(".py"):
-        raise UsageError(f"--report would write into {options['report']}; give it a file for reports")
+    options = config.options_for(os.getcwd()) | options
     program = _prepare_program(command)
     _leave_the_name_to_a_namesake(launcher, words)
-    try:
-        if options.pop("subprocesses", False):
-            environment.pass_on(flags, options.get("report"))
-        # Never stopped: threads and atexit handlers outlive the program's main code.
-        started = trace(**options).start()
-    except (ValueError, TypeError, RuntimeError) as error:
-        _refuse(error)
+    # Never stopped: threads and atexit handlers outlive the program's main code.
+    started = config.start(options, StartedBy.COMMAND_LINE)
     if options.get("check_nan_inf") and os.environ.get("TRACER") != "0":
         atexit.register(_warn_if_nothing_was_checked, started._options, os.getpid())
     return program
@@ -94,7 +89,7 @@ def _run_other_command(command: str, words: list[str]) -> int:
             parser.add_argument("files", nargs="*", metavar="FILE", help="a file that --report wrote")
             summarise(parser.read(words)["files"])
         return 0
-    if command in FLAGS or command.startswith("-m") or command.endswith(".py"):
+    if command in FLAGS or command.startswith(("-m", "-c")) or command.endswith(".py"):
         raise UsageError(f"'run' must come before {command!r}")
     raise unknown("command", command, ["run", "report", "adapters", "--version"])
 
@@ -105,6 +100,18 @@ def _prepare_program(words: list[str]) -> launch.Program:
             raise UsageError("nothing to run; give a script or -m module after the options")
         case ["-m"]:
             raise UsageError("-m needs a value: -m module")
+        case ["-c"]:
+            raise UsageError("-c needs a value: -c code")
+        case ["-c", text, *args]:
+            return launch.prepare_command(text, args)
+        case [joined, *args] if joined.startswith("-c"):
+            return launch.prepare_command(joined.removeprefix("-c"), args)
+        case ["-", *args]:
+            if sys.stdin is None or sys.stdin.isatty():
+                raise UsageError(
+                    "'run -' reads the program from a pipe or a file; for a prompt use TRACER=1 python"
+                )
+            return launch.prepare_standard_input(args)
         case ["-m", module, *args]:
             return launch.prepare_module(module, args)
         case [joined, *args] if joined.startswith("-m"):

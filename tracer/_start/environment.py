@@ -7,9 +7,11 @@ import re
 import shlex
 import site
 import sys
+from typing import Any
 
 from .. import _faults, _shadows
-from .flags import UsageError, options_in, split_off_program
+from .._render.advice import StartedBy
+from .flags import UsageError, flags_for, options_in, split_off_program
 from .trace import trace
 
 # One that is not followed by a blank, a quote or a sign that is special to the shell.
@@ -17,17 +19,27 @@ _PLAIN_BACKSLASH = r"""\\(?![ \t\r\n'"`!#$&()*;<>?\[\]{|}~])"""
 
 
 def start() -> None:
+    """It reads no pyproject.toml, since the variable reaches processes in any folder."""
+    try:
+        options = options_in_variable()
+        options.pop("subprocesses", None)  # they inherit the environment anyway
+        trace(**options)._as_started_by(StartedBy.ENVIRONMENT).start()
+    except UsageError as error:
+        _faults.warn_once(f"this process is not traced: {error}")
+    except (ValueError, TypeError, RuntimeError) as error:
+        _faults.warn_once(f"this process is not traced: TRACER_OPTIONS: {error}")
+    _shadows.give_way(_folders_to_come())
+
+
+def options_in_variable() -> dict[str, Any]:
     try:
         flags, rest = split_off_program(split(os.environ.get("TRACER_OPTIONS", "")))
         rest += [flag for flag in flags if flag.startswith(("-h", "--help"))]  # argparse would exit
         if rest:
             raise UsageError(f"{rest[0]!r} is no option")
-        options = options_in(flags)
-        options.pop("subprocesses", None)  # they inherit the environment anyway
-        trace(**options).start()
-    except (UsageError, ValueError, TypeError, RuntimeError) as error:
-        _faults.warn_once(f"this process is not traced: TRACER_OPTIONS: {error}")
-    _shadows.give_way(_folders_to_come())
+        return options_in(flags)
+    except UsageError as error:
+        raise UsageError(f"TRACER_OPTIONS: {error}") from None
 
 
 def _folders_to_come() -> list[str]:
@@ -42,7 +54,7 @@ def _folders_to_come() -> list[str]:
     return [os.path.dirname(os.path.realpath(program))]
 
 
-def pass_on(flags: list[str], report: str | None) -> None:
+def pass_on(options: dict[str, Any]) -> None:
     """Has the Python processes that this one starts traced with the same options."""
     if os.environ.get("TRACER") == "0":
         return
@@ -51,10 +63,9 @@ def pass_on(flags: list[str], report: str | None) -> None:
             "--subprocesses needs op-tracer to be installed in this Python's site-packages: it works through "
             "a .pth file, which Python does not read on PYTHONPATH or after 'pip install --target'"
         )
-    if report is not None:
-        # A child may have another working folder. Of two such flags the last counts.
-        flags = [*flags, f"--report={os.path.abspath(report)}"]
-    os.environ.update(TRACER="1", TRACER_OPTIONS=shlex.join(flags))
+    if "report" in options:
+        options = options | {"report": os.path.abspath(options["report"])}  # a child may start elsewhere
+    os.environ.update(TRACER="1", TRACER_OPTIONS=shlex.join(flags_for(options)))
 
 
 def _children_run_the_hook() -> bool:

@@ -57,11 +57,8 @@ def _place_of_notes(text: str) -> str | bool:
 
 
 def _on(summary: str) -> dict[str, Any]:
-    return {"action": "store_true", "help": summary}
-
-
-def _off(option: str, summary: str) -> dict[str, Any]:
-    return {"action": "store_false", "dest": option, "help": summary}
+    """It also has a `--no-` form, which overrides pyproject.toml."""
+    return {"action": argparse.BooleanOptionalAction, "help": summary}
 
 
 def _value(metavar: str, summary: str, **more: object) -> dict[str, Any]:
@@ -88,11 +85,11 @@ FLAGS = {
     "--hide": _values("PACKAGE", "hide this package's frames too"),
     "--show": _values("PACKAGE", "do not fold this package's frames: it is the program"),
     "--notes": _value("attached", "put notes in __notes__ too; the default is printed", type=_place_of_notes),
-    "--no-notes": _off("notes", "add no notes to printed tracebacks"),
+    "--no-notes": {"action": "store_false", "dest": "notes", "help": "add no notes to printed tracebacks"},
     "--report": _value("FILE", "append each report to FILE as one line of JSON"),
     "--rerun": _on("allow parts of a failed job to run again to find the op"),
     "--propagate": _on("send the origin of each queued job along in its message"),
-    "--no-signals": _off("signals", "install no handler for fatal signals"),
+    "--signals": _on("show the origin of a crash, through a handler for fatal signals (the default)"),
     "--dump-on": _value("SIGNAL", "print the pending work whenever this signal arrives"),
     "--subprocesses": _on("trace every Python process that the program starts"),
 }
@@ -104,7 +101,7 @@ def split_off_program(words: list[str]) -> tuple[list[str], list[str]]:
     """The flags, and the program with its arguments. argparse would take some of those for ours."""
     end = 0
     while end < len(words) and words[end].startswith("-"):
-        if words[end] == "--" or words[end].startswith("-m"):
+        if words[end] in ("--", "-") or words[end].startswith(("-m", "-c")):
             break
         takes_a_value = "metavar" in FLAGS.get(words[end], {})
         end += 2 if takes_a_value else 1
@@ -116,16 +113,38 @@ def options_in(flags: list[str]) -> dict[str, Any]:
     if not flags:
         return {}
     with tracers_imports():  # argparse imports more modules as it works
-        parser = Parser("run", "[options] (script.py | -m module) [args]", _RUN)
+        parser = Parser("run", "[options] (script.py | -m module | -c code | -) [args]", _RUN)
         for name, arguments in FLAGS.items():
             parser.add_argument(name, default=argparse.SUPPRESS, **arguments)
-        return parser.read(flags, FLAGS)
+        return parser.read(flags, [*FLAGS, "--no-signals"])
 
 
-def unknown(kind: str, word: str, known: Iterable[str]) -> UsageError:
+def flags_for(options: dict[str, Any]) -> list[str]:
+    """The flags that `options_in` reads these options from."""
+    flags = []
+    for name, value in options.items():
+        key = name.replace("_", "-")
+        if value is False:
+            flags.append(f"--no-{key}")
+        elif value is True:
+            flags.append("--notes=attached" if key == "notes" else f"--{key}")
+        elif key == "adapters" and not value:
+            flags.append("--adapters=none")
+        elif isinstance(value, list):
+            flags += [f"--{key}={item}" for item in value]
+        else:
+            flags.append(f"--{key}={value}")
+    return flags
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
     with tracers_imports():
         from difflib import get_close_matches  # only a mistake pays for this import
 
-    nearest = get_close_matches(word, [*known, "--help"], n=1)
-    advice = f"did you mean {nearest[0]}?" if nearest else "see --help"
+    return next(iter(get_close_matches(word, list(known), n=1)), None)
+
+
+def unknown(kind: str, word: str, known: Iterable[str]) -> UsageError:
+    likely = nearest(word, [*known, "--help"])
+    advice = f"did you mean {likely}?" if likely else "see --help"
     return UsageError(f"unknown {kind} {word!r}; {advice}")

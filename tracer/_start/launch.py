@@ -12,14 +12,23 @@ import os
 import pkgutil
 import runpy
 import sys
+import textwrap
 from importlib import machinery
 from importlib.util import MAGIC_NUMBER
 from types import CodeType, ModuleType, TracebackType
 
 from .. import _shadows
-from .._compat import MAIN_HAS_ANNOTATIONS, MAIN_HAS_CACHED, MAIN_IS_TIDIED_LATE, module_runner
+from .._compat import (
+    COMMANDS_ARE_DEDENTED,
+    MAIN_HAS_ANNOTATIONS,
+    MAIN_HAS_CACHED,
+    MAIN_IS_TIDIED_LATE,
+    module_runner,
+    register_command,
+)
 
 _PYC_HEADER_SIZE = 16
+_STANDARD_INPUT = "<stdin>"
 
 
 class Program:
@@ -91,16 +100,31 @@ class _Module(Program):
         module_runner(runpy)(self.name, self.sets_argv)
 
 
-class _Script(Program):
-    """A file of source or bytecode."""
+class _Command(Program):
+    """The text after `-c`."""
 
-    def __init__(self, path: str, argv: list[str]) -> None:
+    def __init__(self, text: str, argv: list[str]) -> None:
+        super().__init__(argv)
+        self.text = (textwrap.dedent(text) if COMMANDS_ARE_DEDENTED else text) + "\n"
+
+    def _execute(self) -> None:
+        code = compile(self.text, "<string>", "exec", dont_inherit=True)
+        register_command(code, self.text)
+        exec(code, self.namespace)
+
+
+class _Script(Program):
+    """A file of source or bytecode, or standard input."""
+
+    def __init__(self, path: str, content: bytes, argv: list[str]) -> None:
         super().__init__(argv)
         self.path = path
-        self.content = _read_or_exit(path)
+        self.content = content
         self.is_bytecode = path.endswith(".pyc") or self.content.startswith(MAGIC_NUMBER[:2])
-        loader = machinery.SourcelessFileLoader if self.is_bytecode else machinery.SourceFileLoader
-        self.namespace.update(__loader__=loader("__main__", path), __file__=path)
+        if path != _STANDARD_INPUT:
+            loader = machinery.SourcelessFileLoader if self.is_bytecode else machinery.SourceFileLoader
+            self.namespace["__loader__"] = loader("__main__", path)
+        self.namespace["__file__"] = path
         if MAIN_HAS_CACHED:
             self.namespace["__cached__"] = None
 
@@ -124,6 +148,20 @@ def prepare_module(name: str, args: list[str]) -> Program:
     return _Module(name, ["-m", *args], sets_argv=True)
 
 
+def prepare_command(text: str, args: list[str]) -> Program:
+    """Prepares `python -c text args`."""
+    if not sys.flags.safe_path:
+        sys.path[0] = ""
+    return _Command(text, ["-c", *args])
+
+
+def prepare_standard_input(args: list[str]) -> Program:
+    """Prepares `python - args`."""
+    if not sys.flags.safe_path:
+        sys.path[0] = ""
+    return _Script(_STANDARD_INPUT, sys.stdin.buffer.read(), ["-", *args])
+
+
 def prepare_path(typed: str, args: list[str]) -> Program:
     """Prepares `python typed args`, for a script, a .pyc file, a folder or a zip file."""
     path = _absolute(typed)
@@ -135,7 +173,7 @@ def prepare_path(typed: str, args: list[str]) -> Program:
         return _Module("__main__", [typed, *args], sets_argv=False)
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
-    return _Script(path, [typed, *args])
+    return _Script(path, _read_or_exit(path), [typed, *args])
 
 
 def _absolute(path: str) -> str:

@@ -1,17 +1,110 @@
-"""IPython and Jupyter: `%load_ext tracer`."""
+"""IPython and Jupyter: `%load_ext tracer`, and the `%tracer` magic."""
 
 from __future__ import annotations
 
+import os
+import shlex
+import sys
+from typing import Any
+
+from .._blame.lookup import exceptions_in, explain
+from .._probes.attach import note_made_again
+from .._probes.pending import pending
+from .._render import colours
+from .._render.advice import StartedBy
+from . import config, environment
+from .flags import UsageError, flags_for, options_in, unknown
 from .trace import trace
 
-_traces: list[trace] = []
+
+class _Magic:
+    """Sets the options of op-tracer, and shows what it knows.
+
+    %tracer                 the options in force
+    %tracer FLAG...         change options, such as --check-nan-inf, --context 2 or --no-rerun
+    %tracer reset           go back to those of pyproject.toml and TRACER_OPTIONS
+    %tracer last [FLAG...]  the note of the last error; --full hides no frames, --rerun may settle candidates
+    %tracer pending         the threads and tasks that have not finished, and where each was started
+    """
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.configured = config.options_for(os.getcwd())
+        self.options = self.configured
+        self.trace: trace = config.start(self.options, StartedBy.NOTEBOOK)
+
+    def run(self, line: str) -> None:
+        match environment.split(line):
+            case []:
+                print("Tracing, with", shlex.join(flags_for(self.options)) or "the default options")
+            case ["-h" | "--help" | "help", *_]:
+                print(str(self.__doc__).replace("\n    ", "\n").strip())
+            case ["reset"]:
+                self._restart(self.configured)
+            case ["pending"]:
+                print(pending())
+            case ["last", *flags]:
+                self._show_last_note(self.options | _options_in(flags))
+            case [word, *_] if not word.startswith("-"):
+                raise unknown("command", word, ["last", "pending", "reset"])
+            case flags:
+                self._restart(self.options | _options_in(flags))
+
+    def _restart(self, options: dict[str, Any]) -> None:
+        """The new trace starts before the old one stops, so adapters keep what they have recorded."""
+        old, self.trace = self.trace, config.start(options, StartedBy.NOTEBOOK)
+        self.options = options
+        old.stop()
+
+    def _show_last_note(self, options: dict[str, Any]) -> None:
+        error = getattr(sys, "last_value", None)
+        if not isinstance(error, BaseException):
+            print("No cell has failed yet.")
+            return
+        reports = [report for report in map(explain, exceptions_in(error)) if report is not None]
+        if not reports:
+            print(
+                f"The last error, a {type(error).__name__}, has no note. No deferred work was seen to fail."
+            )
+            return
+        inner = config.start(options, StartedBy.NOTEBOOK)
+        try:
+            text = "\n".join(note_made_again(report).text for report in reports)
+        finally:
+            inner.stop()
+        if self.shell.InteractiveTB.has_colors:
+            text = colours.as_ipython(text)
+        print(text.lstrip("\n"))
 
 
-def load_ipython_extension(shell: object) -> None:
-    if not _traces:
-        _traces.append(trace().start())
+def _options_in(flags: list[str]) -> dict[str, Any]:
+    if "-h" in flags or "--help" in flags:  # argparse would try to end the process
+        raise UsageError("see %tracer --help")
+    return options_in(flags)
 
 
-def unload_ipython_extension(shell: object) -> None:
-    while _traces:
-        _traces.pop().stop()
+_loaded: list[_Magic] = []
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from IPython.core.error import UsageError as ShownWithoutTraceback
+
+    def tracer(line: str) -> None:
+        try:
+            _loaded[0].run(line)
+        except UsageError as error:
+            raise ShownWithoutTraceback(str(error)) from None
+
+    try:
+        if not _loaded:
+            _loaded.append(_Magic(shell))
+    except UsageError as error:
+        raise ShownWithoutTraceback(str(error)) from None
+    tracer.__doc__ = _Magic.__doc__
+    shell.register_magic_function(tracer, "line")
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    shell.magics_manager.magics["line"].pop("tracer", None)
+    while _loaded:
+        _loaded.pop().trace.stop()

@@ -15,6 +15,7 @@ from .._probes import imports, monitor, printers, registry, roster
 from .._probes.adapter import Adapter, Probe
 from .._probes.marks import arm_marks, disarm_marks
 from .._probes.queues import workers
+from .._render.advice import StartedBy
 from .._render.settings import Settings, in_force, put_in_force
 from . import dumping, fetcher
 from .options import Keywords, Options
@@ -36,6 +37,7 @@ class trace:
     def __init__(self, **options: Unpack[Keywords]) -> None:
         self._options = Options(**options)
         self._demand: object = None
+        self._started_by = StartedBy.CODE
         wanted = self._options.adapters
         self._uses_defaults = wanted is None or registry.DEFAULT in wanted
         self._marks = [*map(_builds_adapter, self._options.builds), *map(_runs_adapter, self._options.runs)]
@@ -79,6 +81,10 @@ class trace:
             if isinstance(each, BaseException):
                 printed.expect(each)
         self.stop()
+
+    def _as_started_by(self, started_by: StartedBy) -> Self:
+        self._started_by = started_by
+        return self
 
     def _warn_of_mistyped_modules(self) -> None:
         """Known only at the end: until then the program may still add the module's folder to its path."""
@@ -132,7 +138,8 @@ def _update() -> None:
 def _swap_settings() -> None:
     options = _active[-1]._options if _active else _DEFAULTS
     view = roster.view(options.hide, options.show, options.full, options.context)
-    put_in_force(Settings(options, view, roster.control_flow(), is_tracing=bool(_active)))
+    started_by = _active[-1]._started_by if _active else None
+    put_in_force(Settings(options, view, roster.control_flow(), started_by))
     roster.update_bases()
     _update_crash_handler()
     imports.cancel(__name__)

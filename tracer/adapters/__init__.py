@@ -31,6 +31,7 @@ WOKEN_BY = {
     "starlette": "starlette.background",
     "uvicorn": "uvicorn.config",
     "gunicorn": "gunicorn.workers.base",
+    "ipython": "IPython.core.magics.execution",
 }
 
 # These have no probes, so they also serve a `capture()` while nothing is traced.

@@ -170,7 +170,7 @@ def folded():
 def test_certain_by_default(build, engine):
     error = caught(build().collect, engine=engine)
     assert blamed_line(error).endswith("# culprit")
-    assert "--rerun" not in note_of(error)
+    assert "rerun=True" not in note_of(error)
 
 
 def selector_that_prints_like_an_innocent():
@@ -374,7 +374,7 @@ def test_candidates_by_default(build, engine):
     error = caught(build().collect, engine=engine)
     assert any(line.endswith("# culprit") for line in candidates(error))
     assert not tracer.explain(error).certain
-    assert "--rerun" in note_of(error)
+    assert "rerun=True" in note_of(error)
 
 
 @ENGINES
@@ -430,7 +430,7 @@ def test_each_candidate_names_its_own_step():
     note = note_of(caught(lf.collect))
     assert "an expression in with_columns, may" in note
     assert "cast, may" in note
-    assert note.count("--rerun") == 1
+    assert note.count("rerun=True") == 1
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from types import FrameType
 
 from ..._capture.hook import Hook
 from ..._outputs import loans, logged, printed
+from ..._render import colours
 from ...adapters import LOGGERS, PRINTERS
 from .. import monitor
 
@@ -17,12 +18,20 @@ def _lending(place: str) -> Hook:
 
     def lend(frame: FrameType, _: None) -> None:
         held = frame.f_locals.get(variable)
-        loans.lend(id(frame), getattr(held, attribute, None) if attribute else held, _if_logged(frame))
+        error = getattr(held, attribute, None) if attribute else held
+        loans.lend(id(frame), error, _if_logged(frame), _painter_of(frame))
         if loans.has_borrowed(id(frame)):
             # Only for this call, since before 3.15 a probe on failures slows every exception in the process.
             monitor.arm((__name__, id(frame)), None, frame.f_code, _IF_IT_FAILS)
 
     return Hook(on_start=lend, on_return=_ended)
+
+
+def _painter_of(printer: FrameType) -> colours.Painter | None:
+    """Of the printers that read `__notes__` themselves, only IPython's passes escapes through."""
+    if printer.f_globals["__name__"].startswith("IPython.") and printer.f_locals["self"].has_colors:
+        return colours.as_ipython
+    return None
 
 
 def _ended(frame: FrameType, _: object) -> None:
@@ -46,7 +55,10 @@ def _summary_made(frame: FrameType, _: None) -> None:
 
 
 def _summary_formatted(frame: FrameType, _: None) -> None:
-    loans.lend_to_summaries(id(frame), frame.f_locals["self"])
+    variables = frame.f_locals
+    # Python has applied its own rules by now: a terminal, NO_COLOR, FORCE_COLOR and PYTHON_COLORS.
+    is_coloured = variables.get("kwargs", {}).get("colorize", False)
+    loans.lend_to_summaries(id(frame), variables["self"], colours.as_python if is_coloured else None)
 
 
 def _summary_ended(frame: FrameType, _: object) -> None:

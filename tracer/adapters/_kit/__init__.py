@@ -6,12 +6,20 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from ..._blame.propagation import entries
+from ..._bundles import as_in_code
 from ..._capture.core import core
 from ..._capture.tables import evicting
 from ..._faults import raise_if_interruption, warn_once
+from ..._render import cells
+from ..._render.advice import StartedBy
+from ..._render.settings import in_force
+from ..._render.source import codes_in
 
 __all__ = [
+    "as_in_code",
     "callers_of",
+    "cells",
+    "codes_in",
     "entries_of",
     "evicting",
     "frames_of",
@@ -20,6 +28,7 @@ __all__ = [
     "keep_with",
     "kept_with",
     "raise_if_interruption",
+    "spelled",
     "warn_once",
 ]
 
@@ -44,3 +53,8 @@ def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def spelled(option: str) -> str:
+    """How the user would turn this option on, given the way that tracing was started."""
+    return (in_force().started_by or StartedBy.CODE).spell(option)

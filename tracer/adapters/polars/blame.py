@@ -51,7 +51,12 @@ def blame(error: BaseException, query: Query, frame: FrameType, called: str | No
     if raised_in is None or rerun:  # the program's own exception may have its own `__str__`
         text = str(error)
     query.take_snapshots()
-    diagnose = partial(_diagnose, query, Error(type(error), text), caller, raised_in, rerun=rerun)
+    facts = Error(type(error), text)
+
+    def diagnose() -> Blame | None:
+        # A notebook may ask again, with the option. A rerun knows the error by its text, so it needs that.
+        return _diagnose(query, facts, caller, raised_in, rerun=rerun or (options().rerun and bool(text)))
+
     if rerun:
         # A rerun cannot wait: it needs the data, and the state of the program's functions, as they are now.
         answer = diagnose()

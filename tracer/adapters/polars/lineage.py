@@ -16,12 +16,12 @@ import polars as pl
 from polars.lazyframe.group_by import LazyGroupBy
 
 from ... import capture
-from .._kit import is_outside, keep_with, kept_with
+from .._kit import as_in_code, is_outside, keep_with, kept_with
 from . import operands, sql
 from .functions import code_of, is_polars_own
 from .steps import APPLYING, FILTER, SQL, TABLE, UNKNOWN, Step, step_of
 
-_POLARS = pl.__path__[0] + sep
+_POLARS = as_in_code(pl.__path__[0]) + sep
 _EAGER_FILES = frozenset((f"{_POLARS}dataframe{sep}frame.py", f"{_POLARS}dataframe{sep}group_by.py"))
 _SQL_FILE = f"{_POLARS}sql{sep}context.py"
 _SCANS = f"{_POLARS}io{sep}"

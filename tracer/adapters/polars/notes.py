@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ... import Blame, Origin
+from .._kit import cells, spelled
 from .elimination import Shortlist
 from .parts import Op, Part, origins_at, step_at
 from .steps import Step
 
-_RERUN = "To be certain, use --rerun, which runs parts of the query again."
+_RERUN = "To be certain, use {}, which runs parts of the query again."
 _SPLIT = "To tell them apart, collect the query in smaller parts."
 
 
@@ -46,7 +47,7 @@ def blame_for(
         step = steps.pop()
         details |= _applied_by(step)
         related = _callers_of(step, origins[0])
-    advice = _RERUN
+    advice = _RERUN.format(spelled("rerun"))
     if rerun:
         advice = _SPLIT
     return Blame(
@@ -86,7 +87,7 @@ def _applied_by(step: Step) -> dict[str, str]:
     location = step.origin and step.origin.location()
     if not location:
         return {}
-    return {"applied by": f"{step.name}, {location[0]}:{location[1]}"}
+    return {"applied by": f"{step.name}, {cells.as_text(*location)}"}
 
 
 def _callers_of(step: Step, expression: Origin | None) -> dict[str, Origin]:

@@ -1,0 +1,138 @@
+"""Options from pyproject.toml, TRACER_OPTIONS and flags."""
+
+import os
+
+import pytest
+
+from tests.support import run_python, write_source
+from tracer._start import config
+from tracer._start.flags import UsageError, flags_for, options_in
+
+SHOW = "import tracer; o = tracer.options(); print(o.context, o.full, o.rerun, *o.hide)"
+TABLE = '[tool.op-tracer]\ncontext = 1\nfull = true\nrerun = true\nhide = ["one", "two"]\n'
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRACER_OPTIONS", raising=False)
+    folder = tmp_path / "mon projet é"
+    write_source(folder / "pyproject.toml", TABLE)
+    (folder / "below").mkdir()
+    return folder
+
+
+def read(folder, content):
+    write_source(folder / "pyproject.toml", content)
+    return config.options_for(str(folder))
+
+
+def test_flags_win_over_the_variable_which_wins_over_the_file(project):
+    def shown(*flags, **environment):
+        return run_python(
+            "-m", "tracer", "run", *flags, "-c", SHOW, cwd=project / "below", **environment
+        ).stdout
+
+    variable = {"TRACER_OPTIONS": "--context 2 --no-full --hide three"}
+    assert shown() == "1 True True one two\n"
+    assert shown(**variable) == "2 False True three\n"
+    assert shown("--context=3", "--no-rerun", **variable) == "3 False False three\n"
+
+
+def test_tracer_1_reads_no_file(project):
+    assert run_python("-c", SHOW, cwd=project, TRACER="1").stdout == "0 False False\n"
+
+
+def test_a_child_in_another_folder_gets_the_options_of_the_file(project, tmp_path):
+    write_source(project / "pyproject.toml", TABLE + "subprocesses = true\n")
+    parent = (
+        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {SHOW!r}], cwd={str(tmp_path)!r})"
+    )
+    assert run_python("-m", "tracer", "run", "-c", parent, cwd=project).stdout == "1 True True one two\n"
+
+
+def test_pytest_reads_the_file_and_refuses_a_wrong_one(project):
+    write_source(project / "test_it.py", f"def test_it():\n    {SHOW}\n")
+    command = "-m", "pytest", "-qs", "--tracer"
+    assert "2 True True one two\n" in run_python(*command, cwd=project, TRACER_OPTIONS="--context 2").stdout
+    write_source(project / "pyproject.toml", TABLE + "ful = true\n")
+    done = run_python(*command, cwd=project)
+    assert done.returncode == 4 and "unknown key 'ful' in [tool.op-tracer]; did you mean full?" in done.stderr
+
+
+def test_run_refuses_a_wrong_file_in_one_line_unless_tracing_is_off(project):
+    write_source(project / "pyproject.toml", "[tool.op-tracer]\ncheck-nans = true\n")
+    done = run_python("-m", "tracer", "run", "-c", "print('ran')", cwd=project)
+    advice = "unknown key 'check-nans' in [tool.op-tracer]; did you mean check-nan-inf?"
+    assert (done.returncode, done.stdout, done.stderr) == (
+        2,
+        "",
+        f"tracer: {project}/pyproject.toml: {advice}\n",
+    )
+    assert run_python("-m", "tracer", "run", "-c", "print('ran')", cwd=project, TRACER="0").stdout == "ran\n"
+
+
+def test_a_file_saved_on_windows(project):
+    expected = read(project, TABLE)
+    assert expected["hide"] == ["one", "two"]
+    assert read(project, ("# é\n" + TABLE).replace("\n", "\r\n").encode("utf-8-sig")) == expected
+
+
+def test_every_key(project):
+    table = """
+        [tool.op-tracer]
+        adapters = ["asyncio", "dask"]
+        builds = "jobs:Job"
+        runs = ["jobs:run:job"]
+        check_nan_inf = true
+        dump-on = "USR1"
+        notes = "attached"
+        propagate = true
+        report = "logs/failures.jsonl"
+        show = ["shop"]
+        signals = false
+    """
+    options = read(project, table)
+    assert options == {
+        "adapters": ["asyncio", "dask"],
+        "builds": ["jobs:Job"],
+        "runs": ["jobs:run:job"],
+        "check_nan_inf": True,
+        "dump_on": "USR1",
+        "notes": True,
+        "propagate": True,
+        "report": os.path.join(project, "logs/failures.jsonl"),
+        "show": ["shop"],
+        "signals": False,
+    }
+    assert options_in(flags_for(options)) == options
+    assert read(project, "[tool.op-tracer]\nnotes = false\nadapters = []") == {
+        "notes": False,
+        "adapters": ["none"],
+    }
+
+
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        ('[tool.op-tracer]\nfull = "yes"', "full in [tool.op-tracer] must be true or false, not 'yes'"),
+        ("[tool.op-tracer]\nhide = [1]", "must be a list of strings"),
+        ("[tool.op-tracer]\ncontext = true", "must be a whole number"),
+        ("[tool.op-tracer]\ncontext = -1", "0 or more"),
+        ("[tool.op-tracer]\nreport = true", "must be a string"),
+        ('[tool.op-tracer]\nnotes = "on"', '"printed", "attached" or false'),
+        ("[tool.op-tracer]\nzzz = 1", "the keys are adapters, builds"),
+        ("[tool.op_tracer]\nfull = true", "with a hyphen"),
+        ("[tool]\nop-tracer = 1", "must be a table"),
+        ("[tool.op-tracer]\nfull = ", "Invalid value"),
+        (TABLE.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_wrong_file_names_the_cause(project, content, cause):
+    with pytest.raises(UsageError) as refusal:
+        read(project, content)
+    assert str(refusal.value).startswith(f"{project}/pyproject.toml: ") and cause in str(refusal.value)
+
+
+def test_a_file_that_does_not_name_the_tracer_cannot_stop_the_program(project):
+    assert read(project, b"[tool.other\n\xff") == {}
+    assert read(project, '[project]\ndependencies = ["op-tracer"]') == {}
