@@ -11,7 +11,7 @@ from tests.support import ROOT
 
 # Each may import those before it.
 FOLDERS = ["_capture", "_render", "_blame", "_outputs", "_probes", "_start"]
-LEAVES = ["_clock", "_compat", "_faults", "_shadows"]
+LEAVES = ["_bundles", "_clock", "_compat", "_faults", "_shadows"]
 LATE_IMPORT = ("tracer._capture.origin", "tracer._render.settings")
 SHARED_BY_ADAPTERS = "_kit"
 
@@ -83,8 +83,8 @@ def test_a_folder_imports_only_those_below_it(folder):
 
 
 @pytest.mark.parametrize("leaf", [*LEAVES, "adapters"])
-def test_a_leaf_imports_at_most_compat(leaf):
-    assert set(own_imports(f"tracer.{leaf}")) <= {"tracer._compat"}
+def test_a_leaf_imports_only_what_it_knows_of_the_interpreter(leaf):
+    assert set(own_imports(f"tracer.{leaf}")) <= {"tracer._bundles", "tracer._compat"}
 
 
 def test_the_table_of_adapters_is_plain_data():

@@ -2,7 +2,9 @@
 
 import os
 import re
+import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -11,7 +13,7 @@ import pytest
 
 from tests.support import ROOT, SECONDS_TO_A_HANG, run_python, write_source
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # test_adapter_package.py runs the commands of this page, since they install a package.
 WITH_EXAMPLES = [
     page
@@ -57,7 +59,7 @@ def output_of(command, folder):
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 def test_the_examples_print_what_the_page_shows(page, tmp_path):
     """A block that begins with `# name.py` is saved. One that begins with `$ python` is run."""
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     for language, text in re.findall(r"(?s)```(\w*)\n(.*?)```", page.read_text(encoding="utf-8")):
         name = re.match(r"# ([\w./]+\.(py|toml))\n", text)
         if name:
@@ -82,6 +84,12 @@ def test_writing_an_adapter_shows_the_example_as_it_is():
     shown = dict(re.findall(r"(?s)This is `([^`]+)`:\n\n```\w+\n(.*?)```", page))
     assert len(shown) == 4
     assert shown == {name: (ROOT / "examples/adapter" / name).read_text(encoding="utf-8") for name in shown}
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 13), reason="it is drawn with that version's colours")
+def test_the_readmes_picture_is_current():
+    drawn = runpy.run_path(str(ROOT / "docs/picture.py"))["picture"]()
+    assert "was built here:" in drawn and drawn == (ROOT / "docs/note.svg").read_text(encoding="utf-8")
 
 
 def test_sentry(tmp_path):

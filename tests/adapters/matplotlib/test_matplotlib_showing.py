@@ -24,10 +24,11 @@ class FigureCanvas(FigureCanvasAgg):
 """
 
 
-def test_the_manual_shows_what_show_prints(tmp_path):
+def test_show_prints_what_the_manual_has_for_savefig(tmp_path):
     page = (ROOT / "docs/matplotlib.md").read_text(encoding="utf-8")
     write_source(tmp_path / "window.py", BACKEND)
-    write_source(tmp_path / "costs.py", re.search(r"(?s)```python\n(.*?)```", page)[1])
+    program = re.search(r"(?s)```python\n(.*?)```", page)[1]
+    write_source(tmp_path / "costs.py", program.replace('savefig("costs.png")', "show()"))
     command, shown = re.search(r"(?s)```console\n(.*?)```", page)[1].split("\n...\n")
     printed = run_python(*command.split()[2:], cwd=tmp_path, MPLBACKEND="module://window").stderr
     assert re.sub(r"(?m)^ +[~^]+\n", "", printed.replace(f"{tmp_path}/", "")).endswith(shown)
