@@ -49,28 +49,28 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 class _Sections:
     def __init__(self, tracer: ModuleType) -> None:
         self.tracer = tracer
-        self.unclosed: dict[str, list[str]] = {}  # by the text of an opening: the tests that warned of it
+        self.warned: dict[str, list[str]] = {}  # by the text of a note: the tests whose warnings have it
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, nodeid: str) -> None:
-        if issubclass(warning_message.category, ResourceWarning) and self.tracer.options().notes:
-            opening = import_module("_op_tracer._outputs.unclosed").opening_of(warning_message.source)
-            if opening is not None:
-                self.unclosed.setdefault(opening.text(), []).append(nodeid)
+        if self.tracer.options().notes:
+            text = import_module("_op_tracer._probes.printers.warnings").text_on_recorded(warning_message)
+            if text is not None:
+                self.warned.setdefault(text, []).append(nodeid)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """A worker of pytest-xdist sends its warnings without their sources, so the openings go apart."""
-        getattr(session.config, "workeroutput", {})["op-tracer"] = self.unclosed
+        """A worker of pytest-xdist sends its warnings without their sources, so the notes go apart."""
+        getattr(session.config, "workeroutput", {})["op-tracer"] = self.warned
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: object) -> None:
         for text, tests in getattr(node, "workeroutput", {}).get("op-tracer", {}).items():
-            self.unclosed.setdefault(text, []).extend(tests)
+            self.warned.setdefault(text, []).extend(tests)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if not self.unclosed or not terminalreporter.hasopt("w"):
+        if not self.warned or not terminalreporter.hasopt("w"):
             return
-        terminalreporter.section("origins of the ResourceWarnings", yellow=True)
-        for text, tests in self.unclosed.items():
+        terminalreporter.section("origins of the warnings", yellow=True)
+        for text, tests in self.warned.items():
             more = f" and {len(tests) - 1} more" * (len(tests) > 1)
             terminalreporter.line(f"{tests[0] or 'outside any test'}{more}\n{text}\n")
 

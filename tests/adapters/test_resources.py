@@ -25,6 +25,7 @@ from tests.support import caught, lines_of, note_of, run_python, write_source
 from tracer._capture.core import CORE_NAME, core
 from tracer._compat import COLLECTOR_HAS_GENERATIONS, FINALISER_ERRORS_NAME_THEIR_OBJECT
 from tracer._outputs.unclosed import opening_of
+from tracer._probes.printers.warnings import text_on_recorded
 
 needs_files = pytest.mark.skipif(not COLLECTOR_HAS_GENERATIONS, reason="files are not recorded on this build")
 needs_sqlite = pytest.mark.skipif(sys.version_info < (3, 13), reason="sqlite3 does not warn yet")
@@ -108,12 +109,26 @@ def test_an_aiohttp_session_is_explained_in_the_log_with_default_filters(tmp_pat
     program = """
         import asyncio, aiohttp
         async def main():
+            global kept, closed
             session = aiohttp.ClientSession()
+            kept = aiohttp.ClientSession()
+            async with aiohttp.ClientSession() as closed:
+                pass
         asyncio.run(main())
     """
     assert shown(run(tmp_path, program).stderr) == [
-        ("The session was opened", "session = aiohttp.ClientSession()")
+        ("The session was opened", "session = aiohttp.ClientSession()"),
+        ("The session was opened", "kept = aiohttp.ClientSession()"),
     ]
+
+
+@pytest.mark.usefixtures("traced")
+def test_anyios_memory_streams():
+    anyio = pytest.importorskip("anyio")
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        anyio.create_memory_object_stream()
+    lines = [shown(text_on_recorded(each)) for each in seen]
+    assert lines == [[("The stream was made", "anyio.create_memory_object_stream()")]] * 2
 
 
 @pytest.mark.parametrize("setup", ["pass", "logging.basicConfig(); logging.captureWarnings(True)"])
@@ -150,15 +165,78 @@ def test_it_can_be_turned_off(tmp_path, flags):
 
 def test_finalisers_that_run_as_the_interpreter_ends_print_what_they_did(tmp_path):
     program = """
-        import socket, sys
+        import sys
         class Broken:
             def __del__(self, id=id):
                 raise ValueError(id(None) and "late")
-        sys.late, sys.link = Broken(), socket.socket()
+        sys.late = Broken()
     """
     traced = run(tmp_path, program, "-Wdefault").stderr
     plain = run_python("-Wdefault", tmp_path / "main.py").stderr
-    assert re.sub("0x[0-9a-f]+|fd=[0-9]+", "", traced) == re.sub("0x[0-9a-f]+|fd=[0-9]+", "", plain)
+    assert re.sub("0x[0-9a-f]+", "", traced) == re.sub("0x[0-9a-f]+", "", plain)
+
+
+@pytest.mark.parametrize("action", ["default", "error"])
+def test_resources_that_are_freed_as_the_interpreter_ends(tmp_path, action):
+    program = """
+        import gzip, io, os, socket, sqlite3, subprocess, sys, threading, warnings
+        warnings.filterwarnings("ignore", "unclosed.*type=2")
+        sys.stdout = io.TextIOWrapper(sys.stdout.detach())
+        with open(os.devnull, "w") as closed:
+            pass
+        log = open(os.devnull, "w")
+        link = socket.socket()
+        database = sqlite3.connect(":memory:")
+        child = subprocess.Popen([sys.executable, "-c", "import os; os.read(0, 1)"], stdin=os.pipe()[0])
+        silenced = socket.socket(type=socket.SOCK_DGRAM)
+        one = open(os.devnull, "rb")
+        alike = open(os.devnull, "rb")
+        never_freed = threading.Timer(60, id, [socket.socket()])
+        never_freed.daemon = True
+        never_freed.start()
+    """
+    traced = run(tmp_path, program, f"-W{action}").stderr
+    expected = (
+        ["link", "child"] + ["log"] * COLLECTOR_HAS_GENERATIONS + ["database"] * (sys.version_info >= (3, 13))
+    )
+    assert sorted(line.split()[0] for _, line in shown(traced)) == sorted(expected)
+    plain = run_python(f"-W{action}", tmp_path / "main.py").stderr
+    assert traced.count("ResourceWarning: ") == plain.count("ResourceWarning: ")
+
+
+@pytest.mark.parametrize("action", ["default", "error"])
+def test_temporary_files_and_folders(tmp_path, action):
+    program = "import tempfile\ntempfile.TemporaryDirectory()\ntempfile.SpooledTemporaryFile()"
+    assert shown(run(tmp_path, program, f"-W{action}").stderr) == [
+        ("The finaliser was registered", "tempfile.TemporaryDirectory()"),
+        ("The file was opened", "tempfile.SpooledTemporaryFile()"),
+    ]
+
+
+def test_a_transport_that_outlives_its_loop_with_default_filters(tmp_path):
+    program = """
+        import asyncio, gc, sys
+        async def main():
+            await asyncio.create_subprocess_exec(sys.executable, "-c", "input()", stdin=-1, stderr=-1)
+        asyncio.run(main())
+        gc.collect()
+    """
+    stderr = run(tmp_path, program).stderr
+    if "Event loop is closed" not in stderr:
+        pytest.skip("this Python's transports close quietly")
+    assert dict(shown(stderr))["The transport was opened"].startswith("await asyncio.create_subprocess_exec")
+
+
+def test_the_filters_of_unittest_and_dev_mode_turn_it_on(tmp_path):
+    program = """
+        import socket, sys, unittest
+        class Test(unittest.TestCase):
+            def test(self):
+                socket.socket()
+        Test().test() if sys.flags.dev_mode else unittest.main()
+    """
+    for flags in [], ["-Xdev"]:
+        assert shown(run(tmp_path, program, *flags).stderr) == [("The socket was opened", "socket.socket()")]
 
 
 def test_a_class_of_ones_own(tmp_path):
@@ -190,14 +268,22 @@ def test_a_class_of_ones_own(tmp_path):
 def test_pytests_report(tmp_path, flags):
     if "-n1" in flags:
         pytest.importorskip("xdist")
-    write_source(
-        tmp_path / "test_it.py", "import socket\ndef test_it():\n    lost = socket.socket()\n    del lost"
-    )
+    tests = """
+        import socket, tempfile
+        def test_a_socket():
+            lost = socket.socket()
+            del lost
+        def test_a_warning_without_a_source():
+            folder = tempfile.TemporaryDirectory()
+            del folder
+    """
+    write_source(tmp_path / "test_it.py", tests)
     plugins = ["-p", "_op_tracer_pytest", *(["-p", "xdist.plugin"] * ("-n1" in flags))]
     done = run_python(
         "-m", "pytest", *plugins, "--tracer", *flags, cwd=tmp_path, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
     )
     assert "lost = socket.socket()" in done.stdout.partition("The socket was opened here:")[2], done.stdout
+    assert "folder = tempfile" in done.stdout.partition("The finaliser was registered here:")[2], done.stdout
     assert done.returncode == ("-Werror" in flags)
 
 
@@ -434,6 +520,30 @@ def test_a_closed_aiohttp_session():
 
 
 @pytest.mark.usefixtures("traced")
+def test_an_aiohttp_session_whose_connector_another_has_closed():
+    aiohttp = pytest.importorskip("aiohttp")
+
+    async def main(port):
+        first = aiohttp.ClientSession()
+        async with aiohttp.ClientSession(connector=first.connector) as second:
+            await first.close()
+            await second.get(f"http://127.0.0.1:{port}/")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        error = caught(asyncio.run, main(server.getsockname()[1]))
+    assert place_of(error) == ("The session's connector was closed here:", "await first.close()")
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_loops_default_pool_that_was_shut_down():
+    async def main():
+        await asyncio.get_running_loop().shutdown_default_executor()
+        await asyncio.to_thread(int)
+
+    assert place_of(caught(asyncio.run, main()))[1].endswith(".shutdown_default_executor()")
+
+
+@pytest.mark.usefixtures("traced")
 def test_a_log_handler_that_fails(capsys):
     stream = io.StringIO()
     handler = logging.StreamHandler(stream)
@@ -445,9 +555,12 @@ def test_a_log_handler_that_fails(capsys):
 
 
 @pytest.mark.usefixtures("traced")
+@pytest.mark.filterwarnings("ignore:Async generator .* was garbage collected")
 @pytest.mark.parametrize("ending", ["dropped", "collected", "kept"])
-def test_an_async_generator_that_fails_as_the_loop_closes_it(ending, caplog):
-    kept = []
+@pytest.mark.parametrize("library", ["asyncio", "uvloop", "trio"])
+def test_an_async_generator_that_fails_as_the_loop_closes_it(library, ending, caplog):
+    module, kept = pytest.importorskip(library), []
+    sleep = getattr(module, "sleep", asyncio.sleep)
 
     async def numbers():
         try:
@@ -462,16 +575,39 @@ def test_an_async_generator_that_fails_as_the_loop_closes_it(ending, caplog):
         kept.extend([box] * (ending == "kept"))
         del box
         for _ in range(4):
-            gc.collect()
-            await asyncio.sleep(0)
+            gc.collect(1)
+            await sleep(0)
 
-    asyncio.run(main())
-    gc.collect()
+    gc.collect(1)
+    module.run(main if library == "trio" else main())
+    gc.collect(1)
     assert shown(caplog.text) == [("The async generator was first iterated", "await anext(box[0])")]
 
 
+@pytest.mark.usefixtures("traced")
+def test_an_async_generator_that_is_still_closing_as_its_loop_ends(caplog):
+    async def numbers():
+        try:
+            yield 1
+        finally:
+            try:
+                await asyncio.sleep(60)
+            finally:
+                raise ValueError
+
+    async def main():
+        await anext(numbers())
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+    assert "during asyncio.run() shutdown" in caplog.text
+    assert shown(caplog.text) == [("The async generator was first iterated", "await anext(numbers())")]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it signals one thread")
-def test_ctrl_c_while_python_waits_for_threads(tmp_path):
+@pytest.mark.parametrize("hook", ["pass", "sys.unraisablehook = lambda error: sys.__unraisablehook__(error)"])
+def test_ctrl_c_while_python_waits_for_threads(tmp_path, hook):
     program = """
         import os, signal, sys, threading, time
         from concurrent.futures import ThreadPoolExecutor
@@ -486,8 +622,9 @@ def test_ctrl_c_while_python_waits_for_threads(tmp_path):
         pool.submit(never.wait)
         threading.Thread(target=never.wait).start()
         threading.Thread(target=interrupt, args=[threading.get_ident()], daemon=True).start()
+        HOOK
     """
-    stderr = run(tmp_path, program).stderr
+    stderr = run(tmp_path, program.replace("HOOK", hook)).stderr
     assert sorted(shown(stderr)) == [
         ("1 started", "pool.submit(never.wait)"),
         ("1 started", "threading.Thread(target=never.wait).start()"),

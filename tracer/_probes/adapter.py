@@ -11,8 +11,10 @@ from .._capture.origin import Origin
 
 type Handoff = Spawns | Resumes | Puts | Takes
 # Its label, origin and frames, outermost first. Then, optionally, the op itself and the ops that it awaits.
+# What is only held, as a connection is, has None for its frames.
 type Unfinished = (
-    tuple[str, Origin | None, list[FrameType]] | tuple[str, Origin | None, list[FrameType], object, list[Any]]
+    tuple[str, Origin | None, list[FrameType] | None]
+    | tuple[str, Origin | None, list[FrameType], object, list[Any]]
 )
 type Names = str | Iterable[str]
 

@@ -27,6 +27,7 @@ class _Work(NamedTuple):
     label: str
     origin: Origin | None
     place: Origin  # where it waits
+    is_held: bool = False
 
 
 def pending() -> str:
@@ -43,7 +44,9 @@ def threads_that_block_exit() -> str:
     return _grouped([_work(*each) for each in _threads(only_blocking=True)])
 
 
-def _work(label: str, origin: Origin | None, frames: list[FrameType]) -> _Work:
+def _work(label: str, origin: Origin | None, frames: list[FrameType] | None) -> _Work:
+    if frames is None:
+        return _Work(label, origin, _as_origin([]), is_held=True)
     for index in reversed(range(len(frames))):
         job = running_in(frames[index])
         if job is not None and job.origin is not None and _is_at_work(job, frames[index:]):
@@ -61,16 +64,21 @@ def _is_the_programs(work: _Work) -> bool:
 
 def _grouped(work: list[_Work]) -> str:
     view = in_force().view
-    groups: dict[tuple[bool, object], list[_Work]] = {}  # by whether it is the program's, and by origin
+    # By whether it is the program's, by origin, and by whether it runs at all: a connection is only held.
+    groups: dict[tuple[bool, object, bool], list[_Work]] = {}
     for each in work:
         places = () if each.origin is None else view.places(each.origin)
-        groups.setdefault((_is_the_programs(each), places), []).append(each)
+        groups.setdefault((_is_the_programs(each), places, each.is_held), []).append(each)
     # With no frame of the program anywhere, a library is the application, and its frames are what matters.
-    folds = not view.full and any(is_own for is_own, _ in groups)
+    folds = not view.full and any(is_own for is_own, _, _ in groups)
 
     parts = []
     for _, group in sorted(groups.items(), key=lambda item: (not item[0][0], -len(item[1]))):
         origin = group[0].origin
+        if group[0].is_held and origin is not None:
+            held = _names([each.label for each in group])
+            parts.append(f"\n{len(group)} held ({held}), taken here:\n{_text(origin, folds)}")
+            continue
         if origin is None or not view.places(origin):
             parts.append(f"\n{len(group)} with no recorded origin.\n")
         else:

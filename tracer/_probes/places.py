@@ -49,14 +49,14 @@ class Place(WeakTable[Origin]):
         probe._on_disarm = self._entries.clear  # or a later trace might show a line that is not the newest
         return probe
 
-    def opened_at(self, target: str, of: str = "self") -> Probe:
+    def opened_at(self, target: str, of: str = "self", *, optional: bool = False) -> Probe:
         """Records who calls `target`, for the ResourceWarning or the error of the object's finaliser.
 
         `of` is an argument. Every object of its class must pass through `target`, as through `__init__`.
         """
         if not of.isidentifier() or of == RESULT:
             raise ValueError(f"opened_at takes the name of an argument, such as 'self', not {of!r}")
-        probe = Probe(target)
+        probe = Probe(target, optional=optional)
         probe._opens = of, self.heading
         probe._on_disarm = core.openings.clear  # from then on, new objects take these addresses unseen
         return probe
@@ -98,8 +98,9 @@ class Place(WeakTable[Origin]):
         origin = self.get(subject)
         if origin is not None and in_force().view.location(origin) is not None:
             attach(exception, None, label=label, related={self.heading: origin})
-            if being_finalised(sys._getframe()) is not None:
-                unraisable.watch()
+        # The collector may have dropped that line, but the object that is finalised may have its own.
+        if being_finalised(sys._getframe()) is not None:
+            unraisable.watch()
 
 
 def _probe(

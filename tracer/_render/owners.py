@@ -54,11 +54,14 @@ class Owners:
         return owner
 
     def is_engines(self, filename: str) -> bool:
-        """Tells no library from the program, and so reads no file for one in site-packages."""
+        """Tells no library from the program, and so reads no file for one in site-packages.
+
+        Code that an engine compiles has no file, but may be named as "<engine generated ...>".
+        """
         filename = _bundles.as_in_code(filename)
         if filename.startswith((TRACER_FOLDER, FROZEN)):
             return True
-        if any(filename.startswith(paths_of(name)) for name in self.engines):
+        if any(filename.startswith((*paths_of(name), f"<{name} generated ")) for name in self.engines):
             return True
         bundled = _bundles.package_of(filename)
         if bundled is not None:

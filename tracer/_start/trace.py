@@ -10,7 +10,7 @@ from typing import Self, Unpack
 
 from .. import _faults
 from .._capture.core import CORE_NAME
-from .._outputs import crashes, printed
+from .._outputs import at_exit, crashes, printed
 from .._probes import imports, monitor, printers, registry, roster
 from .._probes.adapter import Adapter, Probe
 from .._probes.marks import arm_marks, disarm_marks
@@ -107,6 +107,8 @@ def register(adapter: Adapter) -> Adapter:
 @atexit.register
 def _at_exit() -> None:
     """Left on, a trace would keep `on_report`, and so the program's globals, from being finalised."""
+    if _active:
+        at_exit.prepare()
     for active in _active[::-1]:
         active.stop()
 

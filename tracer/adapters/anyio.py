@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import FrameType
 
-from .. import Adapter, Probe, Resumes, origin_of, owner_of
+from .. import Adapter, Place, Probe, Resumes, origin_of, owner_of
 from ._kit.channels import Channels
 from ._kit.jobs import blame, name_of_failed, task_in
 
@@ -41,6 +41,12 @@ ADAPTER = Adapter(
         Probe("anyio._backends._asyncio:TaskGroup._spawn", handoff=task_in("coro"), optional=True),
         *_STREAMS.probes(
             "anyio.streams.memory:MemoryObjectSendStream", "anyio.streams.memory:MemoryObjectReceiveStream"
+        ),
+        *(
+            Place("The stream was made here:").opened_at(
+                f"anyio.streams.memory:MemoryObject{end}Stream.__post_init__", optional=True
+            )
+            for end in ("Send", "Receive")
         ),
     ],
     stop=_STREAMS.forget,

@@ -9,25 +9,36 @@ from __future__ import annotations
 from types import FrameType
 
 from .. import Adapter, Place, Probe
-from ._kit.resources import WAITS_FOR_THREADS, record_audited_openings, unraisable, warning_filters
+from ._kit.resources import WAITS_FOR_THREADS, record_audited_openings, unclosed, unraisable
 
 _IS_NOT_IGNORE = ("action", "ignore".__ne__)
 
-
-def _may_warn() -> bool:
-    for action, message, category, module, line in list(warning_filters()):
-        covers_all = issubclass(ResourceWarning, category)
-        if action != "ignore" and (covers_all or issubclass(category, ResourceWarning)):
-            return True
-        if covers_all and message is None and module is None and line == 0:
-            return False
-    return True
+# Classes whose own finalisers warn, by the heading of their line.
+_OPENED_AT = {
+    "The subprocess was started here:": ["subprocess:Popen.__init__"],
+    "The file was opened here:": [
+        "gzip:GzipFile.__init__",
+        "tempfile:SpooledTemporaryFile.__init__",
+        "tempfile:_TemporaryFileCloser.__init__",
+    ],
+    "The database connection was opened here:": [
+        "aiosqlite.core:Connection.__init__",
+        "asyncpg.connection:Connection.__init__",
+        "psycopg._connection_base:BaseConnection.__init__",
+    ],
+    # A TemporaryDirectory has one of these, and is gone by the time it warns.
+    "The finaliser was registered here:": ["weakref:finalize.__init__"],
+}
 
 
 def _follow_filters(*_: object) -> None:
-    if _may_warn():
+    if unclosed.first_filter_that_may_warn() is not None:
         record_audited_openings(True)
         unraisable.watch()
+
+
+def _warned(frame: FrameType, _: None) -> None:
+    unclosed.remember_opening_behind(frame.f_locals["msg"])
 
 
 def _exit_begun(frame: FrameType, _: None) -> None:
@@ -42,8 +53,13 @@ ADAPTER = Adapter(
         Probe("warnings:simplefilter", on_return=_follow_filters, when=_IS_NOT_IGNORE),
         Probe("warnings:filterwarnings", on_return=_follow_filters, when=_IS_NOT_IGNORE),
         Probe("warnings:resetwarnings", on_return=_follow_filters),
+        Probe("warnings:_showwarnmsg", on_start=_warned, reads="msg", optional=True),
         Probe(f"threading:{WAITS_FOR_THREADS}", on_start=_exit_begun),
-        Place("The subprocess was started here:").opened_at("subprocess:Popen.__init__"),
+        *(
+            Place(heading).opened_at(target, optional=True)
+            for heading, targets in _OPENED_AT.items()
+            for target in targets
+        ),
     ],
     start=_follow_filters,
     stop=lambda: record_audited_openings(False),

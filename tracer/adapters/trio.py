@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from types import FrameType
 
 from .. import Adapter, Probe, Resumes, capture, set_origin
 from ._kit.channels import Channels
+from ._kit.generators import ITERATED, closing_failed
 from ._kit.jobs import blame, name_of_failed, task_in
 
 
@@ -21,6 +23,13 @@ def _job_failed(frame: FrameType, error: BaseException) -> None:
         blame(error, frame.f_back.f_locals.get("sync_fn"), f"the thread job {name}")
 
 
+def _error_logged(frame: FrameType, _: None) -> None:
+    """Trio catches the error of a generator that it closes, and logs it."""
+    caller = frame.f_back
+    if caller is not None and caller.f_code.co_qualname == "AsyncGenerators._finalize_one":
+        closing_failed(sys.exception(), caller.f_locals.get("agen"))
+
+
 _CHANNELS = Channels(item="value", buffer="data", senders="send_tasks", waiter=("task", "task"))
 
 ADAPTER = Adapter(
@@ -33,6 +42,10 @@ ADAPTER = Adapter(
         Probe("outcome:capture", handoff=Resumes("sync_fn", "in a thread job started here")),
         Probe("trio._threads:to_thread_run_sync.<locals>.worker_fn", on_raise=_job_failed, reads="sync_fn"),
         *_CHANNELS.probes("trio._channel:MemorySendChannel", "trio._channel:MemoryReceiveChannel"),
+        ITERATED.opened_at(
+            "trio._core._asyncgens:AsyncGenerators.install_hooks.<locals>.firstiter", "agen", optional=True
+        ),
+        Probe("logging:Logger.exception", on_start=_error_logged),
     ],
     stop=_CHANNELS.forget,
     packages="trio",

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from asyncio import Task
 from threading import current_thread
-from types import FrameType, FunctionType, MethodType
+from types import AsyncGeneratorType, FrameType, FunctionType, MethodType
 
 from .. import Adapter, Origin, Probe, origin_of, owner_of, set_origin
+from ._kit import generators
 from ._kit.jobs import task_in
 
 _RUNS_A_LOOP = {"run_forever", "run_until_complete"}
+_CLOSING_FAILED = re.compile(r"an error occurred during closing of .* object (\S+) at (0x[0-9a-fA-F]+)>")
+# The core calls such a method only for objects of its class, and it is true for them all.
+_IS_A_GENERATOR = AsyncGeneratorType.__sizeof__
 
 
 def _is_compiled(loop: object) -> bool:
@@ -48,6 +54,29 @@ def _thread_started(frame: FrameType, _: None) -> None:
             _share(thread)
 
 
+def _generator_added(frame: FrameType, _: None) -> None:
+    """The loop adds each async generator to a WeakSet, just before its first step."""
+    generator = frame.f_locals["item"]
+    if type(generator) is AsyncGeneratorType and not (generator.ag_suspended or generator.ag_running):
+        generators.first_iterated(generator)
+
+
+def _task_described(frame: FrameType, _: None) -> None:
+    """The exception handler is compiled too. It logs the repr of a task that failed to close a generator."""
+    task = frame.f_locals["future"]
+    if type(task) is Task:
+        generators.closing_failed(task._exception, generators.closed_by(task.get_coro()))
+
+
+def _logged(frame: FrameType, _: None) -> None:
+    """As the loop shuts down there is no task, and only the message says which generator failed."""
+    record = frame.f_locals["record"]
+    if record.name == "asyncio" and record.exc_info and type(record.msg) is str:
+        found = _CLOSING_FAILED.match(record.msg)
+        if found:
+            generators.closing_failed_at(record.exc_info[1], int(found[2], 16), found[1])
+
+
 ADAPTER = Adapter(
     "uvloop",
     [
@@ -58,8 +87,11 @@ ADAPTER = Adapter(
         Probe("asyncio.events:set_event_loop", on_start=_loop_set, reads="loop"),
         Probe("asyncio.runners:Runner._lazy_init", on_return=_runner_ready, reads="self"),
         Probe("threading:Thread._bootstrap_inner", on_start=_thread_started, reads="self"),
+        Probe("_weakrefset:WeakSet.add", on_start=_generator_added, when=("item", _IS_A_GENERATOR)),
+        Probe("asyncio.base_futures:_future_repr_info", on_start=_task_described, when=("future", Task.done)),
+        Probe("logging:Logger.handle", on_start=_logged, reads="record"),
     ],
     packages="uvloop",
     own_work=(),
-    relies_on="asyncio.runners:Runner._loop",
+    relies_on=["asyncio.runners:Runner._loop", "asyncio.tasks:Task._exception"],
 )

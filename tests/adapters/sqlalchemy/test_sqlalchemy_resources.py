@@ -27,6 +27,7 @@ from sqlalchemy.orm import Session, declarative_base, mapped_column, relationshi
 from tests.adapters.sqlalchemy.databases import ASYNC
 from tests.adapters.sqlalchemy.faulty_sessions import stored
 from tests.adapters.sqlalchemy.models import Member, Team
+from tracer._probes.printers.warnings import text_on_recorded
 from tracer.adapters.sqlalchemy import connections, loads
 
 DETACHED = "The object was detached from its session here:"
@@ -171,8 +172,8 @@ def test_pending_lists_a_connection_while_it_is_held(make_engine):
     with engine.connect() as _held_for_a_while:
         during = tracer.pending()
     after = tracer.pending()
-    assert re.search(r"as _held_for_a_while:\n.*a database connection held for", during, re.S)
-    assert "a database connection held" not in after
+    assert re.search(r"1 held \(a database connection for .* s\), taken here:\n.*\n.*as _held_for", during)
+    assert "a database connection" not in after
 
 
 def test_threads_that_take_return_and_drop_connections_never_get_anothers_line(make_engine):
@@ -242,6 +243,34 @@ def test_the_collectors_warning_shows_the_checkout(make_engine, driver, tmp_path
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", LEAK), url)
     note = done.stderr.partition("SAWarning: The garbage collector")[2].partition("never returned")[2]
     assert re.findall(r"line (\d+), in main", note) == ["9"], done.stderr
+
+
+def test_the_collectors_warning_shows_the_checkout_once_when_it_is_an_error(make_engine, tmp_path):
+    url = make_engine("aiosqlite", 1).url.render_as_string()
+    script = write_source(tmp_path / "main.py", LEAK)
+    done = run_python("-Werror::RuntimeWarning", "-m", "tracer", "run", script, url)  # as SAWarning is one
+    assert "Exception ignored" in done.stderr
+    assert re.findall(r"line (\d+), in main\n.*SELECT 1", done.stderr) == ["9"], done.stderr
+
+
+@pytest.mark.parametrize("driver", ["psycopg", *ASYNC])
+def test_a_drivers_own_connection_that_is_never_closed(driver, request):
+    module = pytest.importorskip(driver)
+    url = ":memory:" if driver == "aiosqlite" else f"postgresql://{request.getfixturevalue('postgresql')}"
+    connect = getattr(module, "AsyncConnection", module).connect
+
+    async def main():
+        await connect(url)
+        await asyncio.sleep(0.01)
+        gc.collect()
+
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        asyncio.run(main())
+        gc.collect()
+    notes = [text_on_recorded(each) or "" for each in seen]
+    assert any(
+        "The database connection was opened" in each and "await connect(url)" in each for each in notes
+    )
 
 
 def test_a_sync_connection_that_the_collector_cannot_reset_shows_its_checkout(make_engine, caplog):
@@ -329,6 +358,19 @@ def test_an_expired_object_shows_its_expiry_too(session, cause):
     error = caught(getattr, shelf, "id")
     assert functions_under(error) == {EXPIRED: cause.__name__, DETACHED: "close"}
     assert tracer.explain(error).label == "the load of Shelf.id"
+
+
+def test_a_value_that_the_server_makes_is_expired_by_the_flush(session):
+    (book,) = stored(session, Book())
+    session.refresh(book)
+    book.shelf_id = text("NULL")
+    session.flush()
+    session.close()
+    assert places(caught(getattr, book, "shelf_id"))["The attribute was expired here:"] == "session.flush()"
+    session.add(book)
+    commit(session, book)
+    close(session, book)
+    assert functions_under(caught(getattr, book, "shelf_id")) == {EXPIRED: "commit", DETACHED: "close"}
 
 
 def test_a_copy_or_the_object_of_a_dropped_session_has_no_line(session):
@@ -447,3 +489,5 @@ def test_a_warning_from_a_flush_has_the_objects_line(session, prepare, action):
     for warning in [raised] if raised else [seen[0].message, seen[-1].message]:
         note = "".join(traceback.format_exception(warning)).partition("was built here:")[2]
         assert "# HERE" in note
+    if not raised:
+        assert "# HERE" in text_on_recorded(seen[0])  # for pytest's report

@@ -103,8 +103,19 @@ record_audited_openings(PyObject *Py_UNUSED(module), PyObject *is_wanted)
     Py_RETURN_NONE;
 }
 
+static PyObject *
+keep_given_opening(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *resource, *entry;
+    if (!PyArg_ParseTuple(args, "OO", &resource, &entry) || keep_opening(resource, Py_NewRef(entry)) < 0) {
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef openings_functions[] = {
     {"record_audited_openings", record_audited_openings, METH_O, NULL},
+    {"keep_opening", keep_given_opening, METH_VARARGS, NULL},
     {0},
 };
 

@@ -6,7 +6,7 @@ from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import State, attributes_of, drop_empty_dict, ensure_state, state_of, store_report
 from .faults import configure
 from .kept import keep_with, kept_with
-from .openings import openings, record_audited_openings
+from .openings import keep_opening, openings, record_audited_openings
 from .origin import Call, Snapshot
 from .precedents import follow_precedent, identities, precedent_key
 from .queues import find_workers_with, forget_queued_items
@@ -40,6 +40,7 @@ __all__ = [
     "innermost_frame",
     "instances_in",
     "is_outside",
+    "keep_opening",
     "keep_with",
     "kept_with",
     "on_return",

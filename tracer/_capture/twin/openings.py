@@ -35,7 +35,7 @@ _records_audited = False
 def record_opening(hook: Hook, frame: FrameType) -> None:
     resource = argument_of(frame, hook.opens, starting=True)
     openings.pop(id(resource), None)  # in case the capture fails
-    _keep(resource, (capture_from(frame.f_back), hook.remark, id(type(resource))))
+    keep_opening(resource, (capture_from(frame.f_back), hook.remark, id(type(resource))))
 
 
 def record_audited_openings(is_wanted: bool) -> None:
@@ -66,7 +66,7 @@ def _record_audited(resources: tuple[object, ...] | None) -> None:
             openings.pop(id(resource), None)
         # With two, another thread is at the same point, and nothing tells whose is which.
         if len(resources) == 1:
-            _keep(resources[0], capture_at(sys._getframe(3)))
+            keep_opening(resources[0], capture_at(sys._getframe(3)))
     except (RecursionError, ValueError):  # too many frames, or no frame of Python at all
         openings.clear()
     except Exception as error:
@@ -90,7 +90,7 @@ def _new_files() -> tuple[FileIO, ...]:
     return ()
 
 
-def _keep(resource: object, entry: Origin | tuple[Origin, str | None, int]) -> None:
+def keep_opening(resource: object, entry: Origin | tuple[Origin, str | None, int]) -> None:
     openings[id(resource)] = entry
     if len(openings) > _MOST_OPENINGS:
         for old in list(openings)[: len(openings) // 4]:

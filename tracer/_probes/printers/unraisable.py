@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import _faults
+from ..._blame.state import state_of
 from ..._capture.core import core
 from ..._compat import IGNORED_ERRORS_ARE_PRINTED_IN_C, WAITS_FOR_THREADS
 from ..._outputs import printed, unclosed
@@ -36,12 +37,14 @@ def _hook_is_due(arguments: tuple[Any, ...], is_finalizing: Callable[[], bool] =
             return
         hook, unraisable = arguments
         error, opening = unraisable.exc_value, unclosed.opening_behind_error(unraisable)
-        if hook is not sys.__unraisablehook__:
+        if opening is not None and _is_named(error, opening):
+            opening = None
+        if _interrupted_the_exit(unraisable):
+            _write("Python was waiting for these threads to end.\n", threads_that_block_exit())
+        elif hook is not sys.__unraisablehook__:
             # Such a hook, as pytest's, mostly formats the traceback, which then gains the note.
             if opening is not None:
                 attach(error, None, label="a finaliser", related=dict([opening]), printed=True)
-        elif _interrupted_the_exit(unraisable):
-            _write("Python was waiting for these threads to end.\n", threads_that_block_exit())
         else:
             notes = [opening.text()] if opening else []
             if IGNORED_ERRORS_ARE_PRINTED_IN_C:
@@ -51,6 +54,14 @@ def _hook_is_due(arguments: tuple[Any, ...], is_finalizing: Callable[[], bool] =
         pass  # the program is at its limit, which is no fault
     except Exception as fault:
         _faults.broke("explaining an ignored exception", fault)
+
+
+def _is_named(error: BaseException, opening: unclosed.Opening) -> bool:
+    """An adapter has shown that stack already, and under a heading that says more."""
+    state, places = state_of(error), in_force().view.places
+    if state is None or state.report is None:
+        return False
+    return any(set(places(each)) <= set(places(opening.origin)) for each in state.report.origins)
 
 
 def _interrupted_the_exit(unraisable: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from types import FrameType
+from warnings import WarningMessage
 
 from ... import _faults
 from ..._blame.report import Priority
@@ -105,6 +106,15 @@ def stop() -> None:
     _shown.clear()
 
 
+def text_on_recorded(message: WarningMessage) -> str | None:
+    """For a warning that was kept and not shown, as pytest keeps them."""
+    note = _named_by_an_adapter(message.message)
+    if note is not None and note.origins:
+        return _as_a_warnings(note.text)
+    opening = unclosed.opening_behind_message(message)
+    return None if opening is None else opening.text()
+
+
 def _text_on(warning: object, filename: str, line: int, source: object) -> str | None:
     note = _note_on(warning, filename, line)
     if note is not None:
@@ -151,7 +161,10 @@ def _is_in_a_finaliser() -> bool:
 
 def _text_of(note: Note) -> str:
     """An op's traceback is shown once. Its later warnings get one line."""
-    text = _only_once(note.places(), lambda: note.text) or note.in_short("as before")
+    return _as_a_warnings(_only_once(note.places(), lambda: note.text) or note.in_short("as before"))
+
+
+def _as_a_warnings(text: str) -> str:
     return text.replace(f"\n{SUBJECT}", f"\n{_SUBJECT}").lstrip("\n")
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from types import FrameType
 
 from ..._capture.core import core
-from ..._compat import WAITS_FOR_THREADS, warning_filters
-from ..._outputs import unclosed
+from ..._compat import WAITS_FOR_THREADS
+from ..._outputs import at_exit, unclosed
 from ..._probes.printers import unraisable
 
 __all__ = [
     "WAITS_FOR_THREADS",
+    "at_exit",
     "record_audited_openings",
     "text_for_finaliser",
+    "unclosed",
     "unraisable",
-    "warning_filters",
 ]
 
 

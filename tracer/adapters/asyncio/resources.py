@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 from asyncio import Task
-from types import AsyncGeneratorType, FrameType
+from types import FrameType
 
 from ... import Place, Probe
+from .._kit.generators import ITERATED, closed_by, closing_failed
 
 _LOOP = "asyncio.base_events:BaseEventLoop"
 _TRANSPORTS = (
@@ -20,21 +20,16 @@ _TRANSPORTS = (
 
 _OPENED = Place("The transport was opened here:")
 _CLOSED = Place("The event loop was closed here:")
-_ITERATED = Place("The async generator was first iterated here:")
+_SHUT_DOWN = Place("The loop's default pool was shut down here:")
 
 
 def _error_reported(frame: FrameType, _: None) -> None:
     """The loop closes a generator as it shuts down, or else in a task whose coroutine is `aclose()`."""
     context = frame.f_locals["context"]
-    if type(context) is not dict or not isinstance(context.get("exception"), BaseException):
-        return
-    suspects, task = [context.get("asyncgen")], context.get("future")
-    if isinstance(task, Task) and type(task.get_coro()).__name__ == "async_generator_athrow":
-        suspects = gc.get_referents(task.get_coro())  # it has no attribute for its generator
-    for generator in suspects:
-        if type(generator) is AsyncGeneratorType:
-            label = f"closing the async generator {generator.__qualname__.rpartition('<locals>.')[2]}"
-            _ITERATED.show(context["exception"], generator, label=label)
+    if type(context) is dict:
+        task = context.get("future", context.get("task"))
+        generator = closed_by(task.get_coro()) if isinstance(task, Task) else context.get("asyncgen")
+        closing_failed(context.get("exception"), generator)
 
 
 PROBES = [
@@ -43,6 +38,12 @@ PROBES = [
     Place("The event loop was made here:").opened_at(f"{_LOOP}.__init__"),
     _CLOSED.remembered_at(f"{_LOOP}.close", when=lambda loop: not loop.is_closed()),
     _CLOSED.shown_at(f"{_LOOP}._check_closed", raising=RuntimeError, label="the use of a closed event loop"),
-    _ITERATED.opened_at(f"{_LOOP}._asyncgen_firstiter_hook", "agen"),
+    _SHUT_DOWN.remembered_at(
+        f"{_LOOP}.shutdown_default_executor", when=lambda loop: _SHUT_DOWN.get(loop) is None
+    ),
+    _SHUT_DOWN.shown_at(
+        f"{_LOOP}._check_default_executor", raising=RuntimeError, label="the use of a pool that was shut down"
+    ),
+    ITERATED.opened_at(f"{_LOOP}._asyncgen_firstiter_hook", "agen"),
     Probe(f"{_LOOP}.call_exception_handler", on_start=_error_reported, reads="context"),
 ]

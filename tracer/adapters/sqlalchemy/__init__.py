@@ -104,6 +104,7 @@ _LOADS = [
     ),
     Probe(f"{_SESSION}.expire_all", on_start=loads.all_expired, reads="self"),
     Probe(f"{_SESSION}._conditional_expire", on_start=loads.one_expired, reads="state"),
+    Probe(f"{_STATE}._expire_attributes", on_start=loads.some_expired, reads="self, attribute_names"),
     Probe(
         f"sqlalchemy.orm.attributes:{_INTERNAL}AttributeImpl._fire_loader_callables",
         on_raise=loads.load_failed,

@@ -56,9 +56,9 @@ def _held() -> list[Held]:
     return sorted(held, key=lambda each: -each.seconds)
 
 
-def pending() -> Iterator[tuple[str, Origin, list[FrameType]]]:
+def pending() -> Iterator[tuple[str, Origin, None]]:
     for each in _held():
-        yield f"a database connection held for {each.seconds:.1f} s", without_generated(each.origin), []
+        yield f"a database connection for {each.seconds:.1f} s", without_generated(each.origin), None
 
 
 def pool_failed(frame: FrameType, error: BaseException) -> None:

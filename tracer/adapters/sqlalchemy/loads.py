@@ -17,11 +17,13 @@ from .statements import frames_below, is_call
 
 _DETACHED = "The object was detached from its session here:"
 _EXPIRED = "The object's attributes were expired here:"
+_EXPIRED_ALONE = "The attribute was expired here:"
 _FEWEST_TO_SWEEP = 64
 
 # By state. These are no Places, since one call writes an entry for each object of a session.
 _expired: dict[ref[State], Origin] = {}
 _expunged: dict[ref[State], Origin] = {}
+_expired_alone: dict[ref[State], dict[str, Origin]] = {}  # since the whole object was, by attribute
 
 
 class _Closings:
@@ -57,12 +59,19 @@ _closings = _Closings()
 
 
 def forget() -> None:
-    for table in _expired, _expunged, _closings.entries:
+    for table in _expired, _expired_alone, _expunged, _closings.entries:
         table.clear()
 
 
 def _note(table: dict[ref[State], Origin], states: Iterable[State]) -> None:
     table.update(zip(map(ref, states, repeat(table.pop)), repeat(capture())))
+
+
+def _note_expiry(states: list[State]) -> None:
+    _note(_expired, states)
+    if _expired_alone:
+        for state in states:
+            _expired_alone.pop(ref(state), None)
 
 
 def _map_of(state: State) -> object:
@@ -83,7 +92,7 @@ def detached(frame: FrameType, _: None) -> None:
 def committed(frame: FrameType, _: None) -> None:
     transaction = frame.f_locals["self"]
     if transaction.session.expire_on_commit and not transaction.nested:
-        _note(_expired, transaction.session.identity_map.all_states())
+        _note_expiry(transaction.session.identity_map.all_states())
 
 
 def rolled_back(frame: FrameType, _: object) -> None:
@@ -92,20 +101,29 @@ def rolled_back(frame: FrameType, _: object) -> None:
     states = variables["self"].session.identity_map.all_states()
     if variables["dirty_only"]:  # a savepoint leaves the others as they were
         states = [state for state in states if state in variables["self"]._dirty]
-    _note(_expired, states)
+    _note_expiry(states)
 
 
 def savepoint_ends(frame: FrameType, _: None) -> None:
     """Its rollback also expires the objects with unsent changes, which are not known afterwards."""
-    _note(_expired, list(frame.f_locals["self"].session.identity_map._modified))
+    _note_expiry(list(frame.f_locals["self"].session.identity_map._modified))
 
 
 def all_expired(frame: FrameType, _: None) -> None:
-    _note(_expired, frame.f_locals["self"].identity_map.all_states())
+    _note_expiry(frame.f_locals["self"].identity_map.all_states())
 
 
 def one_expired(frame: FrameType, _: None) -> None:
-    _note(_expired, [frame.f_locals["state"]])
+    _note_expiry([frame.f_locals["state"]])
+
+
+def some_expired(frame: FrameType, _: None) -> None:
+    """A flush does this to each value that the server makes, as with `onupdate=func.now()`."""
+    variables = frame.f_locals
+    names = variables["attribute_names"]
+    if type(names) in (list, tuple, set, frozenset):  # reading an iterator would use it up
+        origins = _expired_alone.setdefault(ref(variables["self"], _expired_alone.pop), {})
+        origins.update(dict.fromkeys(names, capture()))
 
 
 def load_failed(frame: FrameType, error: BaseException) -> None:
@@ -125,8 +143,11 @@ def _explain(error: BaseException, state: State, key: str) -> None:
     cause: Any = vars(error).get("orig", error)  # a StatementError may wrap it
     if type(cause).__name__ not in ("DetachedInstanceError", "MissingGreenlet"):
         return
-    related = {}
-    if state.expired:
+    related: dict[str, Origin | None] = {}
+    alone = _expired_alone.get(ref(state), {}).get(key)
+    if alone is not None and key in state.expired_attributes:
+        related[_EXPIRED_ALONE] = alone
+    elif state.expired:
         related[_EXPIRED] = _expired.get(ref(state))
     if state.session_id is None:  # a session that was only dropped leaves its id behind, and has no line
         reference = _map_of(state)

@@ -164,8 +164,8 @@ def assigned(frame: FrameType, _: object) -> None:
     if origins is None:
         return
     _assigned.setdefault(ref(state, _evict_assigned), {})[key] = origins, next(_clock)  # saves a call
-    # Only the caller has the new value, and reading its frame is costly. A number or a text is seldom replaced by a
-    # container, and then the missing fingerprint only makes the note less certain.
+    # Only the caller has the new value, and reading its frame is costly. A number or a text is seldom
+    # replaced by a container, and then the missing fingerprint only makes the note less certain.
     if not was_a_scalar:
         _note_contents(state, key, frame.f_back and frame.f_back.f_locals.get("value"))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
+from .._kit.resources import unraisable
 from .causes import Candidate, Flush, making
 from .connections import last_checkout
 from .records import State
@@ -23,10 +24,18 @@ def raised(frame: FrameType, error: BaseException) -> None:
     """A filter has made the warning an error."""
     if isinstance(error, Warning):
         report(error, None, _candidates(frame))
+        site = _site_of(frame)
+        if site and is_call(site, "sqlalchemy.pool.base", "_finalize_fairy"):
+            unraisable.watch()  # it is about to be an ignored exception
+
+
+def _site_of(sender: FrameType) -> FrameType | None:
+    """The caller of `util.warn`."""
+    return sender.f_back and sender.f_back.f_back
 
 
 def _candidates(sender: FrameType) -> list[Candidate]:
-    site = sender.f_back and sender.f_back.f_back  # the caller of `util.warn`
+    site = _site_of(sender)
     find = _SITES.get((site.f_globals.get("__name__", ""), site.f_code.co_name)) if site else None
     return find(site.f_locals) if site and find else []
 
