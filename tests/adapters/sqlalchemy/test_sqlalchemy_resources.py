@@ -7,6 +7,7 @@ import logging
 import random
 import re
 import sqlite3
+import sys
 import threading
 import traceback
 import warnings
@@ -271,6 +272,17 @@ def test_a_drivers_own_connection_that_is_never_closed(driver, request):
     assert any(
         "The database connection was opened" in each and "await connect(url)" in each for each in notes
     )
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="sqlite3 does not warn yet")
+def test_the_connection_of_an_engine_that_is_never_disposed_shows_no_generated_frame():
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        with Session(create_engine("sqlite://")) as session:
+            session.execute(text("SELECT 2"))
+        del session
+        gc.collect()
+    (note,) = [each for each in map(text_on_recorded, seen) if each and "SELECT 2" in each]
+    assert "<sqlalchemy generated" not in note
 
 
 def test_a_sync_connection_that_the_collector_cannot_reset_shows_its_checkout(make_engine, caplog):
