@@ -19,6 +19,7 @@ import warnings
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from .common import Work
@@ -342,6 +343,61 @@ def streaming() -> Work:
             await asyncio.create_task(app(request, asyncio.Event().wait, discard))
 
     return in_a_loop(main)
+
+
+@budget(1.03, "A Django request with three queries", 20, "django")
+def django() -> Work:
+    """The middleware that needs no session, and a view that gets, counts and lists rows for a template."""
+    import django
+    from django.conf import settings
+    from django.core.handlers.wsgi import WSGIHandler
+    from django.db import connection, models
+    from django.http import HttpResponse
+    from django.template import Context, Engine
+    from django.test import RequestFactory
+    from django.urls import path
+
+    urls = ModuleType("urls")
+    middleware = "security.Security common.Common csrf.CsrfView clickjacking.XFrameOptions".split()
+    settings.configure(
+        ROOT_URLCONF=urls,
+        ALLOWED_HOSTS=["testserver"],
+        MIDDLEWARE=[f"django.middleware.{name}Middleware" for name in middleware],
+        DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    )
+    django.setup()
+
+    class Book(models.Model):
+        title = models.CharField(max_length=20)
+        pages = models.IntegerField()
+
+        class Meta:
+            app_label = "shop"
+
+    with connection.schema_editor() as editor:
+        editor.create_model(Book)
+    Book.objects.bulk_create(Book(title=f"Book {number}", pages=number) for number in range(30))
+    page = Engine().from_string(
+        "{{ book.title }}, of {{ count }}: {% for b in more %}{{ b.title }}{% endfor %}"
+    )
+
+    def detail(request: object, number: int) -> HttpResponse:
+        book = Book.objects.get(pk=number)
+        longer = Book.objects.filter(pages__gt=book.pages)
+        values = {"book": book, "count": longer.count(), "more": longer.order_by("pages")[:5]}
+        return HttpResponse(page.render(Context(values)))
+
+    vars(urls)["urlpatterns"] = [path("books/<int:number>", detail)]
+    application, environ = WSGIHandler(), RequestFactory().get("/books/7").environ
+
+    def work() -> None:
+        for _ in range(20):
+            response = application(dict(environ), lambda status, headers: None)
+            response.close()
+            if response.status_code != 200:
+                raise RuntimeError(f"the request failed: {response.content!r}")
+
+    return work
 
 
 # SQLAlchemy

@@ -1,9 +1,9 @@
 """Runs other projects' tests untraced and traced with default options, and compares the outcomes.
 
-    python -m tests.conformance [--quick] [cpython] [dask] [anyio] [trio] [tornado] [joblib]
+    python -m tests.conformance [--quick] [cpython] [dask] [anyio] [trio] [tornado] [joblib] [django]
 
 No outcome may differ, and the tracer may report no fault. Tests that look up or reach another host are
-left out. AnyIO's wheel has no tests, so pip fetches the source of the installed version.
+left out. The wheels of AnyIO and Django have no tests, so pip fetches the source of the installed version.
 """
 
 import argparse
@@ -97,18 +97,28 @@ SUITES = {
         ),
         whole=each("joblib.test.test_{}", "config memmapping memory memory_async parallel"),
     ),
+    "django": Suite(
+        [str(Path(__file__).with_name("django_runner.py"))],
+        quick="transaction_hooks tasks.test_immediate_backend queryset_pickle async.test_async_queryset",
+        whole="""aggregation annotations async basic custom_managers defer delete expressions extra_regress
+        generic_views get_object_or_404 lookup model_forms pagination prefetch_related queries queryset_pickle
+        raw_query select_related tasks test_utils transaction_hooks transactions update""",
+        sdist="django",
+    ),
 }
 SECONDS_TO_A_HANG = 1200
 MODES = {"untraced": "", "traced": "-m tracer run"}
 
 
 def fetch_source(name, folder):
-    """Unpacks the source of the version that is installed, and returns its top folder."""
+    """Unpacks the tests and top-level files of the version that is installed, and returns its top folder."""
     download = ["-m", "pip", "download", "-q", "--no-deps", "--no-binary", name, "--dest", folder]
     subprocess.run([sys.executable, *download, f"{name}=={version(name)}"], check=True)
     (archive,) = folder.glob("*.tar.gz")
     with tarfile.open(archive) as source:
-        source.extractall(folder, filter="data")
+        # The package itself is installed, and Django's has thousands of files.
+        wanted = [member for member in source if member.name.count("/") < 2 or "/tests/" in member.name]
+        source.extractall(folder, [member for member in wanted if member.isfile()], filter="data")
     return folder / archive.name.removesuffix(".tar.gz")
 
 

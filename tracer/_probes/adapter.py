@@ -38,7 +38,7 @@ class Spawns:
 
 
 class Resumes:
-    """The probed function runs the op `job`, which is "argument" or "argument.attribute".
+    """The probed function runs the op `job`, which is "variable" or "variable.attribute".
 
     What it builds continues that op's origin after `remark`, if there is one. If `pooled`, it may be a
     worker that serves many callers; then it continues that origin only if the program asked for the op.

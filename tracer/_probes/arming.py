@@ -167,8 +167,10 @@ class Armed:
             coroutine = argument_index(code, handoff.argument)
             on_failure = self._guarded(handoff.on_failure)
             return Hook(spawns=coroutine, remark=handoff.remark, pooled=handoff.pooled, on_failure=on_failure)
-        argument, _, attribute = handoff.job.partition(".")
-        job = argument_index(code, argument)
+        variable, _, attribute = handoff.job.partition(".")
+        # A loop over jobs has each in a local variable. It can be read, since only a capture asks for it.
+        is_local = variable in code.co_varnames
+        job = code.co_varnames.index(variable) if is_local else argument_index(code, variable)
         return Hook(resumes=job, attribute=attribute or None, remark=handoff.remark, pooled=handoff.pooled)
 
     def _call(self, hook: Callable[[], None] | None) -> None:

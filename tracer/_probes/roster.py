@@ -51,6 +51,7 @@ def view(hide: Iterable[str], show: tuple[str, ...], full: bool, context: int) -
         installed_engines.update(adapter._packages)
         if adapter.probes:
             engines.update(adapter._packages[:1])  # its probes vouch for it, wherever it lies
+            engines.update(name for name in adapter.hide if "." in name)  # parts of a library
     for adapter in _known():
         engines.update(_modules_of_hooks(adapter))
     own_work = frozenset(name for adapter in _known() for name in adapter._own_work)

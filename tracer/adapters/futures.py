@@ -23,7 +23,7 @@ from .. import (
     origin_of,
     set_origin,
 )
-from ._kit import frames_of
+from ._kit import forget_locals, frames_of
 from ._kit.items import add_details, which_item
 from ._kit.jobs import continue_in, name_of_failed, programs_origin
 
@@ -50,7 +50,7 @@ def _future_failed(frame: FrameType, _: None) -> None:
     if not (origin and isinstance(error, BaseException)):
         return
     caller = dict(setter.f_locals)
-    _forget_locals(setter)
+    forget_locals(setter)
     if isinstance(error, BrokenExecutor):
         items = list(getattr(caller.get("self"), "pending_work_items", {}).values())
         jobs = sorted([item.future for item in items] or [future], key=lambda job: not job.running())
@@ -82,7 +82,7 @@ def _map_returned(frame: FrameType, _: object) -> None:
 
 def _results_begun(frame: FrameType, _: None) -> None:
     futures = frame.f_locals["fs"]
-    _forget_locals(frame)
+    forget_locals(frame)
     continue_in(frame, origin_of(futures) if type(futures) is deque else None)
 
 
@@ -135,7 +135,7 @@ def _wait_ended(frame: FrameType, was_notified: bool) -> None:
     caller = frame.f_back
     if not was_notified and caller and caller.f_code.co_qualname in ("Future.result", "Future.exception"):
         _last_awaited[get_ident()] = programs_origin(caller.f_locals["self"])
-        _forget_locals(caller)
+        forget_locals(caller)
 
 
 def _result_failed(frame: FrameType, error: BaseException) -> None:
@@ -154,12 +154,6 @@ def _iteration_failed(frame: FrameType, error: BaseException) -> None:
 def _is_the_waits_own(error: BaseException) -> bool:
     """A TimeoutError of the job's has come further than one frame."""
     return type(error) is TimeoutError and len(frames_of(error)) == 1
-
-
-def _forget_locals(frame: FrameType) -> None:
-    """Before 3.13 they are a copy, which a traceback would keep in a cycle with the job's arguments."""
-    if type(frame.f_locals) is dict:
-        frame.f_locals.clear()
 
 
 def _label(function: object, error: BaseException) -> str:

@@ -2,32 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import warnings
-from contextlib import suppress
-from functools import cache
-
-from .. import Adapter, Probe, Resumes, TracerWarning
-
-_HINT = (
-    "uvicorn serves from new processes, which this trace does not cover; "
-    "use `python -m tracer run --subprocesses`, or start a trace in the application's module"
-)
-
-
-def _worker_made(*_: object) -> None:
-    if os.environ.get("TRACER") != "1":
-        _hint_once()
-
-
-@cache
-def _hint_once() -> None:
-    try:
-        warnings.warn_explicit(_HINT, TracerWarning, "<op-tracer>", 0, module="tracer")
-    except TracerWarning:  # `-W error` must not make it the program's trouble
-        with suppress(AttributeError, OSError, ValueError):
-            sys.stderr.write(f"<op-tracer>:0: TracerWarning: {_HINT}\n")
+from .. import Adapter, Probe, Resumes
+from ._kit.processes import warns_of_new_processes
 
 
 def _starts_afresh(function: str, optional: bool = False) -> Probe:
@@ -49,7 +25,7 @@ ADAPTER = Adapter(
         _starts_afresh("http.httptools_impl:HttpToolsProtocol.on_response_complete"),
         _starts_afresh("http.zttp_impl:ZttpProtocol.on_response_complete", optional=True),
         _starts_afresh("http.zttp_h2_impl:ZttpH2Protocol.on_response_complete", optional=True),
-        Probe("uvicorn._subprocess:get_subprocess", on_start=_worker_made),
+        warns_of_new_processes("uvicorn._subprocess:get_subprocess", "uvicorn"),
     ],
     own_work="uvicorn",
 )

@@ -22,6 +22,7 @@ __all__ = [
     "codes_in",
     "entries_of",
     "evicting",
+    "forget_locals",
     "frames_of",
     "instances_in",
     "is_outside",
@@ -58,3 +59,9 @@ def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
 def spelled(option: str) -> str:
     """How the user would turn this option on, given the way that tracing was started."""
     return (in_force().started_by or StartedBy.CODE).spell(option)
+
+
+def forget_locals(frame: FrameType) -> None:
+    """Before 3.13 they are a copy, which a traceback would keep in a cycle with the job's arguments."""
+    if type(frame.f_locals) is dict:
+        frame.f_locals.clear()

@@ -1,0 +1,1 @@
+"""A small Django project, which the tests use in their own process and under real servers."""
