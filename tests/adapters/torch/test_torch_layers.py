@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import pickle
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,34 @@ def test_a_copy_of_a_layer_has_the_line_of_the_original(traced):
     block = nn.TransformerEncoderLayer(4, 2, 8)
     note = printed(caught(nn.TransformerEncoder(block, 2, enable_nested_tensor=False), leaf(2)))
     assert "layers.0.self_attn (MultiheadAttention)" in note and "block = nn." in note
+
+
+@pytest.mark.skipif(not SEES_NODES, reason="only a node's own place leads to its layer")
+def test_the_layer_that_set_the_width_is_shown_too(traced):
+    first = nn.Linear(3, 5)
+    model = nn.Sequential(first, nn.LayerNorm(5), nn.ReLU(), nn.Flatten(), nn.Linear(4, 1))
+    _, _, upstream = printed(caught(model, leaf(2, 2))).partition("from the result of 0 (Linear), made here:")
+    assert "first = nn.Linear(3, 5)" in upstream
+    assert "first =" in printed(caught(nn.CrossEntropyLoss(), first(leaf(1)), torch.tensor([5])))
+    assert "from the result" not in printed(caught(first, first(leaf())))
+
+
+def test_a_layer_that_was_loaded_has_the_line_that_loaded_it(traced):
+    loaded = pickle.loads(pickle.dumps(nn.Linear(4, 3)))
+    assert "loaded = pickle" in printed(caught(loaded, leaf()))
+
+
+def test_a_compiled_model_is_not_taken_for_the_layer_that_failed(traced):
+    compiled = torch.compile(nn.Sequential(nn.Linear(4, 3)), backend="eager")
+    assert not printed(caught(compiled, leaf()))
+
+
+def test_a_layer_that_writes_in_place_has_the_line_that_made_it(traced):
+    dropout = nn.Dropout(inplace=True)
+    model = nn.Sequential(nn.Linear(3, 3), nn.ReLU(inplace=True), nn.Linear(3, 3), nn.Sigmoid(), dropout)
+    lines = last_lines(caught(model(leaf()).sum().backward))
+    made = [line for heading, line in lines.items() if "inplace=True" in heading]
+    assert made == ["dropout = nn.Dropout(inplace=True)"]
 
 
 def test_a_layer_that_was_made_before_the_trace_has_its_path():
@@ -130,11 +159,13 @@ def test_an_op_outside_every_module_is_not_blamed_on_one(traced):
 
 def test_a_second_backward_shows_the_first(traced):
     critic = nn.Linear(3, 1)
-    fake = nn.Tanh()(leaf())
+    generator = nn.Sequential(nn.Tanh())
+    fake = generator(leaf())
     critic(fake).sum().backward()
     error = caught(critic(fake).sum().backward)
     assert [lines_of(origin)[-1][:6] for origin in tracer.explain(error).origins] == ["fake ="]
     assert list(last_lines(error).values()) == ["critic(fake).sum().backward()"]
+    assert list(tracer.explain(error).details.values()) == ["0 (Tanh)"]
 
 
 def test_explaining_a_failure_unpacks_no_tensor_through_the_programs_hooks(traced):

@@ -490,6 +490,28 @@ def test_statistics_that_numpy_refills_are_not_blamed_on_an_old_batch(checked, r
     assert ("the buffer running_mean" in note_of(error)) == (refill != "never")
 
 
+@pytest.mark.parametrize("by_numpy", [False, True])
+def test_statistics_that_were_reset_and_spoiled_again_are_not_blamed_on_the_old_batch(checked, by_numpy):
+    norm = nn.BatchNorm1d(1)
+    norm(torch.tensor([[-1.0], [2]]).log())
+    if by_numpy:
+        norm.running_mean.numpy()[:] = norm.running_var.numpy()[:] = 1
+    else:
+        norm.reset_running_stats()
+    norm(torch.tensor([[-1.0], [2]]).sqrt())
+    report = tracer.explain(stop_of(norm.eval()(torch.ones(2, 1)).sum().backward))
+    assert any("sqrt" in lines_of(origin)[-1] for origin in report.origins)
+    assert report.certain != by_numpy
+
+
+def test_statistics_that_overflow_are_not_blamed_on_an_old_batch(checked):
+    norm = nn.BatchNorm1d(2).double()
+    norm(torch.tensor([[-1.0, 1], [2, 3]]).double().log())
+    norm(torch.tensor([[1, 1e308], [2, 1e308]], dtype=torch.float64))
+    error = stop_of(norm.eval()(torch.ones(2, 2).double())[:, 1].sum().backward)
+    assert not tracer.explain(error).certain and "1e308" in note_of(error)
+
+
 class Flat(torch.utils.data.Dataset):
     def __len__(self):
         return 64
@@ -532,6 +554,7 @@ def test_inductor(checked):
     # Finding out which vector instructions there are, and precompiling headers, takes most of a minute.
     with torch._inductor.config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
         made = compiled(torch.ones(3))
-    assert blamed_line(stop_of((leaf() * made).sum().backward)).startswith("made =")
+    error = stop_of((leaf() * made).sum().backward)
+    assert blamed_line(error).startswith("made =") and "TORCH_COMPILE_DISABLE=1" in note_of(error)
     roots = torch.tensor([-1.0, 9, 9]).sqrt()
     assert blamed_line(stop_of((leaf() * compiled(roots)).sum().backward)).startswith("roots =")

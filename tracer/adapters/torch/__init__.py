@@ -65,8 +65,8 @@ def _forward_probes() -> list[Probe]:
 
     return [
         Probe("torch.nn:Module.__init__", on_start=layers.module_made, reads="self"),
-        Probe("torch.nn:Module.__setstate__", on_start=layers.module_copied, reads="self"),
-        Probe("torch.nn:Module._call_impl", on_raise=layers.call_failed, reads="self"),
+        Probe("torch.nn:Module.__setstate__", on_start=layers.module_restored, reads="self"),
+        Probe("torch.nn:Module._call_impl", on_raise=layers.call_failed, reads="self, args"),
         Probe("torch:Tensor.__deepcopy__", on_raise=tensors.copy_refused, reads="self"),
         *_FX_PROBES,
     ]

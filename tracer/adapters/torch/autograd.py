@@ -16,7 +16,7 @@ import torch
 
 from ... import attach, capture
 from .._kit import frames_of
-from . import checkpoints, hook_stack, nan_check, nan_stops, optimisers, passes, places, views, writes
+from . import checkpoints, hook_stack, layers, nan_check, nan_stops, optimisers, passes, places, views, writes
 from .certainty import FailedPass
 from .dynamo import hide_from_dynamo
 from .graphs import HOW_TO_SETTLE, SECOND_TIME, Request
@@ -208,6 +208,9 @@ def _blame(error: BaseException, failure: FailedPass, backward: Backward) -> Non
         verb = "was then" if change.is_certain else "may then have been"
         related[f"The tensor {verb} changed in place here:"] = change.place.shown()
         details["changed in module"] = change.place.module_path()
+        writer = layers.innermost(change.place)
+        if layers.works_in_place(writer) and (made := layers.where_made(writer)) is not None:
+            related["That layer, which has inplace=True, was made here:"] = made
     attach(
         error,
         [shown(place) for place in map(place_of, candidates)],

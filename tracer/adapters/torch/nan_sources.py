@@ -13,15 +13,13 @@ import torch
 from ... import attach, capture
 from . import checkpoints, generated, passes
 from .nan_values import INFINITY, NAN
-from .places import PLACE, Place, callers, place_of, shown
+from .places import PLACE, Place, callers, listed_paths, place_of, shown
 
 COMPILED_REGION = "a compiled region"
 
 _A = {NAN: "a NaN", INFINITY: "an infinity"}
 _AN_INPUT = "an input"
 _WITHOUT_WORKERS = "To see the line that made it in the worker, run again with num_workers=0."
-_WITHOUT_COMPILING = "To see the line inside the region, run again with TORCH_COMPILE_DISABLE=1."
-_MOST_MODULES = 3
 _MOST_INFINITIES = 3  # each is a related place, with a whole traceback
 
 
@@ -221,12 +219,15 @@ def _name(error: BaseException, runs: Sequence[Source], last: Source, kind: str)
         related[f"The NaN {verb} from an infinity, {how} {infinity.title()} here:"] = infinity.place
     if source.reader and source.place and source.reader.origin.location() != source.place.origin.location():
         related[f"It was read from {source.holder} here:"] = source.reader
-    paths = list(dict.fromkeys(filter(None, (run.place.module_path() for run in runs if run.place))))
     details = {
-        "module": ", ".join(paths[:_MOST_MODULES]) + " and others" * (len(paths) > _MOST_MODULES),
+        "module": listed_paths(run.place for run in runs if run.place),
         f"the {kind} was already in": source.holder,
         "why not certain": source.uncertainty,
     }
+    if source.label.startswith((COMPILED_REGION, "CompiledFunction")):
+        details["to see the line inside it"] = "run again with TORCH_COMPILE_DISABLE=1"
+    if any(infinity.is_from_a_worker for infinity in infinities):
+        details["to see the line in the worker"] = "run again with num_workers=0"
     attach(
         error,
         shown(source.place),
@@ -235,7 +236,6 @@ def _name(error: BaseException, runs: Sequence[Source], last: Source, kind: str)
         else source.label,
         details={name: value for name, value in details.items() if value},
         related={heading: place.shown() for heading, place in related.items() if place is not None},
-        advice=_WITHOUT_COMPILING if source.label == COMPILED_REGION else None,
         certain=all(run.uncertainty is None for run in runs),
     )
 

@@ -69,15 +69,17 @@ def follow(call: KernelCall, results: Sequence[Any]) -> list[Sources]:
     return found
 
 
-def follow_statistics(call: KernelCall) -> None:
-    """They keep what earlier batches left in them, and gain what this one holds."""
+def follow_statistics(call: KernelCall, of_results: list[Sources]) -> None:
+    """They keep what earlier batches left in them, and gain what this one holds or overflows to."""
     statistics = [each for each in call.op.statistics(call.args) if not is_finite(each)]
-    batch = _non_finite_inputs(call, [call.args[0]]) if statistics else []
+    if not statistics:
+        return
+    batch = _non_finite_inputs(call, [call.args[0]])
     new = [
         each for kind in TESTS for each in _sources_of_all(_holding(kind, batch, None), kind, call.op.name)
     ]
     if not new:
-        return
+        new = [each for sources in of_results for kind in sources for each in sources[kind]]
     is_clean = call.args[0].isfinite().transpose(0, 1).flatten(1).all(1)  # for each channel
     for statistic in statistics:
         known = _known.get(statistic.untyped_storage()) or {}

@@ -77,7 +77,7 @@ def _follow(call: nan_spread.KernelCall, results: list[Any]) -> Stop:
         return None
     op, before = call.op, call.before
     found = nan_spread.follow(call, results)
-    nan_spread.follow_statistics(call)
+    nan_spread.follow_statistics(call, found)
     for tensor, sources in zip(results, found, strict=True):
         storage = values_of(tensor).untyped_storage()
         if op.is_loss and tensor.numel() == 1:

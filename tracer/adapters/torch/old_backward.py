@@ -11,9 +11,11 @@ from torch.autograd.function import BackwardCFunction
 
 from ... import Origin, attach, capture
 from .._kit import frames_of, raise_if_interruption
+from . import layers
 from .graphs import CHANGED_IN_PLACE, SECOND_TIME, Request, may_be_late, message_of
 from .modes import no_torch_function
 from .module_calls import Call, calls_by_node, next_number
+from .places import listed_paths
 from .too_old import say_why_there_is_no_line, why_no_line
 
 _SAVED = "_raw_saved_"
@@ -57,24 +59,26 @@ def backward_failed(frame: FrameType, error: BaseException) -> None:
     if SECOND_TIME in message_of(error) and _LastFreeing.origin is not None:
         related["The last backward pass that freed a graph was here:"] = _LastFreeing.origin
     if len(calls) == 1 and calls[0] is not None and is_complete:
+        if CHANGED_IN_PLACE in message_of(error):
+            related |= _layer_that_overwrote(nodes[0], known)
         _name(error, nodes[0].name(), calls[0], related)
     elif any(calls):
-        origins = [call and call.place.shown() for call in calls]
-        labels = [node.name() for node in nodes]
-        advice = "PyTorch 2.14 or later tells them apart."
-        attach(
-            error,
-            origins,
-            label="a backward node",
-            labels=labels,
-            related=related,
-            advice=advice,
-            certain=False,
-        )
+        _list(error, nodes, calls, related)
     else:
         label = nodes[0].name() if len(nodes) == 1 and is_complete else "in a backward pass"
         attach(error, None, label=label, details=why_no_line(), related=related, printed=True)
     return None
+
+
+def _layer_that_overwrote(saver: Any, calls: dict[Any, Call]) -> dict[str, Origin]:
+    """Of all writes, only that of a layer with `inplace=True` has a known line."""
+    for node, call in calls.items():
+        layer = layers.innermost(call.place)
+        if call.is_one_op and layers.works_in_place(layer) and node.next_functions[0][0] is saver:
+            made = layers.where_made(layer)
+            if made is not None and call is not calls[saver]:
+                return {"Its result went into a layer with inplace=True, made here:": made}
+    return {}
 
 
 def _name(error: BaseException, label: str, call: Call, related: dict[str, Origin]) -> None:
@@ -85,6 +89,22 @@ def _name(error: BaseException, label: str, call: Call, related: dict[str, Origi
     else:
         related = {"It was built inside the module's call here:": call.place.shown(), **related}
         attach(error, None, label=label, details=details | why_no_line(), related=related)
+
+
+def _list(
+    error: BaseException, nodes: list[Any], calls: list[Call | None], related: dict[str, Origin]
+) -> None:
+    paths = listed_paths(call.place for call in calls if call)
+    attach(
+        error,
+        [call and call.place.shown() for call in calls],
+        label="a backward node",
+        labels=[node.name() for node in nodes],
+        details={"possible modules": paths} if paths else None,
+        related=related,
+        advice="PyTorch 2.14 or later shows which node failed.",
+        certain=False,
+    )
 
 
 def _failed_nodes(error: Exception, graph: list[Any], request: Request) -> tuple[list[Any], bool]:

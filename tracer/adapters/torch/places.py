@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from types import FrameType
 from typing import Any
@@ -77,6 +77,11 @@ class Place:
 
 def shown(place: Place | None) -> Origin | None:
     return None if place is None else place.shown()
+
+
+def listed_paths(places: Iterable[Place]) -> str:
+    paths = list(dict.fromkeys(filter(None, (place.module_path() for place in places))))
+    return ", ".join(paths[:_MOST_PATHS]) + " and others" * (len(paths) > _MOST_PATHS)
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:

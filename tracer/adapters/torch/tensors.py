@@ -15,13 +15,13 @@ from .places import place_of, shown
 
 
 def find_origin(value: object) -> Origin | None:
-    node = _node_of(value)
+    node = node_of(value)
     return None if node is None else shown(place_of(node))
 
 
 def copy_refused(frame: FrameType, error: BaseException) -> None:
     """`deepcopy` takes only leaves. The usual cause is an activation that a module has kept."""
-    node = _node_of(frame.f_locals["self"])
+    node = node_of(frame.f_locals["self"])
     if node is None or type(error) is not RuntimeError:
         return
     place, heading = place_of(node), "The tensor that cannot be copied was computed here:"
@@ -38,7 +38,7 @@ def copy_refused(frame: FrameType, error: BaseException) -> None:
         )
 
 
-def _node_of(value: Any) -> Any:
+def node_of(value: Any) -> Any:
     if not issubclass(type(value), torch.Tensor):
         return None
     with no_torch_function():
