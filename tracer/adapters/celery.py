@@ -8,7 +8,9 @@ from .. import Adapter, Probe, capture, options
 from ._kit import deliveries, headers
 from ._kit.jobs import blame
 
-_REMOTE = "a Celery task"  # an AsyncResult would have to ask the backend for its task's name
+# An AsyncResult would have to ask the backend for its task's name, and a refused message may have any text.
+_UNNAMED = "a Celery task"
+_CONSUMER = "celery.worker.consumer.consumer:Consumer"
 
 
 def _publishing(frame: FrameType, _: None) -> None:
@@ -24,8 +26,11 @@ def _publishing(frame: FrameType, _: None) -> None:
 
 def _task_began(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
-    if not variables["eager"]:  # an eager task runs on its caller's stack
-        deliveries.begin(frame, f"the task {variables['name']}", variables["uuid"], variables["request"])
+    label = f"the task {variables['name']}"
+    if variables["eager"]:
+        deliveries.begin_in_place(frame, label)
+    else:
+        deliveries.begin(frame, label, variables["uuid"], variables["request"])
 
 
 def _made_pickleable(frame: FrameType, error: BaseException) -> None:
@@ -38,15 +43,22 @@ def _pool_reported(frame: FrameType, _: None) -> None:
     """The task's process died or was killed, so the worker's main process logs the failure."""
     variables = frame.f_locals
     if not variables["return_ok"]:
-        request = variables["self"]
-        origin = headers.read(deliveries.header_in(request.request_dict), request.id)
-        deliveries.blame(variables["exc_info"].exception, origin, f"the task {request.task.name}")
+        request, error = variables["self"], variables["exc_info"].exception
+        deliveries.blame_sender(error, request.id, request.request_dict, f"the task {request.task.name}")
+
+
+def _refused(frame: FrameType, _: None) -> None:
+    """The worker knows no task of that name, or the message's arguments are malformed."""
+    variables = frame.f_locals
+    fields = variables["message"].headers
+    if isinstance(fields, dict):
+        deliveries.blame_sender(variables["exc"], fields.get("id"), fields, _UNNAMED)
 
 
 def _result_raised(frame: FrameType, error: BaseException) -> None:
     variables = frame.f_locals
     if variables.get("value") is error:  # and not an error of the backend
-        blame(error, variables["self"], _REMOTE)
+        blame(error, variables["self"], _UNNAMED)
 
 
 def _group_raised(frame: FrameType, error: BaseException) -> None:
@@ -54,7 +66,7 @@ def _group_raised(frame: FrameType, error: BaseException) -> None:
     if variables.get("value") is error:
         for result in variables["self"].results:
             if result.id == variables["task_id"]:
-                return blame(error, result, _REMOTE)
+                return blame(error, result, _UNNAMED)
 
 
 ADAPTER = Adapter(
@@ -72,10 +84,11 @@ ADAPTER = Adapter(
         Probe(
             "celery.worker.request:Request.on_failure", on_start=_pool_reported, reads="exc_info, return_ok"
         ),
+        Probe(f"{_CONSUMER}.on_unknown_task", on_start=_refused, reads="message, exc"),
+        Probe(f"{_CONSUMER}.on_invalid_task", on_start=_refused, reads="message, exc"),
         Probe("celery.app.base:Celery.send_task", builds=True),
-        Probe(
-            "celery.canvas:Signature.freeze", builds=True
-        ),  # makes the results of chains, groups and chords
+        # This makes the results of chains, groups and chords.
+        Probe("celery.canvas:Signature.freeze", builds=True),
         Probe("celery.result:AsyncResult.maybe_throw", on_raise=_result_raised, reads="value"),
         Probe("celery.result:ResultSet.join_native", on_raise=_group_raised, reads="task_id, value"),
     ],

@@ -19,13 +19,20 @@ def _enqueuing(frame: FrameType, _: None) -> None:
     """Every broker tells its middleware just before it encodes the message."""
     message = frame.f_locals["args"][0]
     fields, message_id = message.options, str(message.message_id)
-    origin = _sent[message_id] = capture()
-    if "pipe_target" in fields:
-        _remember_later_steps(fields, origin)
+    origin = capture()
+    # A worker in this process sends retries, delayed messages and later steps again, from no line of its own.
+    if _sent.get(message_id) is None or _has_a_line(origin):
+        _sent[message_id] = origin
+        if "pipe_target" in fields:
+            _remember_later_steps(fields, origin)
     if options().propagate:
         header = deliveries.header_for(f"the actor {message.actor_name}", message_id, origin)
         if header is not None:
             fields[headers.NAME] = header
+
+
+def _has_a_line(origin: Origin) -> bool:
+    return origin.location() is not None and owner_of(origin) != "engine"
 
 
 def _remember_later_steps(fields: object, origin: Origin) -> None:
@@ -44,11 +51,18 @@ def _actor_failed(frame: FrameType, _: None) -> None:
     deliveries.failed(frame, frame.f_locals["exception"])
 
 
+def _actor_missing(frame: FrameType, error: BaseException) -> None:
+    caller = frame.f_back
+    if caller is not None and caller.f_code.co_qualname.endswith("ConsumerThread.handle_message"):
+        message = caller.f_locals["message"]
+        deliveries.blame_sender(error, message.message_id, message.options, "a Dramatiq message")
+
+
 def _result_raised(frame: FrameType, error: BaseException) -> None:
     if type(error).__name__ == "ResultFailure":
         message = frame.f_locals["self"]
         origin = _sent.get(str(message.message_id))
-        if origin is not None and origin.location() and owner_of(origin) != "engine":
+        if origin is not None and _has_a_line(origin):
             deliveries.blame(error, origin, f"the actor {message.actor_name}")
 
 
@@ -69,6 +83,7 @@ ADAPTER = Adapter(
             reads="message",
         ),
         Probe("dramatiq.broker:MessageProxy.stuff_exception", on_start=_actor_failed, reads="exception"),
+        Probe("dramatiq.broker:Broker.get_actor", on_raise=_actor_missing),
         Probe("dramatiq.message:Message.get_result", on_raise=_result_raised),
     ],
     packages="dramatiq",

@@ -20,7 +20,7 @@ TRACED = ""
 UNTRACED = None
 
 _CELERY = "celery -A with_celery worker --without-gossip --without-mingle --without-heartbeat -P"
-_RQ = "rq.cli worker --url {url} --worker-class"
+_RQ = "rq.cli worker --url {url} --with-scheduler --worker-class"
 WORKERS = {
     "celery prefork": f"{_CELERY} prefork -c 2",
     "celery threads": f"{_CELERY} threads -c 4",

@@ -5,6 +5,8 @@ import pickle
 import random
 import sys
 from binascii import crc32
+from runpy import run_path
+from types import SimpleNamespace
 
 import pytest
 
@@ -167,3 +169,60 @@ def test_a_job_without_a_header_does_not_continue_its_workers_stack():
         "in_a_job",
         "<lambda>",
     ]
+
+
+LIBRARY = """
+    import asyncio, tracer
+
+    def wrap():
+        return tracer.capture()
+
+    def serve():
+        async def request():
+            return tracer.capture()
+
+        async def accept():
+            return await asyncio.create_task(request())
+
+        return asyncio.run(accept())
+
+    def defer():
+        return tracer.capture()
+
+    def run(deferred):
+        with tracer.running(deferred, "a deferred call"):
+            return tracer.capture()
+"""
+
+
+@pytest.fixture
+def library(tmp_path):
+    return SimpleNamespace(**run_path(str(write_source(tmp_path / "site-packages/mailer.py", LIBRARY))))
+
+
+def test_a_library_that_passes_the_job_on_leaves_the_programs_line(library):
+    text = headers.write(library.wrap(), JOB)
+    assert "library.wrap()" in lines_of(headers.read(text, JOB))[-1]
+
+
+def test_a_later_step_that_only_a_library_touches_keeps_the_clients_line(library):
+    frame = sys._getframe()
+    deliveries.begin(frame, "the task t", JOB, {headers.NAME: header(one_frame())})
+    try:
+        origin = library.wrap()
+    finally:
+        deliveries.end(frame, None)
+    with tracer.trace(hide=[__name__]):  # this module stands for the worker
+        assert headers.write(origin, JOB) == header(one_frame()).replace(", ", ",")
+
+
+def test_a_call_that_the_program_deferred_through_a_framework_is_sent(library):
+    with tracer.trace():
+        deferred = library.defer()
+        text = headers.write(library.run(deferred), JOB)
+    assert lines_of(headers.read(text, JOB))[-1] == "deferred = library.defer()"
+
+
+def test_the_line_that_launched_a_framework_is_not_sent(library):
+    with tracer.trace():
+        assert headers.write(library.serve(), JOB) is None

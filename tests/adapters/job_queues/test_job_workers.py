@@ -41,9 +41,12 @@ def test_what_a_worker_shows(run):
     assert 'failing("plain"))\n' in notes["plain"]
     assert re.search(r'client.py", line \d+, in <module>\n  File', notes["plain"])
 
-    for name in {"retried", "delayed", "chained", "grouped", "in_a_chord"} & set(run.client["failing"]):
+    own_lines = "retried delayed chained grouped in_a_chord damaged unknown called_back".split()
+    for name in set(own_lines) & set(run.client["failing"]):
         assert outline(notes[name])[-1] == name
         assert HOP not in notes[name]
+    if run.queue == "rq":
+        assert re.search(r"DeserializationError.*\n\n.* built here:\n(.+\n)+.* in unreadable\n", run.log)
     assert outline(notes["forwarded"])[-3:] == ["forwarded", HOP, "forward"]
     assert outline(notes["unpicklable"]) == outline(notes["logged"]) == ["<module>", "everything"]
     assert outline(notes["in a pool"]) == ["<module>", "everything", HOP, "do", "do"]
@@ -81,6 +84,7 @@ def test_an_untraced_worker_runs_a_traced_clients_jobs(worker, tmp_path):
 def test_without_the_option_only_the_client_knows_the_line(worker, tmp_path):
     need(worker)
     run = Run(tmp_path, worker, "steps", client_flags=TRACED)
+    assert run.notes["damaged"] == ""
     # The worker's own launch is not where a later step was built.
     assert {name: outline(note) for name, note in run.notes.items() if note} == {"forwarded": ["forward"]}
     assert bool(run.client["raised"]) == (worker != "rq forking")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import FrameType
 
-from ... import Origin, attach
+from ... import Origin, attach, capture
 from ..._capture.core import core
 from . import callers_of, headers
 
@@ -45,6 +45,12 @@ def begin(frame: FrameType, label: str, job_id: object, fields: object) -> None:
     core.enter(delivery, frame)
 
 
+def begin_in_place(frame: FrameType, label: str) -> None:
+    """For a job that runs at once, on the stack of the line that queued it."""
+    delivery = _by_frame[id(frame)] = _Delivery(label, None, None)
+    delivery.origin = capture()
+
+
 def end(frame: FrameType, _: object) -> None:
     _forget(id(frame))
 
@@ -61,6 +67,11 @@ def failed(frame: FrameType, error: object, label: str | None = None) -> None:
         delivery = _by_frame.get(id(caller))
         if delivery is not None:
             return blame(error, delivery.origin, label or delivery.job[0])
+
+
+def blame_sender(error: object, job_id: object, fields: object, label: str) -> None:
+    """For a failure outside the job's own run, where only its message is at hand."""
+    blame(error, headers.read(header_in(fields), job_id), label)
 
 
 def blame(error: object, origin: Origin | None, label: str) -> None:

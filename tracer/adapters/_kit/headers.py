@@ -6,11 +6,14 @@ import json
 from binascii import crc32
 from collections.abc import Iterator
 from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 from ... import BoundedTable, Origin
+from ..._blame.libraries import is_frameworks_own, is_under_way
 from ..._capture.core import core
 from ..._capture.origin import Entry
+from ..._capture.tables import WeakTable
 from ..._render.frames import SentFrame, without_source
 from ..._render.settings import in_force
 from ..._render.source import digest_of, source_lines
@@ -30,6 +33,7 @@ type _Hop = list[Entry]
 
 # By the id of an origin, which the entry keeps alive. One line queues many jobs, and is encoded once.
 _payloads: BoundedTable[int, tuple[Origin, View, str | None]] = BoundedTable(512)
+_digests: WeakTable[str] = WeakTable()  # by code object
 
 
 def write(origin: Origin, job_id: object) -> str | None:
@@ -56,22 +60,41 @@ def _prefix(job_id: object) -> str:
 
 
 def _encode(origin: Origin, view: View) -> str | None:
-    if view.owner(origin) == "engine":
-        return None  # a scheduler queued it, and the line that launched the scheduler did not
+    if not _was_asked_for(origin, view):
+        return None
+    entries = view.outline(origin)
+    while entries and isinstance(entries[-1], str):
+        entries.pop()  # the libraries that passed the job on: each hop ends at the program's own line
+    if not entries:
+        return None
     hops: list[_Hop] = [[]]
-    for entry in view.outline(origin):
+    for entry in entries:
         if entry != HOP:
             hops[-1].append(entry)
         elif hops[-1]:
             hops.append([])
-    if not hops[-1]:
-        return None
-    digests: dict[int, str] = {}
     for shorter in _ever_shorter(hops):
-        payload = _to_json(shorter, digests)
+        payload = _to_json(shorter)
         if len(json.dumps(payload)) <= _MOST_IN_PAYLOAD:
             return payload
     return None
+
+
+def _was_asked_for(origin: Origin, view: View) -> bool:
+    """False if a scheduler or a framework queued the job. The line that launched that did not."""
+    owner, call = view.owner(origin), view.programs_call(origin)
+    if owner == "engine":
+        return False
+    if owner == "program" or call is None or not is_frameworks_own(origin, view):
+        return True
+    # A framework also runs calls that the program deferred, as in `add_task(task.delay)`. Unlike a thread
+    # or a task that it starts for itself, such a call continues the program's line without a remark.
+    while origin._parent is not None:
+        if is_under_way(call, origin._parent):
+            has_a_remark = any(isinstance(entry, str) for entry in origin._own_entries())
+            return not has_a_remark and not is_frameworks_own(origin._parent, view)
+        origin = origin._parent
+    return False
 
 
 def _ever_shorter(hops: list[_Hop]) -> Iterator[list[_Hop]]:
@@ -89,18 +112,14 @@ def _shortened(hops: list[_Hop], count: int, depth: int) -> list[_Hop]:
     return [hop if len(hop) <= depth else [LEFT_OUT, *hop[-depth:]] for hop in hops]
 
 
-def _to_json(hops: list[_Hop], digests: dict[int, str]) -> str:
-    """`digests` remembers those of captured frames from one attempt to the next, by the id of the code."""
+def _to_json(hops: list[_Hop]) -> str:
     files: dict[tuple[str, str], int] = {}
 
     def item_of(entry: Entry) -> object:
         if isinstance(entry, str):
             return None if entry == LEFT_OUT else _printable(entry)
         if isinstance(entry, core.Call):
-            if id(entry.code) not in digests:
-                lines = source_lines(entry.code)
-                digests[id(entry.code)] = digest_of(lines) if lines else ""
-            frame, digest = without_source(entry, hidden=False), digests[id(entry.code)]
+            frame, digest = without_source(entry, hidden=False), _digest_for(entry.code)
         else:
             frame, digest = entry, entry.digest if isinstance(entry, SentFrame) else ""
         file = files.setdefault((_printable(frame.filename), digest), len(files))
@@ -108,6 +127,15 @@ def _to_json(hops: list[_Hop], digests: dict[int, str]) -> str:
 
     items = [list(map(item_of, hop)) for hop in hops]
     return json.dumps([list(files), items], separators=(",", ":"))
+
+
+def _digest_for(code: CodeType) -> str:
+    """Of the text that the code was compiled from, or "" if the file no longer has that text."""
+    digest = _digests.get(code)
+    if digest is None:
+        lines = source_lines(code)
+        digest = _digests[code] = digest_of(lines) if lines else ""
+    return digest
 
 
 def _printable(text: str) -> str:

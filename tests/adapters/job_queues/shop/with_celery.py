@@ -47,6 +47,14 @@ def forwarded():
     forward.delay(failing("forwarded"))
 
 
+def damaged():
+    do.apply_async([failing("damaged")], headers=work.DAMAGED)
+
+
+def unknown():
+    app.send_task(f"<{failing('unknown')}>")
+
+
 def retried():
     retry.delay(failing("retried"))
 
@@ -77,12 +85,14 @@ def steps():
     one()
     forwarded()
     retried()
+    damaged()
     for scenario in (chained, grouped, in_a_chord):
         work.ask(scenario.__name__, scenario().get)
 
 
 def everything():
     delayed()
+    unknown()
     steps()
     for name in ("unpicklable", "in a pool", "logged"):
         do.delay(failing(name))

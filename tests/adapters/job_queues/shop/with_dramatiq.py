@@ -52,6 +52,14 @@ def forwarded():
     forward.send(failing("forwarded"))
 
 
+def damaged():
+    do.send_with_options(args=[failing("damaged")], **work.DAMAGED)
+
+
+def unknown():
+    broker.enqueue(do.message(None).copy(actor_name=f"<{failing('unknown')}>"))
+
+
 def retried():
     retry.send(failing("retried"))
 
@@ -76,6 +84,7 @@ def one():
 def steps():
     forwarded()
     retried()
+    damaged()
     pipeline, group = chained(), grouped()
     one()
     work.ask("chained", lambda: pipeline.get_result(**WAIT))
@@ -84,6 +93,7 @@ def steps():
 
 def everything():
     delayed()
+    unknown()
     for name in ("unpicklable", "in a pool", "logged"):
         do.send(failing(name))
     again.send(failing("again"), 10)

@@ -1,9 +1,10 @@
 import os
 import time
+from datetime import timedelta
 
 import redis
 import work
-from rq import Queue, Retry, get_current_job
+from rq import Callback, Queue, Retry, get_current_job
 from work import failing
 
 queue = Queue(connection=redis.from_url(work.URL))
@@ -31,12 +32,37 @@ def again(name, times):
     queue.enqueue(again, name, times - 1)
 
 
+def fail_after(job, connection, result):
+    work.fail(result)
+
+
+class Unreadable:
+    def __reduce__(self):
+        return work.fail, ("an argument",)
+
+
 def plain():
     return queue.enqueue(do, failing("plain"))
 
 
 def forwarded():
     queue.enqueue(forward, failing("forwarded"))
+
+
+def damaged():
+    queue.enqueue(do, failing("damaged"), meta=work.DAMAGED)
+
+
+def delayed():
+    queue.enqueue_in(timedelta(), do, failing("delayed"))
+
+
+def called_back():
+    queue.enqueue(os.fspath, failing("called_back"), on_success=Callback(fail_after))
+
+
+def unreadable():
+    queue.enqueue(do, Unreadable())
 
 
 def retried():
@@ -62,11 +88,15 @@ def steps():
     one()
     forwarded()
     retried()
+    damaged()
     chained(queue.enqueue(do, None))
     grouped()
 
 
 def everything():
+    delayed()
+    called_back()
+    unreadable()
     steps()
     shared = {"shop": 1}
     for name in ("unpicklable", "in a pool", "logged"):

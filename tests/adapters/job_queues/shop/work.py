@@ -10,6 +10,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 URL = os.environ["BROKER_URL"]
+DAMAGED = {"op_tracer_origin": "1 " + "[" * 5000}
 seen = {"failing": [], "stored": {}, "raised": {}, "messages": []}
 
 
