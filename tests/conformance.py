@@ -1,9 +1,9 @@
 """Runs other projects' tests untraced and traced with default options, and compares the outcomes.
 
-    python -m tests.conformance [--quick] [cpython] [dask] [anyio] [trio] [tornado] [joblib] [django]
+    python -m tests.conformance [--quick] [cpython] [dask] [anyio] [trio] [tornado] [joblib] [django] [celery]
 
 No outcome may differ, and the tracer may report no fault. Tests that look up or reach another host are
-left out. The wheels of AnyIO and Django have no tests, so pip fetches the source of the installed version.
+left out. Where a wheel has no tests, pip fetches the source of the installed version.
 """
 
 import argparse
@@ -104,6 +104,19 @@ SUITES = {
         generic_views get_object_or_404 lookup model_forms pagination prefetch_related queries queryset_pickle
         raw_query select_related tasks test_utils transaction_hooks transactions update""",
         sdist="django",
+    ),
+    "celery": Suite(
+        # These use the broker and the backend in memory. Those of the other backends look for servers.
+        pytest_with(),
+        quick=each("t/unit/tasks/test_{}.py", "trace result"),
+        whole=each(
+            "t/unit/{}.py",
+            """tasks/test_canvas tasks/test_chord tasks/test_context tasks/test_result tasks/test_tasks
+            tasks/test_trace app/test_amqp app/test_beat app/test_builtins app/test_exceptions app/test_trace
+            worker/test_consumer worker/test_request worker/test_strategy concurrency/test_solo
+            concurrency/test_thread contrib/test_worker utils/test_serialization""",
+        ),
+        sdist="celery",
     ),
 }
 SECONDS_TO_A_HANG = 1200
