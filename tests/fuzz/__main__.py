@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracer import _faults
 
-from .judge import VERDICTS, WRONG
+from .judge import UPSTREAM_MISSED, VERDICTS, WRONG
 from .runner import fuzz
 
 
@@ -16,7 +16,13 @@ def main():
     parser.add_argument("engine", choices=sorted(path.parents[1].name for path in generators))
     parser.add_argument("--seeds", type=int, default=200, help="how many failing programs to judge")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--show", nargs="*", choices=VERDICTS, default=[WRONG], help="print these programs")
+    parser.add_argument(
+        "--show",
+        nargs="*",
+        choices=[*VERDICTS, UPSTREAM_MISSED],
+        default=[WRONG],
+        help="print these programs",
+    )
     parser.add_argument(
         "--with",
         dest="options",

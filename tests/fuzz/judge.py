@@ -12,6 +12,7 @@ RELATED = "related only"
 NO_NOTE = "no note"
 WRONG = "wrong"
 VERDICTS = (CERTAIN, CANDIDATES, INCOMPLETE, RELATED, NO_NOTE, WRONG)
+UPSTREAM_MISSED = "upstream missed"  # beside any verdict
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Trial:
     is_observable: bool = True  # False if the fault was planted where no probe can see it
     # Names anything else in the report that is false, such as a file or a related place.
     false_detail: Callable[[tracer.Report], str | None] = lambda report: None
+    # Knows the line of an earlier step that caused the failure, if one was planted.
+    is_upstream: Callable[[tracer.Origin], bool] | None = None
     # It may be slow, so it is only asked about a program whose planted line was not named.
     has_another_fault: Callable[[], bool] = lambda: False
 
@@ -47,6 +50,11 @@ def verdict_on(trial):
     if note.unknown or not trial.is_observable:
         return INCOMPLETE
     return WRONG
+
+
+def shows_upstream(trial):
+    report = None if trial.error is None else tracer.explain(trial.error)
+    return report is not None and any(map(trial.is_upstream, report.related.values()))
 
 
 def lines_in(origin, filename):

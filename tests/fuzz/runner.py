@@ -12,7 +12,7 @@ from pathlib import Path
 
 import tracer
 
-from .judge import CANDIDATES, CERTAIN, VERDICTS, WRONG, verdict_on
+from .judge import CANDIDATES, CERTAIN, UPSTREAM_MISSED, VERDICTS, WRONG, shows_upstream, verdict_on
 
 _MOST_SKIPPED_IN_A_ROW = 200
 
@@ -22,6 +22,7 @@ class Tally:
         self.verdicts = Counter()
         self.by_kind = defaultdict(Counter)
         self.skipped = 0
+        self.upstream = Counter()  # by whether the planted earlier step was shown
         self.wrong = []  # a description of each wrong report
 
     def __str__(self):
@@ -29,6 +30,8 @@ class Tally:
         for kind, counts in [*sorted(self.by_kind.items()), ("all", self.verdicts)]:
             cells = [f"{verdict} {counts[verdict]}" for verdict in VERDICTS]
             lines.append(f"{kind:28} {', '.join(cells)}")
+        if self.upstream:
+            lines.append(f"The upstream line is shown in {self.upstream[True]} of {self.upstream.total()}.")
         lines.append(f"{self.skipped} more seeds gave no program with exactly one fault.")
         return "\n".join(lines)
 
@@ -55,6 +58,11 @@ def fuzz(engine, seeds, first=0, show=(), **options):
                 tally.wrong.append(_describe(seed, trial, verdict))
             if verdict in show:
                 print(_describe(seed, trial, verdict), flush=True)
+            if trial.is_upstream is not None:
+                is_shown = shows_upstream(trial)
+                tally.upstream[is_shown] += 1
+                if not is_shown and UPSTREAM_MISSED in show:
+                    print(_describe(seed, trial, UPSTREAM_MISSED), flush=True)
 
 
 def _describe(seed, trial, verdict):

@@ -23,3 +23,10 @@ def test_the_planted_fault_is_found(scheduler, seeds, request):
 @pytest.mark.slow
 def test_a_program_that_fails_before_its_kernel_runs_is_not_judged_wrong():
     assert not fuzz("dask", 1, 7011, scheduler="sync").wrong
+
+
+@pytest.mark.slow
+def test_the_step_that_spoiled_a_column_is_shown():
+    tally = fuzz("dask", 12, scheduler="sync", start="columns")
+    assert not tally.wrong
+    assert tally.upstream[True] >= 10

@@ -396,7 +396,15 @@ def test_a_dropped_step_with_the_same_error_is_not_blamed_alone():
 def test_the_step_that_applied_an_expression_takes_one_line():
     error = caught(one_of_several_expressions().collect)
     line = one_of_several_expressions.__code__.co_firstlineno + 1
-    assert note_of(error).splitlines()[-1] == f"applied by: select, {__file__}:{line}"
+    assert f"applied by: select, {__file__}:{line}" in note_of(error).splitlines()
+
+
+def test_nor_that_if_the_traceback_has_the_line():
+    def absent():
+        return pl.col("absent")
+
+    for lf in (table().select(pl.col("absent")), table().select(absent())):
+        assert "applied by" not in note_of(caught(lf.collect))
 
 
 def test_an_expression_built_elsewhere_also_shows_who_applied_it():

@@ -38,6 +38,7 @@ def broken_source(*_):
 
 
 QUERIES = {
+    "concat in another order": lambda: pl.concat([of(1).select(x, y=x), of(1).select(x.alias("y"), x)]),
     "validation": lambda: of(1, 1).join(of(1), on="x", validate="1:1"),
     "concat": lambda: pl.concat([of(1), of(1).with_columns(y=x)]),
     "asof": lambda: of(2, 1).join_asof(of(1, 2), on="x"),

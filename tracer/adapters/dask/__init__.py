@@ -2,6 +2,7 @@
 
 While a program builds, `layers` and `expressions` note where. When a task fails, `shipped` reads its
 keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
+`history` finds the steps that dropped or made the columns of a DataFrame that it failed on.
 `planning` and `pickling` explain what fails before any task runs. `warned` names the op of a warning in
 the same way, and `checking` turns NumPy's into failures. `leases` keeps the probes on a cluster's workers
 for as long as a traced client needs them.

@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ... import Blame, Origin, Report, attach
+from .._kit.columns import Event, related_places
 from .bags import narrowed
+from .history import history_of
 from .ops import Index, Op, name_in, recent, without_indices
 from .shipped import TaskFacts, linked_to
 from .stack import calls_in_dask
@@ -45,7 +48,10 @@ def blame(error: BaseException, facts: TaskFacts, indexes: Sequence[Index]) -> R
     if len(candidates) > len(ops):
         label = f"{label_of(ops[0])} or a step that ran with it"
     details = _piece(named, [*ops, *candidates], facts)
-    return report(error, candidates, label, details, column=facts["column"], is_shown=_is_shown(facts))
+    if _is_shown(facts):
+        return report(error, candidates, label, details, column=facts["column"], is_shown=True)
+    history = history_of(candidates, error)
+    return report(error, candidates, label, details, column=facts["column"], history=history)
 
 
 def attach_sent(error: BaseException, facts: TaskFacts) -> None:
@@ -132,11 +138,15 @@ def report(
     certain: bool = True,
     advice: str | None = None,
     is_shown: bool = False,
+    history: Callable[[], list[Event]] | None = None,
 ) -> Report | None:
     """`is_shown` says that `error` is a warning which is being shown, and was not raised."""
     origins, labels = _labelled_origins(candidates, type(error), column)
     if not origins:
         return None
+    if history is not None:
+        known = partial(Blame, origins, label=label, labels=labels, details=details, certain=certain)
+        return attach(error, lambda: known(related=related_places(history(), origins)), label=label)
     return attach(
         error,
         origins,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from types import FrameType
 from typing import Any
+from weakref import ref
 
 from ... import WeakTable, capture
 from .lineages import Lineage
@@ -39,6 +40,7 @@ class _Provenance:
     by_column: dict[str, Origins] = field(default_factory=dict)
     filters: Origins = ()
     is_join: bool = False
+    built: ref[Any] | None = None
     is_blend: bool = False  # of different ops, and not one op that several lines built
 
 
@@ -71,7 +73,7 @@ def _provenance_of_new(frame: FrameType, new: Any) -> _Provenance | None:
             if is_instance(own, "Expr"):
                 return _derived(new, own, caller)
     origins = (capture(),)
-    return _Provenance(origins, _name_of(new), dict.fromkeys(_assigned_by(new), origins))
+    return _Provenance(origins, _name_of(new), dict.fromkeys(_assigned_by(new), origins), built=ref(new))
 
 
 def _name_of(expression: Any) -> str:
@@ -144,6 +146,7 @@ def _merged(provenances: list[_Provenance]) -> _Provenance:
         {name: _union(each.by_column.get(name, each.origins) for each in provenances) for name in columns},
         _union(each.filters for each in provenances),
         any(each.is_join for each in provenances),
+        provenances[0].built,
         any(each.is_blend for each in provenances),
     )
 
@@ -158,6 +161,14 @@ def _union(groups: Iterable[Origins]) -> Origins:
 
 def _provenance(expression: Any) -> _Provenance:
     return _provenances.get(expression) or _UNKNOWN
+
+
+def own_origins(expression: Any) -> Origins:
+    """Empty for what the optimiser made, which has only inherited its origins."""
+    known = _provenance(expression)
+    if known.built is None or known.built() is not expression:
+        return ()
+    return known.origins
 
 
 def _assigned_by(expression: Any) -> list[str]:
@@ -210,7 +221,7 @@ def op_of(expression: Any, computed: tuple[Lineage, ...]) -> Op:
     members = list(map(_provenance, _unfused(expression)))
     known = _merged(members)
     op = Op(expression._name, known.origins, is_frame=True, is_join=known.is_join, filters=known.filters)
-    op.built_as = known.built_as
+    op.built_as, op.built = known.built_as, known.built
     if len(members) == 1 and _assigned_by(expression):
         op.by_column = known.by_column
     if len(members) == 1 and len(known.origins) > 1 and not known.is_blend:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import ref
 
 from ... import BoundedTable, Origin
 from .lineages import Lineage, among
@@ -32,6 +33,7 @@ class Op:
     # DataFrame expressions
     is_frame: bool = False
     built_as: str | None = None  # its name before the optimiser rewrote it
+    built: ref[Any] | None = None  # and that expression itself, while the program has it
     is_renumbered: bool = False  # the optimiser has merged or dropped partitions of its plan
     by_column: dict[str, Origins] = field(default_factory=dict)  # of assignments that were merged
     filters: Origins = ()  # that the optimiser moved into this reader

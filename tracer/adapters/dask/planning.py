@@ -9,6 +9,7 @@ from ... import capture, explain
 from .._kit import frames_of
 from .blame import label_of, naming, report
 from .expressions import EXPANSIONS, RULES, op_of, parent_in
+from .history import history_of
 from .lineages import lineages_around
 from .shipped import find_file
 from .stack import is_instance, module_of
@@ -30,7 +31,8 @@ def planning_failed(frame: FrameType, error: BaseException) -> None:
     if all(origin is None or origin.format() == here for op in ops for origin in op.candidates()):
         return  # the ordinary traceback shows all that is known
     is_certain = not any(op.is_join for op in ops)
-    report(error, ops, label_of(ops[0]), naming(find_file(inner)), certain=is_certain)
+    details = naming(find_file(inner))
+    report(error, ops, label_of(ops[0]), details, certain=is_certain, history=history_of(ops, error))
 
 
 def _runs_a_job(frame: FrameType) -> bool:

@@ -32,11 +32,13 @@ _EXPRESSIONS = (
     "dask.dataframe.dask_expr._expr:Fused",
     "dask.dataframe.dask_expr._expr:Filter",
     "dask.dataframe.dask_expr._expr:Assign.keys",
+    "dask.dataframe.dask_expr._expr:Assign.vals",
     "dask.dataframe.dask_expr._expr:PartitionsFiltered._filtered",
     "dask.dataframe.dask_expr._repartition:Repartition",
     "dask.dataframe.dask_expr.io.io:FusedIO",
     "dask.dataframe.dask_expr._expr:assign(name)",
     "dask.dataframe.dask_expr._collection:FrameBase._expr",
+    "pandas:Series",
 )
 _LAYERS = (
     "dask.highlevelgraph:HighLevelGraph.layers",

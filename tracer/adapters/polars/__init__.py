@@ -3,7 +3,8 @@
 While a program builds, `lineage`, `operands`, `sql` and `functions` note where. When a query fails,
 `failures` finds its steps, and `blame` stores them with `snapshots` of their files. Once the note is wanted,
 it asks which step, or which of its `parts`, it was: first the traceback, then `trials` without data, then
-`elimination` by the message, and last, if allowed, `reruns`. `notes` words the answer.
+`elimination` by the message, and last, if allowed, `reruns`. `history` finds the steps that dropped or made
+the columns concerned, and `notes` words the answer.
 """
 
 from ... import Adapter, Origin, Probe

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial
+from contextlib import suppress
 from types import CodeType, FrameType
 
 import polars as pl
 
 from ... import Blame, Origin, attach, capture, options
+from .._kit.columns import ERRORS_ABOUT_VALUES, Event, lines_of
 from . import functions
 from .attempts import Attempts, OutOfTime, no_warnings
 from .elimination import Shortlist, eliminate, without_elimination
-from .files import base_name, faulty_file, only_file
+from .files import base_name, faulty_file, files_with_bad_value, only_file
+from .history import History
 from .messages import Error
 from .notes import Caller, blame_for, blame_for_function
 from .parts import Op, Part
@@ -21,6 +23,8 @@ from .steps import Step
 from .trials import Trials
 
 _LABEL = "a Polars query"
+_ABOUT_COLUMNS = (pl.exceptions.PolarsError, *ERRORS_ABOUT_VALUES)
+_MOST_WITH_A_HISTORY = 5  # candidates
 
 
 def blame(error: BaseException, query: Query, frame: FrameType, called: str | None) -> None:
@@ -36,26 +40,27 @@ def blame(error: BaseException, query: Query, frame: FrameType, called: str | No
         return  # an eager function such as read_csv, or a query that was built while tracing was off
     frames = list(functions.called_frames(error, frame))
     wrapper = functions.wrapper_in(frames)
-    if wrapper is not None:
-        origin = functions.origin_of_wrapper(wrapper)
-        attach(error, partial(_diagnose_mapped_function, query, origin), label=_LABEL)
-        return
-
-    rerun = options().rerun
     raised_in = None
-    if frames and not functions.is_in_polars(frames[-1]):
+    if frames and (wrapper is not None or not functions.is_in_polars(frames[-1])):
         raised_in = frames[-1].f_code
     elif not is_panic and not isinstance(error, pl.exceptions.PolarsError | OSError):
         return
+
+    rerun = options().rerun
     text = ""
     if raised_in is None or rerun:  # the program's own exception may have its own `__str__`
         text = str(error)
     query.take_snapshots()
     facts = Error(type(error), text)
+    is_mapped = wrapper is not None
+    origin = functions.origin_of_wrapper(wrapper) if is_mapped else None
 
     def diagnose() -> Blame | None:
         # A notebook may ask again, with the option. A rerun knows the error by its text, so it needs that.
-        return _diagnose(query, facts, caller, raised_in, rerun=rerun or (options().rerun and bool(text)))
+        may_rerun = rerun or (options().rerun and bool(text))
+        if is_mapped:
+            return _diagnose_mapped_function(query, facts, origin, rerun=may_rerun)
+        return _diagnose(query, facts, caller, raised_in, rerun=may_rerun)
 
     if rerun:
         # A rerun cannot wait: it needs the data, and the state of the program's functions, as they are now.
@@ -70,28 +75,51 @@ def _diagnose(
 ) -> Blame | None:
     """`raised_in` is the code of the program's function, if the error came from one."""
     trials = Trials(query, error, Attempts(rerun=rerun))
-    details: dict[str, str] = {}
     if raised_in is not None:
         shortlist = _holders_of(raised_in, query)
         if not shortlist.ops:
             return None  # it was a signal's handler
         shortlist, details = _search(trials, shortlist, rerun=rerun)
     elif issubclass(error.kind, pl.exceptions.PanicException) and not rerun:
-        shortlist = without_elimination(trials)  # a panic would print again if it were repeated
+        # A panic would print again if it were repeated.
+        return blame_for(without_elimination(trials), caller, {}, [], rerun=False)
     else:
         shortlist, details = _search(trials, None, rerun=rerun)
-    return blame_for(shortlist, caller, details, rerun=rerun)
+    events, files = _upstream(trials, shortlist.ops, rerun=rerun)
+    return blame_for(shortlist, caller, details | files, events, rerun=rerun)
 
 
-def _diagnose_mapped_function(query: Query, origin: Origin | None) -> Blame:
+def _diagnose_mapped_function(query: Query, error: Error, origin: Origin | None, *, rerun: bool) -> Blame:
     holders = set()
+    calls: list[Op] = []
     for op in query.ops():
         if isinstance(op, Step) and op.hides_steps:
             holders.add(op)
         elif isinstance(op, Part) and functions.MAPPED in op.own_text:
-            if not op.built or origin in op.origins():
+            if not op.built or lines_of(origin) in map(lines_of, op.origins()):
                 holders.add(op.step)
-    return blame_for_function(origin, list(holders))
+                calls.append(op)
+    events, files = _upstream(Trials(query, error, Attempts(rerun=rerun)), calls, rerun=rerun)
+    return blame_for_function(origin, list(holders), files, events)
+
+
+def _upstream(trials: Trials, ops: list[Op], *, rerun: bool) -> tuple[list[Event], dict[str, str]]:
+    """What happened to the columns that the ops read, and which files hold the value that failed."""
+    if len(ops) > _MOST_WITH_A_HISTORY or not issubclass(trials.error.kind, _ABOUT_COLUMNS):
+        return [], {}
+    events: list[Event] = []
+    files: dict[str, str] = {}
+    with suppress(OutOfTime), no_warnings(in_any_module=rerun):
+        if not trials.resolved:
+            trials.resolve(rerun=False)
+        history = History(trials)
+        # Candidates that disagree would bury the one column that matters.
+        stories = {tuple(history.before(op)) for op in ops} - {()}
+        if len(stories) == 1:
+            events = list(stories.pop())
+        if rerun and len(ops) == 1:
+            files = files_with_bad_value(ops[0], history, trials)
+    return events, files
 
 
 def _holders_of(raised_in: CodeType, query: Query) -> Shortlist:

@@ -122,12 +122,12 @@ def _test_for_known_error(trials: Trials, columns: Columns) -> Test | None:
     error = trials.error
     message = messages.complaint(error)
     conversion = messages.conversion(error)
-    missing = re.match(r'(?:unable to find column )?"(.*?)"(?:; valid columns| not found)', message)
+    missing = messages.missing_column(error)
     known = data_error_for(message)
     if conversion is not None:
         return Conversions(trials, columns, conversion).may_have_failed
-    if missing is not None and error.kind.__name__ == "ColumnNotFoundError":
-        return _test_for_missing_column(trials, missing[1])
+    if missing is not None:
+        return _test_for_missing_column(trials, missing)
     if known is not None:
         return lambda op: known.fits(op) and _fits_details(op, message, trials)
     if lengths.is_about_lengths(error):

@@ -27,6 +27,11 @@ _SQL_FILE = f"{_POLARS}sql{sep}context.py"
 _SCANS = f"{_POLARS}io{sep}"
 # The others, such as Delta, Iceberg and databases, may reach a server whatever their source looks like.
 _FILE_SCAN = re.compile(r"_?scan_(csv|parquet|ipc|ndjson|lines)(_impl)?")
+_DIALECT = (
+    *("has_header", "separator", "comment_prefix", "quote_char", "eol_char", "encoding", "decimal_comma"),
+    *("skip_rows", "skip_lines", "skip_rows_after_header", "null_values", "new_columns"),
+    *("schema", "ignore_errors", "truncate_ragged_lines"),
+)
 
 # These wrap the program's function, in the variable named, before it becomes a source.
 _SOURCE_FUNCTIONS = {"register_io_source": "io_source", "_defer": "function"}
@@ -125,6 +130,8 @@ def _read_step(name: str, builder: FrameType, plan: Any) -> Step:
                 _FILE_SCAN.fullmatch(step.kind) and all(map(_is_local, _items_of(source)))
             )
             step.renames_columns = any(variables.get(name) for name in ("new_columns", "with_column_names"))
+            if "csv" in step.kind:
+                step.dialect = {name: variables[name] for name in _DIALECT if name in variables}
         elif not step.parents:
             step.kind = UNKNOWN  # it was deserialised, or its inputs were not found
     return step

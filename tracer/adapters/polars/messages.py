@@ -40,6 +40,24 @@ def conversion(error: Error) -> Conversion | None:
     return Conversion(found[1], found[2], found[3], _bad_values(error))
 
 
+def missing_column(error: Error) -> str | None:
+    found = re.match(r'(?:unable to find column )?"(.*?)"(?:; valid columns| not found)', complaint(error))
+    if found is None or error.kind.__name__ != "ColumnNotFoundError":
+        return None
+    return found[1]
+
+
+def suggested_column(error: Error) -> str | None:
+    found = re.search(r'Did you mean "(.*)"\?', error.text)
+    return found[1] if found else None
+
+
+def mismatched_keys(error: Error) -> tuple[str, ...]:
+    """The left key and the right one, if a join failed for their types."""
+    found = re.search(r"`(.*?)`: .* on left does not match `(.*?)`: ", complaint(error))
+    return found.groups() if found else ()
+
+
 def quoted_expression(error: Error) -> str:
     found = _QUOTED_EXPRESSION.search(error.text)
     if found is None:

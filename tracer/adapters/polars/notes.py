@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ... import Blame, Origin
 from .._kit import cells, spelled
+from .._kit.columns import Event, lines_of, related_places
 from .elimination import Shortlist
 from .parts import Op, Part, origins_at, step_at
 from .steps import Step
@@ -29,14 +30,17 @@ class Caller(NamedTuple):
 
 
 def blame_for(
-    shortlist: Shortlist, caller: Caller, details: Mapping[str, str], *, rerun: bool
+    shortlist: Shortlist, caller: Caller, details: Mapping[str, str], events: Sequence[Event], *, rerun: bool
 ) -> Blame | None:
-    if all(caller.has_built(step_at(op)) for op in shortlist.ops):
-        return None  # the ordinary traceback shows that line
     candidates = [(op, origin) for op in shortlist.ops for origin in origins_at(op)]
     ops = [op for op, _ in candidates]
     origins = [origin for _, origin in candidates]
     labels = [_label(op) for op in ops]
+    upstream = related_places(events, origins)
+    if all(caller.has_built(step_at(op)) for op in ops):  # the ordinary traceback shows that line
+        if not upstream:
+            return None
+        return Blame(None, label=labels[0], details=details, related=upstream)
     label = labels[0]
     if len(set(labels)) > 1:
         label = "a step of the query"
@@ -45,7 +49,7 @@ def blame_for(
     steps = {step_at(op) for op in shortlist.ops}
     if len(steps) == 1 and all(isinstance(op, Part) for op in ops):
         step = steps.pop()
-        details |= _applied_by(step)
+        details |= _applied_by(step, origins)
         related = _callers_of(step, origins[0])
     advice = _RERUN.format(spelled("rerun"))
     if rerun:
@@ -57,23 +61,20 @@ def blame_for(
         details=details,
         certain=shortlist.is_complete,
         advice=advice,
-        related=related,
+        related=related | upstream,
     )
 
 
-def blame_for_function(origin: Origin | None, holders: Sequence[Step]) -> Blame:
-    details = {}
+def blame_for_function(
+    origin: Origin | None, holders: Sequence[Step], details: Mapping[str, str], events: Sequence[Event]
+) -> Blame:
+    details = dict(details)
     related = {}
     if len(holders) == 1 and not holders[0].hides_steps:
-        details = _applied_by(holders[0])
+        details |= _applied_by(holders[0], [origin])
         related = _callers_of(holders[0], origin)
+    related |= related_places(events, [origin])
     return Blame(origin, label="a Python function", details=details, related=related)
-
-
-def _lines(origin: Origin | None) -> tuple[object, ...]:
-    if origin is None:
-        return ()
-    return tuple((frame.filename, frame.lineno) for frame in origin.frames())
 
 
 def _label(op: Op) -> str:
@@ -83,16 +84,18 @@ def _label(op: Op) -> str:
     return name
 
 
-def _applied_by(step: Step) -> dict[str, str]:
+def _applied_by(step: Step, expressions: Sequence[Origin | None]) -> dict[str, str]:
+    """Left out if the tracebacks of the expressions have that line."""
     location = step.origin and step.origin.location()
-    if not location:
+    lines = lines_of(step.origin)
+    if not location or all(lines_of(each)[: len(lines)] == lines for each in expressions):
         return {}
     return {"applied by": f"{step.name}, {cells.as_text(*location)}"}
 
 
 def _callers_of(step: Step, expression: Origin | None) -> dict[str, Origin]:
     """The step's own traceback, if the expression was built under other callers and so does not show it."""
-    callers = _lines(step.origin)[:-1]
-    if step.origin is None or _lines(expression)[: len(callers)] == callers:
+    callers = lines_of(step.origin)[:-1]
+    if step.origin is None or lines_of(expression)[: len(callers)] == callers:
         return {}
     return {"It was applied here:": step.origin}

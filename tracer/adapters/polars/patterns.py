@@ -29,6 +29,10 @@ _SCAN = r".*(scan|read)_.*|python_source.*|sql"
 DATA_ERRORS = [
     DataError(r"^join keys did not fulfill", steps="join"),
     DataError(r"^'union'/'concat' inputs should all have the same schema", steps="concat|union|sql"),
+    DataError(
+        r"^column name mismatch: expected|^unable to vstack, column names don't match",
+        steps="concat|union|merge_sorted|map_.*|python_source.*|sql",
+    ),
     DataError(r"^argument in operation 'asof_join'", steps="join_asof|sql"),
     DataError(r"^argument in operation 'group_by_dynamic'", steps="group_by_dynamic"),
     DataError(r"^argument in operation 'rolling'", "rolling", "rolling|sql"),

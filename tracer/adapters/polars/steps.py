@@ -34,6 +34,7 @@ class Step:
         False  # to ask for its schema may send a request, or read a source that we cannot watch
     )
     renames_columns: bool = False  # a scan that does so after it has parsed them
+    dialect: dict[str, Any] | None = None  # the arguments that say how a scan's CSV files are written
 
     @property
     def is_sink(self) -> bool:

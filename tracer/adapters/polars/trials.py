@@ -50,7 +50,7 @@ class Trials:
 
     def by_schema(self, *, rerun: bool) -> Op | None:
         """The first step that has no schema, if asking for it gives the same error."""
-        failed = self._first_without_schema(rerun=rerun)
+        failed = self.resolve(rerun=rerun)
         if failed is None:
             return None
         step, failure = failed
@@ -61,9 +61,10 @@ class Trials:
         except OutOfTime:  # as in a very deep expression
             return step
 
-    def _first_without_schema(self, *, rerun: bool) -> tuple[Step, Error] | None:
-        """Bisects the steps in Polars' own order, so that only what the failed call did is repeated.
+    def resolve(self, *, rerun: bool) -> tuple[Step, Error] | None:
+        """Finds the steps that have a schema, and gives the first that has none.
 
+        It bisects them in Polars' own order, so that only what the failed call did is repeated.
         To resolve a step for the first time has effects: a scan keeps its schema and list of files for good,
         and a literal may become a category.
         """

@@ -23,7 +23,7 @@ class Step:
     text: str
     in_helper: bool = False
     method: Method | None = None
-    role: str = "healthy"  # or "poison", which prepares the "fault"
+    role: str = "healthy"  # or "poison" or "upstream", which prepare the "fault"
 
 
 @dataclass
@@ -32,9 +32,10 @@ class Program:
     steps: list[Step] = field(default_factory=list)
     format: Format | None = None
     is_damaged: bool = False
+    fault: str | None = None  # what its upstream step does
 
-    def text(self, without=()):
-        """The source, and the lines that lead to the fault, outermost first."""
+    def text(self, without=(), sought="fault"):
+        """The source, and the lines that lead to the step whose role is sought, outermost first."""
         lines, culprit = [], []
         for number, step in enumerate(self.steps):
             text = step.text
@@ -44,7 +45,7 @@ class Program:
                 lines += [f"def step_{number}(x):", f"    return {text}", f"{step.target} = step_{number}(x)"]
             else:
                 lines.append(f"{step.target} = {text}")
-            if step.role == "fault":
+            if step.role == sought:
                 culprit = [len(lines), len(lines) - 1][: 1 + step.in_helper]
         return "\n".join(lines) + "\n", culprit
 
@@ -57,17 +58,17 @@ class Program:
         return namespace(self.seed, folder)
 
 
-def draw(seed, folder, pickles):
+def draw(seed, folder, pickles, start=None):
     """None if no fault could be planted. `pickles` says whether the scheduler pickles its tasks."""
     with dask.config.set(scheduler="sync"):
-        return _Drawing(seed, folder, pickles).finish()
+        return _Drawing(seed, folder, pickles, start).finish()
 
 
 class _Drawing:
-    def __init__(self, seed, folder, pickles):
+    def __init__(self, seed, folder, pickles, start):
         self.choose = choose = random.Random(seed)
         self.pickles = pickles
-        self.kind = choose.choices(list(_STARTS), list(_STARTS.values()))[0]
+        self.kind = start or choose.choices(list(_STARTS), list(_STARTS.values()))[0]
         self.program = program = Program(seed)
         formats = [each for each in FORMATS if each.kind == self.kind]
         if formats and choose.random() < 0.35:

@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 import tracer
 from tests.fuzz.judge import Trial, lines_in
 
+from . import columns
 from .kinds import KINDS
 from .programs import draw
 from .surface import call_of, methods
@@ -23,8 +24,11 @@ SCHEDULERS = [*["sync", "threads"] * 3, "sync", "processes", "distributed", "dis
 
 
 @contextmanager
-def trials(folder, scheduler=None, reach=False):
-    """`scheduler` is a name or a client; by default they take turns. `reach` lists the unused methods."""
+def trials(folder, scheduler=None, reach=False, start=None):
+    """`scheduler` is a name or a client; by default they take turns. `reach` lists the unused methods.
+
+    `start` is the kind of collection that all programs begin with, or `columns` for only those of that file.
+    """
     reached = set()
     schedulers = SCHEDULERS if scheduler is None else [scheduler]
     with ExitStack() as stack:
@@ -41,7 +45,7 @@ def trials(folder, scheduler=None, reach=False):
         def trial_of(seed):
             shutil.rmtree(folder / str(seed - 1), ignore_errors=True)
             (folder / str(seed)).mkdir()
-            return _trial(seed, schedulers[seed % len(schedulers)], folder / str(seed), reached)
+            return _trial(seed, schedulers[seed % len(schedulers)], folder / str(seed), reached, start)
 
         yield trial_of
     if reach:
@@ -62,8 +66,11 @@ def _cluster():
     )
 
 
-def _trial(seed, scheduler, folder, reached):
-    program = draw(seed, folder / "drawn", pickles=scheduler not in ("sync", "threads"))
+def _trial(seed, scheduler, folder, reached, start):
+    if start == "columns" or (start is None and seed % 7 == 0):
+        program = columns.draw(seed)
+    else:
+        program = draw(seed, folder / "drawn", pickles=scheduler not in ("sync", "threads"), start=start)
     if program is None:
         return None
     source, planted = program.text()
@@ -77,7 +84,17 @@ def _trial(seed, scheduler, folder, reached):
     for step in program.steps:
         reached |= {str(step.method), *_functions_in(step.text)}
 
+    def is_upstream(origin):
+        return lines_in(origin, filename) == program.text(sought="upstream")[1]
+
     def false_detail(report):
+        for heading, origin in report.related.items():
+            if (
+                program.fault
+                and re.search(r"was (dropped|renamed|on both)", heading)
+                and not is_upstream(origin)
+            ):
+                return f"No such step is under: {heading}"
         if program.is_damaged and report.details.get("file") not in (None, program.format.damaged):
             return f"The damaged file is {program.format.damaged}."
         return None
@@ -90,7 +107,8 @@ def _trial(seed, scheduler, folder, reached):
         source,
         error,
         lambda origin: lines_in(origin, filename) == planted,
-        kind=scheduler if isinstance(scheduler, str) else "distributed",
+        kind=program.fault or (scheduler if isinstance(scheduler, str) else "distributed"),
+        is_upstream=is_upstream if program.fault else None,
         false_detail=false_detail,
         has_another_fault=has_another_fault,
     )
@@ -110,6 +128,8 @@ def _has_another_fault(program, error, folder):
         return True
     if program.is_damaged:
         trials = [((), False)]
+    elif program.fault:
+        trials = [(["upstream"], False), (["fault"], False)]
     elif any(step.role == "poison" for step in program.steps):
         trials = [(["poison"], False), (["fault"], True)]
     else:

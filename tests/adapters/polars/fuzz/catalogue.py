@@ -219,3 +219,26 @@ BRANCHES = """
     pl.scan_ipc(folder / '<table|absent>.ipc'); pl.scan_lines(folder / '<side|absent>.csv');
     pl.defer(lambda: pl.DataFrame({'v': [parse('<1|x>')]}), schema={'v': pl.Int64})
 """
+
+# Each keeps the table's columns, and the line with a choice loses `planted`.
+DROPS = """
+    lf .drop('<spare|planted>'); lf .rename({'<spare|planted>': 'NEW'});
+    lf .select(pl.exclude('<spare|planted>')); lf .select([*BASE, '<planted|spare>']);
+    lf .select([*BASE, c('planted').alias('<planted|NEW>')]); lf .drop(cs.starts_with('<spare|plant>'));
+    lf .rename(lambda name: name.replace('<spare|planted>', 'NEW'));
+    lf .group_by('id', maintain_order=True) .agg(pl.exclude('<spare|planted>').first());
+    lf .unpivot('spare', index=[*BASE<, 'planted'|>], variable_name='NEWa', value_name='NEWb');
+    lf .sql('SELECT * EXCLUDE <spare|planted> FROM self');
+    lf.drop('planted')<.join(lf.select('id', 'planted'), on='id', maintain_order='left')|>
+"""
+
+# The line with a choice gives `planted` the type of the column OTHER, or makes it text.
+CHANGES_OF_TYPE = """
+    lf .cast({'planted': <TYPES['COLUMN']|pl.String>});
+    lf .with_columns(c('planted') .cast(<TYPES['COLUMN']|pl.String>) .reverse() .reverse());
+    lf .with_columns(cs.starts_with('plant') .cast(<TYPES['COLUMN']|pl.String>));
+    lf .with_columns(planted=<c('planted')|pl.lit('a')>); lf .with_columns(planted='<COLUMN|OTHER>');
+    lf .with_columns(planted=c('<COLUMN|OTHER>').shift(0));
+    lf .drop('planted') .with_columns(NEW='COLUMN', NEWb='OTHER') .rename({'<NEW|NEWb>': 'planted'});
+    lf .drop('planted') .join( (table() .select('id', planted='<COLUMN|OTHER>').lazy()), on='id') .sort('id')
+"""

@@ -12,6 +12,7 @@ APPLYING = re.compile(r"lf\.(filter|sort|select|with_columns|group_by)\(")
 MARK = "  # culprit"
 CALLER = "  # caller"
 STEP = "  # applies it"
+UPSTREAM = "  # upstream"
 OTHER_TYPES = ["i", "f", "s", "t", "l", "b", "st"]
 # A datetime as a size asks for billions of rows, and Polars 1.34 crashes on the averages of nested types.
 DANGEROUS = re.compile(r"c\('t'\)\.max|c\('(st|l)'\) \.ewm")
@@ -22,6 +23,8 @@ SOURCES = [
 ]
 # The share of each kind of fault.
 FAULTS = {"missing column": 2, "wrong type": 2, "data": 3, "step": 2, "branch or file": 2}
+UPSTREAM_FAULTS = {"dropped column": 2, "changed type": 2}  # an earlier step spoils the column `planted`
+FAULTS |= UPSTREAM_FAULTS
 
 
 def entries(text):
@@ -78,13 +81,19 @@ class Writer:
         self.helpers = []
         self.count = 0
         (kind,) = self.random.choices(list(FAULTS), FAULTS.values())
-        entry, fault = self._fault(kind)
+        if kind in UPSTREAM_FAULTS:
+            entry, planted = self._upstream_fault(kind)
+        else:
+            entry, *planted = self._fault(kind)
         stages = [self._innocent_stage() for _ in range(self.random.randint(1, 5))]
-        stages.insert(self.random.randint(0, len(stages)), fault)
+        places = sorted(self.random.randint(0, len(stages)) for _ in planted)
+        for place, stage in reversed(list(zip(places, planted, strict=True))):
+            stages.insert(place, stage)
         if kind == "data" and self.random.random() < 0.15:  # the same calls on sound data
             stages.insert(self.random.randint(0, len(stages)), self._applied([self._lines(sound(entry))]))
         body = [line for stage in stages for line in self._maybe_in_a_helper(stage)]
-        text = "\n".join([*self.helpers, f"lf = {self.random.choice(SOURCES)}", *body])
+        source = f"lf = {self.random.choice(SOURCES)}" + UPSTREAM * (kind == "wrong type")
+        text = "\n".join([*self.helpers, source, *body])
         engine = self.random.choice(["auto", "in-memory", "streaming"])
         return Program(kind, entry, engine, sound(text), broken(text))
 
@@ -103,17 +112,40 @@ class Writer:
             entry = template.replace("X", f"'<{column}|absent>'")
             lines = self._lines(entry, culprit=0)
         else:
-            while True:
-                template, column = self._template()
-                other = self.random.choice(OTHER_TYPES)
-                entry = template.replace("X", f"'<{column}|{other}>'")
-                if not DANGEROUS.search(broken(entry)) and self.rows(broken(entry)) is None:
-                    break
+            template, column, other = self._mistyped(OTHER_TYPES)
+            entry = template.replace("X", f"'<{column}|{other}>'")
             lines = self._lines(entry, culprit=-1)
+        return entry, self._among_others(lines)
+
+    def _upstream_fault(self, kind):
+        """The stages that make the column, spoil it and use it."""
+        if kind == "dropped column":
+            entry = self.random.choice(entries(catalogue.DROPS))
+            template, column = self._template()
+        else:
+            entry = self.random.choice(entries(catalogue.CHANGES_OF_TYPE))
+            template, column, other = self._mistyped(OTHER_TYPES if "OTHER" in entry else ["s"])
+            entry = entry.replace("COLUMN", column).replace("OTHER", other)
+        lines = self._lines(template.replace("X", f"'<{column}|>'"), culprit=-(kind != "dropped column"))
+        use = self._among_others([CHOICE.sub("planted", line) for line in lines])
+        making = [f"lf = lf.with_columns(planted='{column}', spare=1)"]
+        return entry, [making, self._step(entry, mark=UPSTREAM), use]
+
+    def _mistyped(self, others):
+        """A template, the column that it is meant for, and one that it fails on."""
+        while True:
+            template, column = self._template()
+            other = self.random.choice(others)
+            entry = template.replace("X", repr(other))
+            can_be_text = self.rows(f"c('{column}').cast(pl.String)") or others is OTHER_TYPES
+            if can_be_text and not DANGEROUS.search(entry) and self.rows(entry) is None:
+                return template, column, other
+
+    def _among_others(self, lines):
         expressions = [self._innocent_expression() for _ in range(self.random.randint(0, 2))]
         expressions.insert(self.random.randint(0, len(expressions)), lines)
         stage = self._applied(expressions)
-        return entry, [line + STEP * bool(APPLYING.search(line)) for line in stage]
+        return [line + STEP * bool(APPLYING.search(line)) for line in stage]
 
     def _pick(self, text, runs, faulty=False):
         while True:
@@ -190,9 +222,9 @@ class Writer:
                 lines = ["pl.struct(", "left=c('k'),", "right=", *lines, ")"]
         return lines
 
-    def _step(self, entry, target="lf"):
+    def _step(self, entry, target="lf", mark=MARK):
         lines = entry.replace("NEW", self._name()).replace(" .", "\n.").split("\n")
-        return [f"{target} = (", *(line + MARK * bool(CHOICE.search(line)) for line in lines), ")"]
+        return [f"{target} = (", *(line + mark * bool(CHOICE.search(line)) for line in lines), ")"]
 
     def _branch(self, entry):
         row = f"branch.select(pl.struct(pl.all()).implode().alias('{self._name()}'))"

@@ -1,5 +1,6 @@
 """Runs the random Polars pipelines for `python -m tests.fuzz polars`."""
 
+import re
 import warnings
 from contextlib import contextmanager
 
@@ -9,9 +10,12 @@ import tracer
 from tests.fuzz.judge import Trial, lines_in
 
 from . import surface, world
-from .programs import CALLER, MARK, STEP, Writer
+from .programs import CALLER, MARK, STEP, UPSTREAM, UPSTREAM_FAULTS, Writer
 
 FILENAME = "<pipeline>"
+_ABOUT_ONE_COLUMN = ("missing column", *UPSTREAM_FAULTS)
+# No other step of such a program does this to that column.
+_ONLY_UPSTREAM = re.compile(r"was dropped|was renamed|^Column 'planted' (became|was made as)")
 
 
 @contextmanager
@@ -56,7 +60,23 @@ def _failed(program, error):
         # A list may name the step in place of its many parts.
         return not tracer.explain(error).certain and lines[origin.location()[1] - 1].endswith(STEP)
 
-    return Trial(program.broken, error, is_planted, kind=program.kind)
+    def is_upstream(origin):
+        return lines[origin.location()[1] - 1].endswith(UPSTREAM)
+
+    def false_detail(report):
+        for heading, origin in report.related.items():
+            if (
+                program.kind in _ABOUT_ONE_COLUMN
+                and _ONLY_UPSTREAM.search(heading)
+                and not is_upstream(origin)
+            ):
+                return f"No such step is under: {heading}"
+        return None
+
+    trial = Trial(program.broken, error, is_planted, kind=program.kind, false_detail=false_detail)
+    if UPSTREAM in program.broken:
+        trial.is_upstream = is_upstream
+    return trial
 
 
 def _build(source, writer):

@@ -84,5 +84,7 @@ def names(folder):
         "parse_all": parse_all,
         "checked": checked,
         "side": lambda: pl.LazyFrame({"id": [1, 2, 3, 4, 5, 6], "v": [6, 5, 4, 3, 2, 1]}),
+        "table": table,
         "BASE": table().columns,
+        "TYPES": table().schema,
     }

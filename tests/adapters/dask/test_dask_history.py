@@ -1,0 +1,162 @@
+"""The earlier steps that a note on a DataFrame shows. Each such line has its heading as a comment."""
+
+import gc
+import inspect
+import itertools
+import re
+import weakref
+
+import pytest
+
+pytest.importorskip("distributed", reason="needs dask[array,dataframe,distributed]")
+pytest.importorskip("pyarrow", reason="needs dask[array,dataframe,distributed]")
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+
+import tracer
+from tests.support import caught, lines_of
+
+PROGRAMS = []
+serial = itertools.count()  # so that no two programs share an expression
+
+
+def program(function):
+    PROGRAMS.append(function)
+    return function
+
+
+def table():
+    return pd.DataFrame({"id": [1, 2], "net": [next(serial), 0.5], "qty": ["1", "n/a"]})
+
+
+def orders():
+    return dd.from_pandas(table(), npartitions=2)
+
+
+def net_of(df):
+    return df.map_partitions(lambda part: part["net"], meta=("net", float))
+
+
+@program
+def dropped():
+    df = orders().drop(columns="net")  # Column 'net' was dropped
+    return net_of(df[df.id > 0].assign(one=1))
+
+
+@program
+def dropped_but_not_by_a_mask():
+    whole = orders()
+    df = whole[["id", "qty"]]  # Column 'net' was dropped
+    df = df[whole.id > 0]
+    return df.apply(lambda row: row.net, axis=1, meta=("net", float))
+
+
+@program
+def renamed_in_place():
+    df = orders()
+    df.columns = ["id", "amount", "qty"]  # Column 'net' was renamed
+    return net_of(df.assign(one=1))
+
+
+@program
+def suffixed():
+    df = orders().merge(orders(), on="id")  # Column 'net' was on both sides, and so got a suffix,
+    return net_of(df)
+
+
+@program
+def grouped():
+    df = orders().groupby("net").agg({"id": "sum"})  # Column 'net' became the index
+    return net_of(df)
+
+
+@program
+def missing_as_the_optimiser_runs():
+    df = orders()[["id"]]  # Column 'net' was dropped
+    return df.sort_values("net")
+
+
+@program
+def cleaned_badly():
+    df = dd.from_pandas(table(), 2)  # Column 'qty' got the type string in Dask's metadata
+    df["qty"] = df.qty.str.replace("N/A", "0")  # Column 'qty' was computed
+    return df[df.id > 0].astype({"qty": int})
+
+
+@program
+def declared_wrongly():
+    df = orders()
+    df["n"] = df.qty.map(str, meta=("n", float))  # Column 'n' got the type float64 in Dask's metadata
+    return df[df.n > 1]
+
+
+@program
+def gaps_from_a_join():
+    side = dd.from_dict({"id": [1], "n": [2]}, 1)  # Column 'n' got the type int64 in Dask's metadata
+    df = orders().merge(side, on="id", how="left")  # Column 'n' was joined
+    return df.n.astype("int32")
+
+
+@program
+def keys_of_two_types():
+    parts = [dask.delayed(pd.DataFrame)({"id": ["1"]})]
+    declared = {"meta": {"id": int}, "verify_meta": False}
+    a = dd.from_pandas(table(), 1)  # On the left, column 'id' got the type int64 in Dask's metadata
+    b = dd.from_delayed(parts, **declared)  # On the right, column 'id' got the type int64 in Dask's metadata
+    return a.merge(b, on="id")
+
+
+@program
+def no_step_of_the_optimiser_is_shown():
+    df = orders().assign(one=1)
+    df = df[["id"]].optimize(fuse=False)
+    return df.map_partitions(lambda part: part["one"], meta=("one", int))
+
+
+@program
+def an_error_that_is_not_about_values():
+    def fetch(_):
+        raise ConnectionError
+
+    return orders().qty.map(fetch, meta=("qty", int))
+
+
+def assert_shows_its_comments(function):
+    report = tracer.explain(caught(function().compute))
+    wanted = re.findall(r"(?m)^ *(.*  # (.*))$", inspect.getsource(function))
+    shown = {heading: lines_of(origin)[-1] for heading, origin in report.related.items()}
+    assert shown == {f"{heading} here:": line for line, heading in wanted}
+    assert report.certain
+
+
+@pytest.mark.parametrize("scheduler", ["sync"], indirect=True)
+@pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
+def test_the_earlier_steps(traced, scheduler, function):
+    assert_shows_its_comments(function)
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "distributed"], indirect=True)
+def test_on_other_schedulers(scheduler, traced):
+    assert_shows_its_comments(dropped)
+
+
+def test_the_note_calls_no_function_and_keeps_no_data(traced):
+    calls = []
+
+    def spy(part):
+        calls.append(len(part))
+        return part
+
+    df = orders()
+    source = weakref.ref(df.expr)
+    df = df.map_partitions(spy).drop(columns="net")
+    error = caught(net_of(df).compute, scheduler="sync")
+    before = list(calls)
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    del df
+    gc.collect()
+    assert source() is None
+    assert list(tracer.explain(error).related) == ["Column 'net' was dropped here:"]
+    assert calls == before
