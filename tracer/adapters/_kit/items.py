@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import sys
-from types import FunctionType
+from types import CodeType, FunctionType
+from typing import Any
 
 from ... import Origin, WeakTable
 from ..._blame.state import state_of
 from ..._outputs import attached
+from . import codes_in
 
-_GATHERS_CALLBACK = "gather.<locals>._done_callback"
+# They are found at the first failure, since this module must not import asyncio.
+_current_task: Any = None
+_gathers_callback: CodeType | None = None
+_return_exceptions = 0  # the index of that variable in the callback's closure
 
 # By a gather's callback: the index of each child, by its id. A search for each failure would be quadratic.
 _indices: WeakTable[dict[int, int]] = WeakTable()
-_cell_of: dict[str, int] = {}  # by name, the index of each variable in that callback's closure
 
 
 def which_item(start: int, count: int = 1, total: int | None = None) -> str:
@@ -32,32 +36,41 @@ def place_in_a_gather(coroutine: object) -> dict[str, str] | None:
     """The detail for a task that is failing now, if a `gather` waits to raise its error.
 
     Nothing is recorded for a gather that succeeds: it is found through the callback that it gave the task.
+    Every failing task comes here, so the cheapest tests come first.
     """
-    asyncio = sys.modules.get("_asyncio")
-    if asyncio is None:
+    if _current_task is None and not _find_gather():
         return None
-    loop = asyncio._get_running_loop()
-    if loop is None:
+    try:
+        callbacks = _current_task()._callbacks
+    except (RuntimeError, AttributeError):  # another kind of event loop, or of task
         return None
-    task = asyncio.current_task(loop)
-    if type(task) is not asyncio.Task:
-        return None
-    for callback, _ in task._callbacks or ():
-        if type(callback) is FunctionType and callback.__qualname__ == _GATHERS_CALLBACK:
-            if callback.__module__ != "asyncio.tasks":
-                return None
-            cells = callback.__closure__ or ()
-            if not _cell_of:
-                _cell_of.update({name: index for index, name in enumerate(callback.__code__.co_freevars)})
-            if cells[_cell_of["return_exceptions"]].cell_contents is not False:
-                return None  # the program finds the error at its item's place in the results
-            if task.get_coro() is not coroutine:
-                return None
-            return _place_among(cells[_cell_of["children"]].cell_contents, task, callback)
+    for callback, _ in callbacks or ():
+        if type(callback) is FunctionType and callback.__code__ is _gathers_callback:
+            # With `return_exceptions` the program finds the error at its item's place in the results.
+            if callback.__closure__[_return_exceptions].cell_contents is False:  # type: ignore[index]
+                return _place_among_children(coroutine, callback)
     return None
 
 
-def _place_among(children: list[object], task: object, callback: FunctionType) -> dict[str, str] | None:
+def _find_gather() -> bool:
+    global _current_task, _gathers_callback, _return_exceptions
+    gather = getattr(sys.modules.get("asyncio.tasks"), "gather", None)
+    if "_asyncio" not in sys.modules or type(gather) is not FunctionType:
+        return False
+    _gathers_callback = next(
+        (code for code in codes_in(gather.__code__) if code.co_name == "_done_callback"), None
+    )
+    if _gathers_callback is not None:
+        _return_exceptions = _gathers_callback.co_freevars.index("return_exceptions")
+    _current_task = sys.modules["_asyncio"].current_task
+    return True
+
+
+def _place_among_children(coroutine: object, callback: Any) -> dict[str, str] | None:
+    task = _current_task()
+    if task.get_coro() is not coroutine:
+        return None
+    children = callback.__closure__[callback.__code__.co_freevars.index("children")].cell_contents
     indices = _indices.get(callback)
     if indices is None:
         indices = _indices[callback] = {id(child): index for index, child in enumerate(children)}
