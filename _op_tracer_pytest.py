@@ -82,7 +82,7 @@ class _Sections:
         if result.excinfo or call.excinfo is None:
             return
         outcome = result.get_result()
-        if not outcome.failed:
+        if not outcome.failed or not self.tracer.options().notes:
             return
         errors = import_module("_op_tracer._blame.lookup").exceptions_in(call.excinfo.value)
         ignored = [each.__cause__ for each in errors if type(each) is pytest.PytestUnraisableExceptionWarning]

@@ -99,6 +99,7 @@ def test_an_attached_note_is_shown_once_and_stays_plain(cell):
         ("%%time\nkept = [left + right]", [(2, "<module>")]),
         ("%%time\n\n\nkept = []\nkept.append(left + right)", [(5, "<module>")]),
         ("%%time\ndef make():\n    return left + right\nkept = [make()]", [(4, "<module>"), (3, "make")]),
+        ("%%time\npass\npass\n%time kept = [left + right]", [(4, "<module>")]),
         ("pass\n%time kept = [left + right]", [(2, "<module>")]),
     ],
 )
@@ -137,6 +138,8 @@ def test_the_last_note_again(cell):
     assert frames_in(cell("%tracer last")) == shown
     assert "_array.py" in cell("%tracer last --full")
     assert cell("tracer.options().full") == "False"
+    assert "did you mean last?" in cell("%tracer lst") and "takes only" in cell("%tracer last --subprocesses")
+    assert frames_in(cell("%tracer last  # again")) == shown
     cell("1 / 0")
     assert "a ZeroDivisionError, has no note" in cell("%tracer last")
 
@@ -158,7 +161,18 @@ def test_pending_work(cell):
     built = cell.name
     listing = cell("%tracer pending")
     cell("idle.cancel()")
-    assert f"started here:\n  {built}, line 2" in listing and "idler" in listing
+    assert listing.startswith(f"1 started here:\n  {built}, line 2") and "idler" in listing
+    assert "It was cancelled here:" in cell("await idle")
+    assert "It was cancelled here:" in cell("%tracer last")
+
+
+def test_subprocesses_can_be_turned_off_again(cell):
+    variables = "import os; [name for name in ('TRACER', 'TRACER_OPTIONS') if name in os.environ]"
+    for undo in ("%tracer reset", "%tracer --no-subprocesses", "%reload_ext tracer"):
+        cell("%tracer --subprocesses")
+        assert cell(variables) == "['TRACER', 'TRACER_OPTIONS']"
+        cell(undo)
+        assert cell(variables) == "[]"
 
 
 def test_advice_on_a_missing_origin_fits_a_notebook(cell):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support import run_python, write_source
-from tracer._render.colours import without_colours
+from tracer._render.colours import as_python, without_colours
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 13), reason="Python colours tracebacks from 3.13")
 
@@ -78,3 +78,13 @@ def test_on_a_terminal(program, tmp_path, variables, is_coloured):
                 printed += chunk
     traceback, found, note = printed.partition(b"was built here:")
     assert found and (b"\x1b[" in traceback) == (b"\x1b[" in note) == is_coloured
+
+
+def test_wide_letters_do_not_shift_the_colours():
+    painted = as_python('    名 = "日本"; f(x)\n                 ~^^^')
+    assert '"日本"; \x1b[31mf\x1b[0m\x1b[1;31m(x)\x1b[0m' in painted
+
+
+def test_source_that_looks_like_carets_is_kept():
+    note = '  File "a.py", line 3, in f\n    ^^^^\n    ^^^^\n    ~~~~\n    f(x)\n    ~^^^'
+    assert without_colours(as_python(note)) == note

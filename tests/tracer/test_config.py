@@ -59,6 +59,28 @@ def test_pytest_reads_the_file_and_refuses_a_wrong_one(project):
     assert done.returncode == 4 and "unknown key 'ful' in [tool.op-tracer]; did you mean full?" in done.stderr
 
 
+def test_the_flags_of_run_hold_for_pytest_too(project):
+    source = f"import executor\ndef test_it():\n    {SHOW}\n    executor.apply(int, 'ten').compute()\n"
+    write_source(project / "test_it.py", source)
+    flags = "--context=3", "--no-notes"
+    printed = run_python("-m", "tracer", "run", *flags, "-m", "pytest", "-qs", "--tracer", cwd=project).stdout
+    assert "3 True True one two\n" in printed and "1 failed" in printed and "built here" not in printed
+
+
+def test_a_flag_turns_the_projects_report_file_off(project):
+    assert read(project, '[tool.op-tracer]\nreport = "~/r.jsonl"')["report"] == os.path.expanduser(
+        "~/r.jsonl"
+    )
+    show = "import tracer; print(tracer.options().report)"
+    assert run_python("-m", "tracer", "run", "--no-report", "-c", show, cwd=project).stdout == "None\n"
+
+
+def test_a_deleted_working_folder_has_no_project(project, monkeypatch):
+    monkeypatch.chdir(project / "below")
+    (project / "below").rmdir()
+    assert config.options_for() == {}
+
+
 def test_run_refuses_a_wrong_file_in_one_line_unless_tracing_is_off(project):
     write_source(project / "pyproject.toml", "[tool.op-tracer]\ncheck-nans = true\n")
     done = run_python("-m", "tracer", "run", "-c", "print('ran')", cwd=project)
@@ -123,6 +145,7 @@ def test_every_key(project):
         ("[tool.op-tracer]\nzzz = 1", "the keys are adapters, builds"),
         ("[tool.op_tracer]\nfull = true", "with a hyphen"),
         ("[tool]\nop-tracer = 1", "must be a table"),
+        ("tool = 'op-tracer'", "must be a table"),
         ("[tool.op-tracer]\nfull = ", "Invalid value"),
         (TABLE.encode("utf-16"), "not UTF-8"),
     ],

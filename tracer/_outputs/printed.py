@@ -18,7 +18,7 @@ class _Demand:
     """The traces hold it, and so does each exception whose note waits. The printers are probed as long."""
 
 
-_demand: Callable[[], _Demand | None] = type(None)
+_demand: ref[_Demand] = ref(_Demand())  # dead from the start
 
 
 def demand() -> object:
@@ -48,7 +48,7 @@ def notes_for(printed: BaseException, otherwise: Otherwise = None) -> dict[int, 
     notes: dict[int, str] = {}
     seen: set[tuple[object, ...]] = set()
     for exception in shown:
-        report = _waiting_report(exception)
+        report = waiting_report(exception)
         if report is None or not is_due(report, shown) or _says_nothing_new(report, shown):
             continue
         note = report._note()
@@ -66,7 +66,7 @@ def notes_for(printed: BaseException, otherwise: Otherwise = None) -> dict[int, 
     return notes
 
 
-def _waiting_report(exception: BaseException) -> Report | None:
+def waiting_report(exception: BaseException) -> Report | None:
     state = state_of(exception)
     if state is not None:
         return state.report if state.waiting and not state.is_attached else None

@@ -6,9 +6,11 @@ They are added to the finished text, so a note that came from another process ge
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Callable
 from itertools import groupby, zip_longest
 from typing import Any
+from unicodedata import east_asian_width
 
 from .._compat import traceback_colours
 from . import cells
@@ -40,7 +42,8 @@ def as_python(note: str) -> str:
         if not carets:
             return line
         colours = {"^": theme.error_highlight, "~": theme.error_range}
-        return f"{_above_carets(line, carets, colours)}\n{_above_carets(carets, carets, colours)}"
+        marks = _one_for_each_letter(line, carets)
+        return f"{_above_carets(line, marks, colours)}\n{_above_carets(carets, carets, colours)}"
 
     return _painted(note, theme.type, frame, source)
 
@@ -53,6 +56,7 @@ def as_ipython(note: str) -> str:
         return f"  {_CYAN}{kind} {_GREEN}{file}, line {line}{_RESET}, in {_CYAN}{function}{_RESET}"
 
     def source(line: str, carets: str) -> str:
+        carets = _one_for_each_letter(line, carets)
         start = len(carets) - len(carets.lstrip())
         call = line[start : len(carets)]
         return highlight(line[:start]) + _coloured(call, _ON_YELLOW) + highlight(line[len(carets) :])
@@ -64,20 +68,29 @@ def _painted(
     note: str, heading: str, frame: Callable[[str, str, str, str], str], source: Callable[[str, str], str]
 ) -> str:
     painted = []
-    lines = note.split("\n")
-    for line, following in zip_longest(lines, lines[1:], fillvalue=""):
+    lines = deque(note.split("\n"))
+    while lines:
+        line = lines.popleft()
         place = _FRAME.fullmatch(line)
-        if _CARETS.fullmatch(line):
-            continue  # it was painted with the line above
         if place:
             line = frame(*place.groups())
         elif line.startswith(_MARGIN):
-            line = source(line, following if _CARETS.fullmatch(following) else "")
+            has_carets = lines and _CARETS.fullmatch(lines[0])
+            line = source(line, lines.popleft() if has_carets else "")
         elif line.endswith(" here:"):
             line = _coloured(line, heading)
         # Python 3.15 gives each line of a note one colour, which would spill into ours.
         painted.append(_RESET + line if line else line)
     return "\n".join(painted)
+
+
+def _one_for_each_letter(line: str, carets: str) -> str:
+    """Carets count the columns of a terminal, where a wide letter takes two."""
+    marks, column = [], 0
+    for letter in line:
+        marks.append(carets[column : column + 1])
+        column += 2 if east_asian_width(letter) in "WF" else 1
+    return "".join(marks)
 
 
 def _above_carets(line: str, carets: str, colours: dict[str, str]) -> str:

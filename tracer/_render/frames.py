@@ -61,22 +61,23 @@ def without_source(call: core.Call, hidden: bool) -> Frame:
 
 
 def with_source(call: core.Call, context: int) -> Frame:
-    first, last, column, last_column = position(call.code, call.offset)
-    filename, excerpt = call.code.co_filename, cells.excerpts.get(call.code)
-    if excerpt is not None and first and last:
-        filename, first, last = excerpt.cell, first + excerpt.offset, last + excerpt.offset
-    place = filename, first, call.code.co_name, last, column, last_column
-    lines = source_lines(call.code) if excerpt is None else [*["\n"] * excerpt.offset, *excerpt.lines]
+    frame = without_source(call, hidden=False)
+    excerpt = cells.excerpts.get(call.code)
+    lines = source_lines(call.code) if excerpt is None else excerpt.lines
     if lines is None:
-        return Frame(*place, source=None)
-    if not first:
-        return Frame(*place)
-    start, stop = first - 1, last or first
-    return Frame(
-        *place,
+        return frame._replace(source=None)
+    if not frame.lineno:
+        return frame
+    start, stop = frame.lineno - 1, frame.end_lineno or frame.lineno
+    frame = frame._replace(
         source="".join(lines[start:stop]),
         before=tuple(lines[max(0, start - context) : start]),
         after=tuple(lines[stop : stop + context]),
+    )
+    if excerpt is None:
+        return frame
+    return frame._replace(
+        filename=excerpt.cell, lineno=start + 1 + excerpt.offset, end_lineno=stop + excerpt.offset
     )
 
 

@@ -52,8 +52,8 @@ def main() -> None:
 def _start_tracing(words: list[str]) -> launch.Program:
     launcher = sys.orig_argv[: -len(words) - 1]
     flags, command = split_off_program(words)
-    options = options_in(flags)
-    options = config.options_for(os.getcwd()) | options
+    config.given_to_run.update(options_in(flags))
+    options = config.options_for()
     program = _prepare_program(command)
     _leave_the_name_to_a_namesake(launcher, words)
     # Never stopped: threads and atexit handlers outlive the program's main code.

@@ -15,14 +15,16 @@ from .trace import trace
 _TABLE = "op-tracer"
 _KEYS = [flag.removeprefix("--") for flag in FLAGS if not flag.startswith("--no-")]
 
+given_to_run: dict[str, Any] = {}  # they also hold for pytest or IPython, if that is the program
 
-def options_for(folder: str) -> dict[str, Any]:
-    """Those of the project that has this folder, and those of the environment."""
+
+def options_for(folder: str = os.curdir) -> dict[str, Any]:
+    """Those of the project that has this folder, of the environment, and of `run` if it is in use."""
     if os.environ.get("TRACER") == "0":
-        return {}
+        return dict(given_to_run)
     path = _nearest_pyproject(folder)
     in_file = {} if path is None else _options_in_file(path)
-    return in_file | environment.options_in_variable()
+    return in_file | environment.options_in_variable() | given_to_run
 
 
 def start(options: dict[str, Any], started_by: StartedBy) -> trace:
@@ -41,6 +43,10 @@ def start(options: dict[str, Any], started_by: StartedBy) -> trace:
 
 
 def _nearest_pyproject(folder: str) -> str | None:
+    try:
+        folder = os.path.abspath(folder)
+    except FileNotFoundError:  # the working folder has been deleted
+        return None
     while True:
         path = os.path.join(folder, "pyproject.toml")
         if os.path.isfile(path):
@@ -55,8 +61,8 @@ def _options_in_file(path: str) -> dict[str, Any]:
         options = options_in(flags_for(_checked(_table_in(path))))
     except (OSError, ValueError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from None
-    if "report" in options:
-        options["report"] = os.path.join(os.path.dirname(path), options["report"])
+    if options.get("report"):
+        options["report"] = os.path.join(os.path.dirname(path), os.path.expanduser(options["report"]))
     return options
 
 
@@ -73,6 +79,8 @@ def _table_in(path: str) -> object:
             tools = tomllib.loads(content.decode("utf-8-sig")).get("tool", {})
         except UnicodeDecodeError:
             raise UsageError("it is not UTF-8, as TOML must be; save it again in that encoding") from None
+    if not isinstance(tools, dict):
+        raise UsageError("tool must be a table")
     if "op_tracer" in tools:
         raise UsageError(f"the table is named [tool.{_TABLE}], with a hyphen")
     return tools.get(_TABLE, {})
@@ -99,7 +107,7 @@ def _checked(table: object) -> dict[str, Any]:
 def _kind_expected_instead(key: str, value: object) -> str | None:
     flag = FLAGS[f"--{key}"]
     if key == "notes":
-        fits, kind = value in ("printed", "attached", True, False), '"printed", "attached" or false'
+        fits, kind = type(value) is bool or value in ("printed", "attached"), '"printed", "attached" or false'
     elif key == "context":
         fits, kind = type(value) is int, "a whole number"
     elif "metavar" not in flag:

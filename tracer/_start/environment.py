@@ -63,7 +63,7 @@ def pass_on(options: dict[str, Any]) -> None:
             "--subprocesses needs op-tracer to be installed in this Python's site-packages: it works through "
             "a .pth file, which Python does not read on PYTHONPATH or after 'pip install --target'"
         )
-    if "report" in options:
+    if options.get("report"):
         options = options | {"report": os.path.abspath(options["report"])}  # a child may start elsewhere
     os.environ.update(TRACER="1", TRACER_OPTIONS=shlex.join(flags_for(options)))
 

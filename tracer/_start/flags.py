@@ -87,6 +87,7 @@ FLAGS = {
     "--notes": _value("attached", "put notes in __notes__ too; the default is printed", type=_place_of_notes),
     "--no-notes": {"action": "store_false", "dest": "notes", "help": "add no notes to printed tracebacks"},
     "--report": _value("FILE", "append each report to FILE as one line of JSON"),
+    "--no-report": {"action": "store_const", "const": None, "dest": "report", "help": "write no such file"},
     "--rerun": _on("allow parts of a failed job to run again to find the op"),
     "--propagate": _on("send the origin of each queued job along in its message"),
     "--signals": _on("show the origin of a crash, through a handler for fatal signals (the default)"),
@@ -124,7 +125,7 @@ def flags_for(options: dict[str, Any]) -> list[str]:
     flags = []
     for name, value in options.items():
         key = name.replace("_", "-")
-        if value is False:
+        if value is False or value is None:
             flags.append(f"--no-{key}")
         elif value is True:
             flags.append("--notes=attached" if key == "notes" else f"--{key}")

@@ -8,6 +8,8 @@ import sys
 from typing import Any
 
 from .._blame.lookup import exceptions_in, explain
+from .._blame.report import Priority, Report
+from .._outputs.printed import waiting_report
 from .._probes.attach import note_made_again
 from .._probes.pending import pending
 from .._render import colours
@@ -15,6 +17,8 @@ from .._render.advice import StartedBy
 from . import config, environment
 from .flags import UsageError, flags_for, options_in, unknown
 from .trace import trace
+
+_OPTIONS_OF_A_NOTE = ("full", "rerun", "context", "hide", "show")
 
 
 class _Magic:
@@ -29,12 +33,15 @@ class _Magic:
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        self.configured = config.options_for(os.getcwd())
+        self.configured = config.options_for()
+        self.variables = {name: os.environ.get(name) for name in ("TRACER", "TRACER_OPTIONS")}
         self.options = self.configured
         self.trace: trace = config.start(self.options, StartedBy.NOTEBOOK)
 
     def run(self, line: str) -> None:
-        match environment.split(line):
+        match environment.split(line.partition(" #")[0]):
+            case _ if os.environ.get("TRACER") == "0":
+                print("Not tracing, since TRACER=0")
             case []:
                 print("Tracing, with", shlex.join(flags_for(self.options)) or "the default options")
             case ["-h" | "--help" | "help", *_]:
@@ -44,7 +51,9 @@ class _Magic:
             case ["pending"]:
                 print(pending())
             case ["last", *flags]:
-                self._show_last_note(self.options | _options_in(flags))
+                self._show_last_note(_options_in(flags))
+            case ["reset" | "pending" as command, *_]:
+                raise UsageError(f"%tracer {command} takes no arguments")
             case [word, *_] if not word.startswith("-"):
                 raise unknown("command", word, ["last", "pending", "reset"])
             case flags:
@@ -53,28 +62,51 @@ class _Magic:
     def _restart(self, options: dict[str, Any]) -> None:
         """The new trace starts before the old one stops, so adapters keep what they have recorded."""
         old, self.trace = self.trace, config.start(options, StartedBy.NOTEBOOK)
-        self.options = options
         old.stop()
+        if self.options.get("subprocesses") and not options.get("subprocesses"):
+            self._restore_variables()
+        self.options = options
+
+    def stop(self) -> None:
+        self.trace.stop()
+        if self.options.get("subprocesses"):
+            self._restore_variables()
+
+    def _restore_variables(self) -> None:
+        """Undoes what `--subprocesses` did to the environment."""
+        for name, value in self.variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
     def _show_last_note(self, options: dict[str, Any]) -> None:
+        if not options.keys() <= set(_OPTIONS_OF_A_NOTE):
+            raise UsageError(f"%tracer last takes only --{', --'.join(_OPTIONS_OF_A_NOTE)}")
         error = getattr(sys, "last_value", None)
         if not isinstance(error, BaseException):
             print("No cell has failed yet.")
             return
-        reports = [report for report in map(explain, exceptions_in(error)) if report is not None]
-        if not reports:
+        reports = [explain(each) or _aside_on(each) for each in exceptions_in(error)]
+        if not any(reports):
             print(
                 f"The last error, a {type(error).__name__}, has no note. No deferred work was seen to fail."
             )
             return
-        inner = config.start(options, StartedBy.NOTEBOOK)
+        inner = config.start(self.options | options, StartedBy.NOTEBOOK)
         try:
-            text = "\n".join(note_made_again(report).text for report in reports)
+            text = "\n".join(note_made_again(report).text for report in reports if report)
         finally:
             inner.stop()
         if self.shell.InteractiveTB.has_colors:
             text = colours.as_ipython(text)
         print(text.lstrip("\n"))
+
+
+def _aside_on(error: BaseException) -> Report | None:
+    """Such as that on a cancellation, which is printed but which `explain` leaves out."""
+    report = waiting_report(error)
+    return report if report is not None and report._final_priority() == Priority.ASIDE else None
 
 
 def _options_in(flags: list[str]) -> dict[str, Any]:
@@ -93,7 +125,7 @@ def load_ipython_extension(shell: Any) -> None:
         try:
             _loaded[0].run(line)
         except UsageError as error:
-            raise ShownWithoutTraceback(str(error)) from None
+            shell.show_usage_error(error)  # raised, it would become the last error
 
     try:
         if not _loaded:
@@ -107,4 +139,4 @@ def load_ipython_extension(shell: Any) -> None:
 def unload_ipython_extension(shell: Any) -> None:
     shell.magics_manager.magics["line"].pop("tracer", None)
     while _loaded:
-        _loaded.pop().trace.stop()
+        _loaded.pop().stop()

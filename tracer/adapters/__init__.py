@@ -40,7 +40,18 @@ WOKEN_BY = {
 NEED_NO_TRACE = ("greenlet",)
 
 # Packages that build no ops, but stand between a program and its engines. Their frames are hidden.
-TOOLS = ("numpy", "pytest", "_pytest", "pluggy", "xdist", "execnet", "IPython", "ipykernel", "coverage")
+TOOLS = (
+    "numpy",
+    "pytest",
+    "_pytest",
+    "pluggy",
+    "xdist",
+    "execnet",
+    "IPython",
+    "ipykernel",
+    "ipykernel_launcher",
+    "coverage",
+)
 
 # Whatever called one of these files is a tool's plumbing, such as its console script or its event loop.
 RUNNERS = ("_pytest/main.py", "IPython/core/interactiveshell.py", "coverage/execfile.py")

@@ -10,20 +10,27 @@ from ._kit import callers_of, cells, codes_in
 _TIMED = ("<timed exec>", "<timed eval>")
 
 
+def _is_ipythons(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("IPython.")
+
+
 def _compiled(frame: FrameType, code: CodeType) -> None:
     magic = frame.f_back
     if code.co_filename not in _TIMED or magic is None:
         return
-    cell = next((each for each in callers_of(magic) if cells.name_of(each.f_code.co_filename)), None)
-    if cell is None:
+    caller = next((each for each in callers_of(magic) if not _is_ipythons(each)), None)
+    if caller is None:
         return
-    offset = cell.f_lineno - 1
+    cell, line = cells.line_in_cell(caller.f_code, caller.f_lineno)
+    if cells.name_of(cell) is None:
+        return  # a module has called the magic, so the code stands in no cell
+    offset = line - 1
     body = magic.f_locals["cell"]
     if body:
         # It begins below the line of the magic, and IPython drops the blank lines at its top.
         blank = body[: len(body) - len(body.lstrip())]
         offset += 1 + blank.count("\n")
-    excerpt = cells.Excerpt(cell.f_code.co_filename, offset, magic.f_locals["expr"].splitlines(keepends=True))
+    excerpt = cells.Excerpt(cell, offset, magic.f_locals["expr"].splitlines(keepends=True))
     for each in codes_in(code):
         cells.excerpts[each] = excerpt
 
