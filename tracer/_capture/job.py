@@ -20,16 +20,16 @@ class Job(core.Running):
     While the worker goes on taking from one queue by the same calls, the core updates it without `take`.
     """
 
-    __slots__ = ("_earlier", "_is_on_trial", "_result", "queues_file")
+    __slots__ = ("_earlier", "_waits_for_a_second_take", "_result", "queues_file")
 
     def __init__(self, is_main_code: bool) -> None:
         self.origin = self.within = None
         self.label = "a job from a queue"
         self.queues_file = ""  # the source file of the queue's methods
         self._remark = "in a worker that had last taken an item put here"
-        # The main code often collects one result and goes on to other things. So what it builds
-        # continues a put only once it has taken again.
-        self._is_on_trial = is_main_code
+        # Main code that takes one item is no worker: all the rest of the program would continue that put.
+        # So what it builds continues a put only once it has taken again.
+        self._waits_for_a_second_take = is_main_code
         self._result: Origin | None = None
         self._earlier: tuple[object, Origin | None, int] = (None, None, 0)
 
@@ -40,8 +40,8 @@ class Job(core.Running):
     def take(self, ledger: object, put: Put, item_id: int) -> bool:
         """Returns whether the core may handle the next such take by itself."""
         origin = put or None
-        if self._is_on_trial:
-            self._is_on_trial, self._result = False, origin
+        if self._waits_for_a_second_take:
+            self._waits_for_a_second_take, self._result = False, origin
             self._ledger, self._item_id = ledger, item_id
             return False
         is_another_queue = ledger is not self._ledger

@@ -49,8 +49,8 @@ def builds_hooks(
     def hook_on(
         code: CodeType, is_init: bool, only: Callable[[object], bool] | None
     ) -> tuple[CodeType, Hook]:
-        excuse = NO_ARGUMENT if unless is None else argument_index(code, unless)
-        return code, Hook(builds=0 if is_init else RESULT, only=only, unless=excuse)
+        unless_index = NO_ARGUMENT if unless is None else argument_index(code, unless)
+        return code, Hook(builds=0 if is_init else RESULT, only=only, unless=unless_index)
 
     if not isinstance(target, type):
         code = code_of(target)

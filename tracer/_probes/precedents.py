@@ -41,7 +41,7 @@ def establish(
     canceller: Origin | None,
     make_report: Callable[[], bool],
 ) -> None:
-    """Calls `make_report`, which attaches one and says whether the like of this failure would get it too."""
+    """`make_report` attaches a report. It returns True if that did not depend on the error's traceback."""
     settings, last_number = in_force(), core.count_report()
     key = core.precedent_key(coroutine, exception, canceller)
     if not make_report() or key is None or not _may_be_repeated(type(exception), settings):

@@ -137,7 +137,8 @@ class View:
         """Its frames as plain data, the hidden ones too, and its remarks."""
         entries = origin._kept_entries()
         start = _after_last(self.program_starts(), entries)
-        # A worker's first user is not shown, but an unpickled origin needs those frames to be equal.
+        # The frames that started a shared worker are never shown. They are kept as hidden ones, or the
+        # origin would not equal its unpickled copy.
         every = [entry for entry in origin._entries() if not isinstance(entry, str)]
         count = len(every) - sum(not isinstance(entry, str) for entry in self.entries(origin))
         entries, start = (*every[:count], *entries), start + count

@@ -31,7 +31,7 @@ _MOST_SHOWN = 512
 
 _due: WeakTable[str] = WeakTable()  # by the message that is about to be written
 _writing: set[int] = set()  # the ids of the messages that threads are writing now
-_crowded: set[int] = set()  # those whose note may come after another's text, and so must say which it is for
+_overlapping: set[int] = set()  # those written at the same time; each note must name its warning
 _shown: dict[tuple[object, ...], object] = {}  # by the places of a note: the claim of its first warning
 
 
@@ -47,7 +47,7 @@ def _formatted(frame: FrameType, text: object) -> None:
         monitor.arm(__name__, None, writer.f_code, _WRITTEN)
     _writing.add(id(message))
     if len(_writing) > 1:
-        _crowded.update(_writing.copy())
+        _overlapping.update(_writing.copy())
 
 
 def _written(frame: FrameType, _: object) -> None:
@@ -55,13 +55,13 @@ def _written(frame: FrameType, _: object) -> None:
     due = _due.get(message)
     try:
         if due is not None:
-            if id(message) in _crowded:
+            if id(message) in _overlapping:
                 due = f"About {text.strip().splitlines()[0]}\n{due}"
             file.write("\n" * (not text.endswith("\n")) + due + "\n")
     except Exception as error:
         _faults.raise_if_interruption(error)
     _writing.discard(id(message))
-    _crowded.discard(id(message))
+    _overlapping.discard(id(message))
 
 
 _WRITTEN = Hook(on_return=_written)
@@ -102,7 +102,7 @@ _RECORDED = Hook(on_start=_recorded)
 def stop() -> None:
     monitor.disarm(__name__)
     _writing.clear()
-    _crowded.clear()
+    _overlapping.clear()
     _shown.clear()
 
 

@@ -132,7 +132,9 @@ def _new_worker(
             # The main code outlives any job, so this one ends with the function that took it.
             frames = frames[: 2 if frames[0].f_code.co_flags & _GENERATES else 1]
     if creator is not None and not isinstance(core.capture()._own_entries()[0], str):
-        return None  # no remark hands over a thread or task: this is an engine's op, with a certain origin
+        # The stack of a thread or task begins with a remark. This one runs an engine's op, whose own
+        # origin says more than a put.
+        return None
     worker = frames[:_MOST_HELPERS][-1]
     _arm(worker.f_code, _WORKS)
     core.enter(Job(is_main_code=creator is None), worker)
@@ -175,7 +177,8 @@ def _worker_failed(frame: FrameType, error: BaseException) -> None:
     put = job.last_put
     # An error that has a report already is the failure of an op that the worker ran, which says more.
     if put is not None and state_of(error) is None and in_force().view.owner(put) != ENGINE:
-        # With None for its origins, the put would join the report on the worker's thread or task.
+        # An empty list of origins, unlike None, makes this the report on an op. So it takes the place of
+        # the report on the worker's thread or task, and does not join it.
         attach(error, (), label=f"the worker {frame.f_code.co_name}", related={HEADING: put})
 
 
