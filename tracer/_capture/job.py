@@ -20,7 +20,7 @@ class Job(core.Running):
     While the worker goes on taking from one queue by the same calls, the core updates it without `take`.
     """
 
-    __slots__ = ("_earlier", "_waits_for_a_second_take", "_result", "queues_file")
+    __slots__ = ("_earlier", "_result", "_waits_for_a_second_take", "queues_file")
 
     def __init__(self, is_main_code: bool) -> None:
         self.origin = self.within = None
