@@ -87,14 +87,15 @@ def _was_asked_for(origin: Origin, view: View) -> bool:
         return False
     if owner == "program" or call is None or not is_frameworks_own(origin, view):
         return True
-    # A framework also runs calls that the program deferred, as in `add_task(task.delay)`. Unlike a thread
-    # or a task that it starts for itself, such a call continues the program's line without a remark.
-    while origin._parent is not None:
-        if is_under_way(call, origin._parent):
-            has_a_remark = any(isinstance(entry, str) for entry in origin._own_entries())
-            return not has_a_remark and not is_frameworks_own(origin._parent, view)
-        origin = origin._parent
-    return False
+    # A framework also runs calls that the program deferred, as in `add_task(task.delay)`. Such an op is
+    # built by the framework's code, while the threads and tasks that serve requests are built by an engine's.
+    link = origin._parent
+    while link is not None and not is_under_way(call, link):
+        link = link._parent
+    if link is None or is_frameworks_own(link, view):
+        return False
+    builder, _ = link.calls()[0]
+    return view.owners.of_file(builder) != "engine"
 
 
 def _ever_shorter(hops: list[_Hop]) -> Iterator[list[_Hop]]:
