@@ -20,6 +20,7 @@ HEALTHY = [
     ["h = F.scaled_dot_product_attention(h, h, h, is_causal=True) + x"],
 ]
 # A line that ends in FAULT is the origin, and one that ends in ALSO is to be shown beside it.
+# The line that ends in LAYER is to be shown only if that layer made the write.
 NANS = [
     ["h = (h - h.max() - 1).log()  # FAULT"],
     ["z = h - h.mean()", "h = z.sqrt()  # FAULT"],
@@ -93,7 +94,8 @@ FIRST = torch.arange(4).view(4, 1) == 0
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
-        self.linear, self.norm, self.in_place = nn.Linear(6, 6), nn.LayerNorm(6), nn.ReLU(inplace=True)
+        self.linear, self.norm = nn.Linear(6, 6), nn.LayerNorm(6)
+        self.in_place = nn.ReLU(inplace=True)  # LAYER
 """
 TAIL = """\
 class Model(nn.Module):

@@ -45,7 +45,10 @@ def _trial(seed, folder):
             return f"The module is {module}."
         for heading, origin in report.related.items():
             is_sure = " may " not in heading and "became" not in heading
-            if is_sure and mark_at(origin) not in ("ALSO", "FAULT"):
+            marks = ["ALSO", "FAULT"]
+            if "inplace=True" in heading:
+                marks = ["LAYER"] if "self.in_place(t)" in source else []
+            if is_sure and mark_at(origin) not in marks:
                 return f"This place is wrong: {heading}"
         return None
 
