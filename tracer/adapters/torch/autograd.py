@@ -123,7 +123,7 @@ def _node_starts(gradient: object) -> None:
     if not backward.last_nodes:
         _call_at_the_end(backward.finish)
     backward.last_nodes[thread] = node
-    if backward.stamp_key:
+    if backward.stamp_key is not None:
         node.metadata.setdefault(backward.stamp_key, backward.stamp)
     if _is_checking:
         nan_check.node_starts(node, backward)
@@ -134,7 +134,8 @@ def backward_started(frame: FrameType, _: None) -> None:
     if _running_passes:
         nodes_may_follow()
     backward = Backward(frame)
-    if getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False):
+    compiler = sys.modules.get("torch._dynamo.compiled_autograd")
+    if compiler is not None and getattr(compiler, "compiled_autograd_enabled", False):
         _step_aside(backward)
     elif _is_checking:
         nan_stops.watch_backward(backward)

@@ -16,57 +16,72 @@ import torch
 type Hook = Callable[[Any], None]
 
 
-class _Stack(threading.local):
+class _Stack:
     def __init__(self) -> None:
         self.own: Hook | None = None
         self.above: list[Hook] = []  # the program's, oldest first
         self.is_suspended = False
 
 
-_stack = _Stack()
+class _Thread(threading.local):
+    """One attribute, since reading those of a `threading.local` is slow and each backward pass does so."""
+
+    def __init__(self) -> None:
+        self.stack = _Stack()
+
+
+_thread = _Thread()
+_push = torch._C._autograd._push_node_creation_hook
+_pop = torch._C._autograd._pop_node_creation_hook
 
 
 def add(hook: Hook) -> None:
-    if _stack.own is None:
-        torch._C._autograd._push_node_creation_hook(hook)
-        _stack.own = hook
+    stack = _thread.stack
+    if stack.own is None:
+        _push(hook)
+        stack.own = hook
 
 
 def remove() -> None:
-    if _stack.own is None or _stack.is_suspended:
-        _stack.own, _stack.is_suspended = None, False
+    stack = _thread.stack
+    if stack.own is None or stack.is_suspended:
+        stack.own, stack.is_suspended = None, False
         return
-    for _ in range(len(_stack.above) + 1):
-        torch._C._autograd._pop_node_creation_hook()
-    for hook in _stack.above:
-        torch._C._autograd._push_node_creation_hook(hook)
-    _stack.own, _stack.above = None, []
+    for _ in range(len(stack.above) + 1):
+        _pop()
+    for hook in stack.above:
+        _push(hook)
+    stack.own, stack.above = None, []
 
 
 def suspend() -> bool:
     """Takes the tracer's hook off until `resume`, if it is the top one."""
-    if _stack.own is None or _stack.above or _stack.is_suspended:
+    stack = _thread.stack
+    if stack.own is None or stack.above or stack.is_suspended:
         return False
-    _stack.is_suspended = True
-    torch._C._autograd._pop_node_creation_hook()
+    stack.is_suspended = True
+    _pop()
     return True
 
 
 def resume() -> None:
-    if _stack.is_suspended:
-        _stack.is_suspended = False
-        torch._C._autograd._push_node_creation_hook(_stack.own)
+    stack = _thread.stack
+    if stack.is_suspended:
+        stack.is_suspended = False
+        _push(stack.own)
 
 
 def program_pushed(frame: FrameType, _: object) -> None:
-    if _stack.own is not None and not _stack.is_suspended:
-        _stack.above.append(frame.f_locals["self"].hook)
+    stack = _thread.stack
+    if stack.own is not None and not stack.is_suspended:
+        stack.above.append(frame.f_locals["self"].hook)
 
 
 def program_popped(frame: FrameType, _: object) -> None:
-    if _stack.above:
-        _stack.above.pop()
-    elif _stack.own is not None and not _stack.is_suspended:
+    stack = _thread.stack
+    if stack.above:
+        stack.above.pop()
+    elif stack.own is not None and not stack.is_suspended:
         # Its block began before the trace, so it has popped the tracer's hook and left its own.
-        torch._C._autograd._pop_node_creation_hook()
-        torch._C._autograd._push_node_creation_hook(_stack.own)
+        _pop()
+        _push(stack.own)
