@@ -667,6 +667,31 @@ def test_pending_shows_names_who_awaits_whom_and_cycles(tmp_path):
     assert "".join(re.findall(r"\[(.)\]", cycle)) in ("abca", "bcab", "cabc")
 
 
+@pytest.mark.usefixtures("traced")
+def test_pending_follows_shields_and_async_generators():
+    async def results(child):
+        yield await asyncio.shield(child)
+
+    async def through_a_generator(child):
+        async for _ in results(child):
+            pass
+
+    async def as_completed(child):
+        await next(iter(asyncio.as_completed([child])))
+
+    async def main():
+        child = asyncio.create_task(asyncio.sleep(60), name="child")
+        parents = [asyncio.create_task(each(child), name="p") for each in (through_a_generator, as_completed)]
+        await asyncio.sleep(0)
+        return tracer.pending(), parents
+
+    text, _ = asyncio.run(main())
+    assert "in results\n    yield await asyncio.shield(child)" in text
+    assert "the task through_a_generator [p]\n    awaits the task sleep [child]" in text
+    if sys.version_info >= (3, 13):  # before, only a suspended generator has its tasks
+        assert "the task as_completed [p]\n    awaits the task sleep [child]" in text
+
+
 def test_pending_puts_the_programs_work_first_and_folds_the_rest(tmp_path):
     pytest.importorskip("aiohttp")
     program = """

@@ -13,11 +13,15 @@ from ..._outputs.unclosed import opening_at
 ITERATED = Place("The async generator was first iterated here:")
 
 
-def closed_by(coroutine: object) -> object:
-    """The generator, if this is the `aclose()` of one. It has no attribute for that."""
-    if type(coroutine).__name__ != "async_generator_athrow":
+def stepped_by(awaitable: object) -> object:
+    """The generator, if this is the `anext()` or the `aclose()` of one. It has no attribute for that."""
+    if type(awaitable).__name__ not in ("async_generator_asend", "async_generator_athrow"):
         return None
-    return next((each for each in gc.get_referents(coroutine) if type(each) is AsyncGeneratorType), None)
+    return next((each for each in gc.get_referents(awaitable) if type(each) is AsyncGeneratorType), None)
+
+
+def closed_by(awaitable: object) -> object:
+    return stepped_by(awaitable) if type(awaitable).__name__ == "async_generator_athrow" else None
 
 
 def first_iterated(generator: object) -> None:

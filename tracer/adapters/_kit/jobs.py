@@ -20,7 +20,7 @@ from .items import place_in_a_gather
 
 # Gives a task's coroutine a function that names its canceller, if an error came from that cancellation.
 set_cancellation = core.set_cancellation
-innermost_frame = core.innermost_frame  # the last of `waiting_frames`, or None, at far less cost
+innermost_frame = core.innermost_frame  # where a coroutine waits, or None
 
 
 def ask_once(question: Callable[[Origin], bool], origin: Origin) -> bool:
@@ -130,15 +130,6 @@ def thread_label(thread: Thread, error: BaseException | None) -> str:
     if default_name and not (name or "").endswith(f".{default_name[1]}"):
         name = default_name[1]
     return f"the thread {name}" if name else f"a {type(thread).__name__}"
-
-
-def waiting_frames(coroutine: object) -> list[FrameType]:
-    """Outermost first."""
-    frames = []
-    while type(coroutine) is CoroutineType and coroutine.cr_frame is not None:
-        frames.append(coroutine.cr_frame)
-        coroutine = coroutine.cr_await
-    return frames
 
 
 def name_of_failed(function: object, error: BaseException) -> str:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import gc
 from asyncio import Future, Task
 from collections.abc import Iterator
-from types import FrameType
+from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType
 from typing import Any
 
-from ... import Origin, WeakTable, attach, origin_of
-from .._kit.jobs import name_of, programs_origin, waiting_frames
+from ... import Origin, WeakTable, attach, origin_of, owner_of
+from .._kit.generators import stepped_by
+from .._kit.jobs import name_of, programs_origin
+
+_GROUPS = ("asyncio.taskgroups", "anyio._backends._asyncio")
 
 _late_work: WeakTable[list[tuple[Origin | None, str]]] = WeakTable()  # by the timeout
 
@@ -24,22 +27,57 @@ def unfinished_tasks() -> Iterator[tuple[str, Origin | None, list[FrameType], ob
         kinds += type.__subclasses__(kind)
     for task in gc.get_referrers(*kinds):
         if issubclass(type(task), Task) and not task.done():
-            frames = waiting_frames(task.get_coro())
-            label = f"{_label(task)} [{task.get_name()}]"
+            frames = _waiting_frames(task.get_coro())
+            label = f"{_label_past_wrappers(task, frames)} [{task.get_name()}]"
             yield label, origin_of(task), frames, task, _awaited_by(task, frames)
+
+
+def _waiting_frames(awaited: object) -> list[FrameType]:
+    """Outermost first."""
+    frames = []
+    while True:
+        awaited = stepped_by(awaited) or awaited
+        if type(awaited) is CoroutineType and awaited.cr_frame is not None:
+            frames.append(awaited.cr_frame)
+            awaited = awaited.cr_await
+        elif type(awaited) is AsyncGeneratorType and awaited.ag_frame is not None:
+            frames.append(awaited.ag_frame)
+            awaited = awaited.ag_await
+        else:
+            return frames
+
+
+def _label_past_wrappers(task: Task[Any], frames: list[FrameType]) -> str:
+    """AnyIO runs each child of a group inside a coroutine of its own."""
+    if len(frames) > 1 and frames[0].f_globals.get("__name__", "").startswith("anyio."):
+        if owner_of(frames[1].f_code.co_filename) == "program":
+            return f"the task {frames[1].f_code.co_qualname.rpartition('<locals>.')[2]}"
+    return _label(task)
 
 
 def _awaited_by(task: Any, frames: list[FrameType]) -> list[Task[Any]]:
     """`wait` and task groups await a plain future, so only their frames know the tasks behind it."""
     awaited = [task._fut_waiter]
-    module, function = (
-        (frames[-1].f_globals.get("__name__"), frames[-1].f_code.co_name) if frames else ("", "")
-    )
-    if (module, function) == ("asyncio.tasks", "_wait"):
-        awaited = list(frames[-1].f_locals.get("fs", ()))
-    elif module in ("asyncio.taskgroups", "anyio._backends._asyncio") and function in ("__aexit__", "_aexit"):
-        awaited = list(getattr(frames[-1].f_locals.get("self"), "_tasks", ()))
-    return [each for future in awaited for each in _tasks_in(future)]
+    for frame in frames[-2:]:
+        module, function = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if (module, function) == ("asyncio.tasks", "_wait"):
+            awaited = list(frame.f_locals.get("fs", ()))
+        elif (module, function) == ("asyncio.tasks", "_wait_for_one"):  # of `as_completed`
+            awaited = list(getattr(frame.f_locals.get("self"), "_todo", ()))
+        elif module in _GROUPS and function in ("__aexit__", "_aexit"):
+            awaited = list(getattr(frame.f_locals.get("self"), "_tasks", ()))
+    return [each for future in awaited for each in _tasks_in(_behind_a_shield(future))]
+
+
+def _behind_a_shield(future: object) -> object:
+    """`shield` gives a plain future too. A callback of that one has the inner future in its closure."""
+    callbacks = getattr(future, "_callbacks", None) if type(future) is Future else None
+    for callback, _ in callbacks or ():
+        if type(callback) is FunctionType and callback.__qualname__ == "shield.<locals>._outer_done_callback":
+            cells = dict(zip(callback.__code__.co_freevars, callback.__closure__ or (), strict=True))
+            if "inner" in cells:
+                return _behind_a_shield(cells["inner"].cell_contents)
+    return future
 
 
 def time_is_up(frame: FrameType, _: None) -> None:
