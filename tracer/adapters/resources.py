@@ -9,7 +9,7 @@ from __future__ import annotations
 from types import FrameType
 
 from .. import Adapter, Place, Probe
-from ._kit.resources import WAITS_FOR_THREADS, record_audited_openings, unclosed, unraisable
+from ._kit.resources import WAITS_FOR_THREADS, record_audited_openings, record_opening, unclosed, unraisable
 
 _IS_NOT_IGNORE = ("action", "ignore".__ne__)
 
@@ -26,15 +26,28 @@ _OPENED_AT = {
         "asyncpg.connection:Connection.__init__",
         "psycopg._connection_base:BaseConnection.__init__",
     ],
-    # A TemporaryDirectory has one of these, and is gone by the time it warns.
-    "The finaliser was registered here:": ["weakref:finalize.__init__"],
 }
+
+_may_warn = False  # once true, it stays so until the trace stops
 
 
 def _follow_filters(*_: object) -> None:
+    global _may_warn
     if unclosed.first_filter_that_may_warn() is not None:
+        _may_warn = True
         record_audited_openings(True)
         unraisable.watch()
+
+
+def _stop() -> None:
+    global _may_warn
+    _may_warn = False
+    record_audited_openings(False)
+
+
+def _registered(frame: FrameType, _: None) -> None:
+    """A TemporaryDirectory registers a finaliser, and is itself gone by the time it warns."""
+    record_opening(frame.f_locals["self"], "The finaliser was registered here:")
 
 
 def _warned(frame: FrameType, _: None) -> None:
@@ -54,6 +67,7 @@ ADAPTER = Adapter(
         Probe("warnings:filterwarnings", on_return=_follow_filters, when=_IS_NOT_IGNORE),
         Probe("warnings:resetwarnings", on_return=_follow_filters),
         Probe("warnings:_showwarnmsg", on_start=_warned, reads="msg", optional=True),
+        Probe("weakref:finalize.__init__", on_start=_registered, when=("self", lambda _: _may_warn)),
         Probe(f"threading:{WAITS_FOR_THREADS}", on_start=_exit_begun),
         *(
             Place(heading).opened_at(target, optional=True)
@@ -62,5 +76,5 @@ ADAPTER = Adapter(
         ),
     ],
     start=_follow_filters,
-    stop=lambda: record_audited_openings(False),
+    stop=_stop,
 )

@@ -10,6 +10,7 @@ from types import AsyncGeneratorType, FrameType, FunctionType, MethodType
 from .. import Adapter, Origin, Probe, origin_of, owner_of, set_origin
 from ._kit import generators
 from ._kit.jobs import task_in
+from ._kit.resources import record_opening
 
 _RUNS_A_LOOP = {"run_forever", "run_until_complete"}
 _CLOSING_FAILED = re.compile(r"an error occurred during closing of .* object (\S+) at (0x[0-9a-fA-F]+)>")
@@ -58,7 +59,7 @@ def _generator_added(frame: FrameType, _: None) -> None:
     """The loop adds each async generator to a WeakSet, just before its first step."""
     generator = frame.f_locals["item"]
     if type(generator) is AsyncGeneratorType and not (generator.ag_suspended or generator.ag_running):
-        generators.first_iterated(generator)
+        record_opening(generator, generators.ITERATED.heading)
 
 
 def _task_described(frame: FrameType, _: None) -> None:

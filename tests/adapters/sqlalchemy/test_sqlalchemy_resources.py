@@ -24,6 +24,7 @@ pytest.importorskip("sqlalchemy", reason="SQLAlchemy is not installed")
 from sqlalchemy import AsyncAdaptedQueuePool, ForeignKey, Integer, QueuePool, create_engine, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, declarative_base, mapped_column, relationship
+from sqlalchemy.orm.exc import DetachedInstanceError
 
 from tests.adapters.sqlalchemy.databases import ASYNC
 from tests.adapters.sqlalchemy.faulty_sessions import stored
@@ -372,6 +373,56 @@ def test_an_expired_object_shows_its_expiry_too(session, cause):
     assert tracer.explain(error).label == "the load of Shelf.id"
 
 
+def test_objects_that_move_between_sessions_show_their_own_last_expiry(session):
+    """SQLAlchemy's own event says which step really expired an object."""
+    keys = [shelf.id for shelf in stored(session, *(Shelf() for _ in range(3)))]
+    sessions, step, last, checked = [Session(session.bind) for _ in range(3)], None, {}, 0
+    session.close()
+
+    def expired(shelf, names):
+        last[shelf] = step.__code__.co_firstlineno
+
+    steps = [
+        lambda one, shelf: one.commit(),
+        lambda one, shelf: one.commit(),
+        lambda one, shelf: (one.connection(), one.rollback()),
+        lambda one, shelf: one.expire_all(),
+        lambda one, shelf: one.expire(shelf),
+        lambda one, shelf: one.expunge(shelf),
+        lambda one, shelf: one.close(),
+        lambda one, shelf: one.add(shelf),
+        lambda one, shelf: one.add(shelf),
+        lambda one, shelf: shelf.id,
+        lambda one, shelf: shelves.append(one.get(Shelf, chance.choice(keys))),
+    ]
+    chance, shelves = random.Random(0), [sessions[0].get(Shelf, keys[0])]
+    event.listen(Shelf, "expire", expired)
+    try:
+        for _ in range(1500):
+            step, shelf = chance.choice(steps), chance.choice(shelves[-4:])
+            try:
+                step(chance.choice(sessions), shelf)
+            except DetachedInstanceError as error:
+                assert tracer.explain(error).related[EXPIRED].location()[1] == last[shelf]
+                checked += 1
+            except exc.InvalidRequestError:
+                pass  # the object is in another session, or in none
+    finally:
+        event.remove(Shelf, "expire", expired)
+        for each in sessions:
+            each.close()
+    assert checked > 15
+
+
+def test_a_bulk_statement_that_expires_an_object_is_named_and_not_an_earlier_commit(session):
+    (book,) = stored(session, Book(shelf_id=1))
+    session.refresh(book)
+    session.expire(book, ["shelf_id"])
+    session.query(Book).filter_by(shelf_id=2).delete("evaluate")
+    session.close()
+    assert places(caught(getattr, book, "id"))[EXPIRED].endswith('.delete("evaluate")')
+
+
 def test_a_value_that_the_server_makes_is_expired_by_the_flush(session):
     (book,) = stored(session, Book())
     session.refresh(book)
@@ -402,8 +453,7 @@ def test_a_close_is_remembered_for_as_long_as_one_of_its_objects_lives(session):
         session.commit()
         session.close()
     del shelf
-    assert len(loads._closings.entries) <= 64
-    assert len(loads._expired) == 1
+    assert max(map(len, [loads._by_map.references, loads._by_map.closed, loads._by_map.expired])) <= 64
     assert functions_under(caught(getattr, kept, "books")) == {DETACHED: "close"}
 
 

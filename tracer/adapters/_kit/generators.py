@@ -5,8 +5,7 @@ from __future__ import annotations
 import gc
 from types import AsyncGeneratorType
 
-from ... import Place, attach, capture
-from ..._capture.core import core
+from ... import Place, attach
 from ..._outputs.unclosed import opening_at
 
 # By address, since a generator that is dropped loses its weak references before the loop closes it.
@@ -22,11 +21,6 @@ def stepped_by(awaitable: object) -> object:
 
 def closed_by(awaitable: object) -> object:
     return stepped_by(awaitable) if type(awaitable).__name__ == "async_generator_athrow" else None
-
-
-def first_iterated(generator: object) -> None:
-    """For a loop whose own hook is compiled, so that `ITERATED.opened_at` cannot probe it."""
-    core.keep_opening(generator, (capture(), ITERATED.heading, id(AsyncGeneratorType)))
 
 
 def closing_failed(error: object, generator: object) -> None:

@@ -13,6 +13,7 @@ __all__ = [
     "WAITS_FOR_THREADS",
     "at_exit",
     "record_audited_openings",
+    "record_opening",
     "text_for_finaliser",
     "unclosed",
     "unraisable",
@@ -24,6 +25,11 @@ def record_audited_openings(is_wanted: bool) -> None:
     core.record_audited_openings(is_wanted)
     if not is_wanted:
         core.openings.clear()  # from now on, new resources take these addresses unseen
+
+
+def record_opening(resource: object, heading: str) -> None:
+    """As `Place.opened_at` does, but from a handler, which may pick among objects."""
+    core.keep_opening(resource, (core.capture(), heading, id(type(resource))))
 
 
 def text_for_finaliser(frame: FrameType) -> str | None:

@@ -93,6 +93,15 @@ _CONNECTIONS = [
 ]
 
 _LOADS = [
+    *(
+        Probe(f"{_SESSION}.{name}", on_start=loads.added, when=("state", loads.is_expired))
+        for name in ("_update_impl", "_delete_impl")
+    ),
+    Probe(f"{_SESSION}._expunge_states", on_start=loads.expunged, when=("states", bool)),
+    Probe(
+        f"sqlalchemy.orm.bulk_persistence:{_INTERNAL}BulkUDCompileState._get_matched_objects_on_criteria",
+        on_return=loads.bulk_matched,
+    ),
     Probe(f"{_STATE}._detach_states", on_start=loads.detached, reads="states", when=("states", bool)),
     Probe(f"{_TRANSACTION}._remove_snapshot", on_start=loads.committed, reads="self"),
     Probe(f"{_TRANSACTION}._restore_snapshot", on_return=loads.rolled_back, reads="self, dirty_only"),
@@ -190,6 +199,7 @@ ADAPTER = Adapter(
         f"{_TRANSACTION}._dirty",
         f"{_TRANSACTION}._rollback_exception",
         "sqlalchemy.orm.identity:IdentityMap._modified",
+        "sqlalchemy.orm.identity:IdentityMap._wr",
         "sqlalchemy.orm.unitofwork:UOWTransaction.register_object(state)",
     ],
     pending=connections.pending,

@@ -1,10 +1,14 @@
-"""An attribute that cannot be loaded: who detached its object from the session, and who expired it."""
+"""An attribute that cannot be loaded: who detached its object from the session, and who expired it.
+
+A commit or a close acts on every object of a session, but takes only one entry, under the session's identity
+map. Every object keeps a weak reference to its last map, and finds the entry by that.
+"""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import count
 from types import FrameType
 from typing import Any
 from weakref import ref
@@ -15,63 +19,56 @@ from .records import State
 from .reporting import show
 from .statements import frames_below, is_call
 
+type Expiry = tuple[int, Origin | None]  # its time, by which the last one is known
+
 _DETACHED = "The object was detached from its session here:"
 _EXPIRED = "The object's attributes were expired here:"
 _EXPIRED_ALONE = "The attribute was expired here:"
+_NEVER: Expiry = (-1, None)
 _FEWEST_TO_SWEEP = 64
 
-# By state. These are no Places, since one call writes an entry for each object of a session.
-_expired: dict[ref[State], Origin] = {}
+_clock = count()
+# What happened to single objects, by state.
 _expunged: dict[ref[State], Origin] = {}
-_expired_alone: dict[ref[State], dict[str, Origin]] = {}  # since the whole object was, by attribute
+_expired: dict[ref[State], Expiry] = {}
+_expired_alone: dict[ref[State], dict[str, Expiry]] = {}  # by attribute
 
 
-class _Closings:
-    """Where each identity map was given up, as `Session.close` does.
-
-    Every object keeps the one weak reference to its last map. So a close takes one entry, under that
-    reference, however many objects were loaded. The entry is needed while any object still has it.
-    """
+class _ByMap:
+    """What happened to all objects of an identity map. An entry is needed while any has that reference."""
 
     def __init__(self) -> None:
-        self.entries: dict[int, tuple[object, Origin]] = {}
+        # All by the id of the reference. The first keeps it alive, so that no other takes that id.
+        self.references: dict[int, object] = {}
+        self.closed: dict[int, Origin] = {}
+        self.expired: dict[int, Expiry] = {}
         self._sweep_at = _FEWEST_TO_SWEEP
 
-    def add(self, reference: object, origin: Origin) -> None:
-        self.entries[id(reference)] = reference, origin
-        if len(self.entries) >= self._sweep_at:
+    def key_for(self, reference: object) -> int:
+        if len(self.references) >= self._sweep_at:
             self._sweep()
-
-    def get(self, reference: object) -> Origin | None:
-        return self.entries.get(id(reference), (None, None))[1]
+        key = id(reference)
+        self.references[key] = reference
+        return key
 
     def _sweep(self) -> None:
         # Nothing reports the end of a weak reference, so its count has to tell.
-        control = (object(), None)
-        count_if_unused = sys.getrefcount(control[0])
-        for key, entry in self.entries.copy().items():
-            if sys.getrefcount(entry[0]) <= count_if_unused:
-                self.entries.pop(key, None)
-        self._sweep_at = max(2 * len(self.entries), _FEWEST_TO_SWEEP)
+        references, control = self.references, {0: object()}
+        count_if_unused = sys.getrefcount(control.get(0))
+        for key in list(references):
+            if sys.getrefcount(references.get(key)) <= count_if_unused:
+                self.closed.pop(key, None)
+                self.expired.pop(key, None)
+                references.pop(key, None)
+        self._sweep_at = max(2 * len(references), _FEWEST_TO_SWEEP)
 
 
-_closings = _Closings()
+_by_map = _ByMap()
 
 
 def forget() -> None:
-    for table in _expired, _expired_alone, _expunged, _closings.entries:
+    for table in _expunged, _expired, _expired_alone, _by_map.closed, _by_map.expired, _by_map.references:
         table.clear()
-
-
-def _note(table: dict[ref[State], Origin], states: Iterable[State]) -> None:
-    table.update(zip(map(ref, states, repeat(table.pop)), repeat(capture())))
-
-
-def _note_expiry(states: list[State]) -> None:
-    _note(_expired, states)
-    if _expired_alone:
-        for state in states:
-            _expired_alone.pop(ref(state), None)
 
 
 def _map_of(state: State) -> object:
@@ -79,42 +76,89 @@ def _map_of(state: State) -> object:
     return vars(state).get("_instance_dict")
 
 
+def _last_expiry(state: State) -> Expiry:
+    own, shared = _expired.get(ref(state), _NEVER), _by_map.expired.get(id(_map_of(state)), _NEVER)
+    return own if own[0] > shared[0] else shared
+
+
+def _expire_all(session: Any) -> None:
+    _by_map.expired[_by_map.key_for(session.identity_map._wr)] = next(_clock), capture()
+
+
+def _expire(states: Iterable[State]) -> None:
+    expiry = next(_clock), capture()
+    for state in states:
+        _expired[ref(state, _expired.pop)] = expiry
+
+
+def _carry_expiry(state: State) -> None:
+    """The object is about to leave its map or join another, whose earlier commits are not its own."""
+    time, origin = _last_expiry(state)
+    now, alone = next(_clock), _expired_alone.get(ref(state), {})
+    _expired[ref(state, _expired.pop)] = now, origin
+    for key, (its_time, its_origin) in list(alone.items()):
+        if its_time > time:
+            alone[key] = next(_clock), its_origin
+
+
+def is_expired(state: State) -> bool:
+    """In whole or in part."""
+    return bool(state.expired or state.expired_attributes)
+
+
+def added(frame: FrameType, _: None) -> None:
+    _carry_expiry(frame.f_locals["state"])
+
+
+def expunged(frame: FrameType, _: None) -> None:
+    for state in frame.f_locals["states"]:
+        if is_expired(state):
+            _carry_expiry(state)
+
+
 def detached(frame: FrameType, _: None) -> None:
-    states = frame.f_locals["states"]
+    states, origin = frame.f_locals["states"], capture()
     if frame.f_back and is_call(frame.f_back, "sqlalchemy.orm.session", "expunge_all"):
         reference = _map_of(states[0])  # the objects that have a row come first
         if reference is not None:
-            _closings.add(reference, capture())
+            _by_map.closed[_by_map.key_for(reference)] = origin
     else:
-        _note(_expunged, states)
+        for state in states:
+            _expunged[ref(state, _expunged.pop)] = origin
 
 
 def committed(frame: FrameType, _: None) -> None:
     transaction = frame.f_locals["self"]
     if transaction.session.expire_on_commit and not transaction.nested:
-        _note_expiry(transaction.session.identity_map.all_states())
+        _expire_all(transaction.session)
 
 
 def rolled_back(frame: FrameType, _: object) -> None:
     """Called as it returns, since a rollback also brings deleted objects back."""
     variables = frame.f_locals
-    states = variables["self"].session.identity_map.all_states()
+    transaction = variables["self"]
     if variables["dirty_only"]:  # a savepoint leaves the others as they were
-        states = [state for state in states if state in variables["self"]._dirty]
-    _note_expiry(states)
+        _expire(filter(transaction.session.identity_map.contains_state, list(transaction._dirty)))
+    else:
+        _expire_all(transaction.session)
 
 
 def savepoint_ends(frame: FrameType, _: None) -> None:
     """Its rollback also expires the objects with unsent changes, which are not known afterwards."""
-    _note_expiry(list(frame.f_locals["self"].session.identity_map._modified))
+    _expire(list(frame.f_locals["self"].session.identity_map._modified))
 
 
 def all_expired(frame: FrameType, _: None) -> None:
-    _note_expiry(frame.f_locals["self"].identity_map.all_states())
+    _expire_all(frame.f_locals["self"])
 
 
 def one_expired(frame: FrameType, _: None) -> None:
-    _note_expiry([frame.f_locals["state"]])
+    _expire([frame.f_locals["state"]])
+
+
+def bulk_matched(_: FrameType, matches: list[tuple[Any, State, Any, bool]]) -> None:
+    """A bulk UPDATE or DELETE expires each object for which it cannot tell whether its row matched."""
+    _expire(state for _, state, _, is_unsure in matches if is_unsure and not state.expired)
 
 
 def some_expired(frame: FrameType, _: None) -> None:
@@ -122,8 +166,8 @@ def some_expired(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     names = variables["attribute_names"]
     if type(names) in (list, tuple, set, frozenset):  # reading an iterator would use it up
-        origins = _expired_alone.setdefault(ref(variables["self"], _expired_alone.pop), {})
-        origins.update(dict.fromkeys(names, capture()))
+        expiries = _expired_alone.setdefault(ref(variables["self"], _expired_alone.pop), {})
+        expiries.update(dict.fromkeys(names, (next(_clock), capture())))
 
 
 def load_failed(frame: FrameType, error: BaseException) -> None:
@@ -144,12 +188,13 @@ def _explain(error: BaseException, state: State, key: str) -> None:
     if type(cause).__name__ not in ("DetachedInstanceError", "MissingGreenlet"):
         return
     related: dict[str, Origin | None] = {}
-    alone = _expired_alone.get(ref(state), {}).get(key)
-    if alone is not None and key in state.expired_attributes:
-        related[_EXPIRED_ALONE] = alone
+    whole, alone = _last_expiry(state), _expired_alone.get(ref(state), {}).get(key, _NEVER)
+    if alone[0] > whole[0] and key in state.expired_attributes:
+        related[_EXPIRED_ALONE] = alone[1]
     elif state.expired:
-        related[_EXPIRED] = _expired.get(ref(state))
+        related[_EXPIRED] = whole[1]
     if state.session_id is None:  # a session that was only dropped leaves its id behind, and has no line
         reference = _map_of(state)
-        related[_DETACHED] = _expunged.get(ref(state)) if reference is None else _closings.get(reference)
+        is_expunged = reference is None
+        related[_DETACHED] = _expunged.get(ref(state)) if is_expunged else _by_map.closed.get(id(reference))
     show(error, f"the load of {class_of(state)}.{key}", related)
