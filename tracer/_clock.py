@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 import time
+from functools import partial
 
 from ._compat import namespace_of
 
@@ -21,16 +22,8 @@ class _Real:
         steady = staticmethod(time.monotonic)
     else:
         # freezegun leaves this function alone, so it is real even if the clock is frozen during our import.
-        read = staticmethod(time.clock_gettime)
-        WALL, STEADY = time.CLOCK_REALTIME, time.CLOCK_MONOTONIC
-
-        @classmethod
-        def wall(cls) -> float:
-            return cls.read(cls.WALL)
-
-        @classmethod
-        def steady(cls) -> float:
-            return cls.read(cls.STEADY)
+        wall = staticmethod(partial(time.clock_gettime, time.CLOCK_REALTIME))
+        steady = staticmethod(partial(time.clock_gettime, time.CLOCK_MONOTONIC))
 
 
 def now() -> float:

@@ -43,7 +43,7 @@ SURFACE = {
     "tracer.Origin.without": "self, indices",
     "tracer.Place": "heading",
     "tracer.Place.forgotten_at": "self, target, of='self', *, when=None",
-    "tracer.Place.opened_at": "self, target, of='self'",
+    "tracer.Place.opened_at": "self, target, of='self', *, optional=False",
     "tracer.Place.remembered_at": "self, target, of='self', *, when=None",
     "tracer.Place.show": "self, exception, subject, *, label",
     "tracer.Place.shown_at": "self, target, of='self', *, raising, label, when=None",

@@ -227,18 +227,24 @@ def test_an_in_house_engine_is_described_on_the_command_line(tmp_path):
     ]
 
 
-def _asked_for(engine, test, works):
+def _asked_for(engine, test, works, *other):
     """The works for which a handler was called."""
     seen = []
 
     def record(frame, _):
         seen.append(frame.f_locals["work"])
 
-    probe = tracer.Probe("flow.engine:Pipeline.then", on_start=record, reads="work", when=("work", test))
+    probe = tracer.Probe(
+        "flow.engine:Pipeline.then", on_start=record, reads="work", when=("work", test, *other)
+    )
     with tracer.trace(adapters=[tracer.Adapter("flow", [probe])]):
         for work in works:
             engine.Pipeline().then(work)
     return seen
+
+
+def test_either_of_two_tests_lets_a_handler_be_called_once(engine):
+    assert _asked_for(engine, str.isupper, ["A", "a", "A1", "a1", 1], str.isalpha) == ["A", "a", "A1"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ type Unfinished = (
     tuple[str, Origin | None, list[FrameType] | None]
     | tuple[str, Origin | None, list[FrameType], object, list[Any]]
 )
+type Test = Callable[[Any], object]
 type Names = str | Iterable[str]
 
 
@@ -71,7 +72,7 @@ class Probe:
     `builds` and `runs` are the two marks; a call builds no op if its argument `unless` is not None.
     Each handler is called with the function's frame and a value: None as it starts, its result as it
     returns, or the exception that leaves it. `reads` names the variables of that frame which they use.
-    With `when`, they are called only if that argument, or its first item, passes a test.
+    With `when`, they are called only if that argument, or its first item, passes a test, or either of two.
     An `optional` probe that does not fit is left out; any other turns its adapter off.
     """
 
@@ -87,10 +88,10 @@ class Probe:
         on_return: Handler | None = None,
         on_raise: Handler | None = None,
         reads: Names = (),
-        when: tuple[str, Callable[[Any], object]] | None = None,
+        when: tuple[str, Test] | tuple[str, Test, Test] | None = None,
         optional: bool = False,
     ) -> None:
-        if when is not None and not callable(when[1]):
+        if when is not None and not (when[1:] and all(map(callable, when[1:]))):
             raise TypeError("when takes an argument's name and a test, such as Future.cancelled")
         self.target = target
         self._module, self._path = split_target(target)

@@ -149,7 +149,7 @@ class Armed:
                 on_return=self._guarded(probe._on_return),
                 on_raise=self._guarded(probe._on_raise),
                 when=argument_index(code_of(target), probe._when[0]) if probe._when else NO_ARGUMENT,
-                test=probe._when[1] if probe._when else None,
+                test=_test_of(probe),
             )
             hooks.append((code_of(target), hook))
         return hooks
@@ -196,6 +196,13 @@ class Armed:
         with monitor.lock:
             self.disarm()
             self._on_change(self)
+
+
+def _test_of(probe: Probe) -> object:
+    """One test, or a tuple of which any may pass."""
+    if probe._when is None:
+        return None
+    return probe._when[1] if len(probe._when) == 2 else probe._when[1:]
 
 
 def _guard(handler: Handler, armed: Armed) -> Handler:

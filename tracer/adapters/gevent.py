@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading  # noqa: F401  (first, or `_kit.jobs` would wake that adapter while it is half loaded)
 from types import FrameType
 
 from gevent import Greenlet, getcurrent

@@ -101,7 +101,25 @@ run(Hook *hook, Frame *frame, int *is_settled)
     return status;
 }
 
-/* 1 or 0, or -1 on an error. The test is asked of the argument, or of its first item. */
+/* 1 or 0, or -1 on an error. A tuple of tests passes if any of them does. */
+static int
+ask(PyObject *test, PyObject *subject)
+{
+    int passes = 0;
+    if (PyTuple_CheckExact(test)) {
+        for (Py_ssize_t i = 0; passes == 0 && i < PyTuple_GET_SIZE(test); i++) {
+            passes = ask(PyTuple_GET_ITEM(test, i), subject);
+        }
+    }
+    else if (!Py_IS_TYPE(test, &PyMethodDescr_Type) || PyObject_TypeCheck(subject, PyDescr_TYPE(test))) {
+        PyObject *answer = PyObject_CallOneArg(test, subject);
+        passes = answer ? PyObject_IsTrue(answer) : -1;
+        Py_XDECREF(answer);
+    }
+    return passes;
+}
+
+/* The test is asked of the argument, or of its first item. */
 static int
 passes_test(Hook *hook, Frame *frame)
 {
@@ -109,12 +127,7 @@ passes_test(Hook *hook, Frame *frame)
     if (PyTuple_CheckExact(subject)) {
         subject = PyTuple_GET_SIZE(subject) ? PyTuple_GET_ITEM(subject, 0) : NULL;
     }
-    int is_a_method = Py_IS_TYPE(hook->test, &PyMethodDescr_Type), passes = 0;
-    if (subject && (!is_a_method || PyObject_TypeCheck(subject, PyDescr_TYPE(hook->test)))) {
-        PyObject *answer = PyObject_CallOneArg(hook->test, subject);
-        passes = answer ? PyObject_IsTrue(answer) : -1;
-        Py_XDECREF(answer);
-    }
+    int passes = subject ? ask(hook->test, subject) : 0;
     Py_XDECREF(argument);
     return passes;
 }

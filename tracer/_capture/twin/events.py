@@ -50,9 +50,15 @@ def _passes_test(hook: Hook, frame: FrameType) -> bool:
         if not subject:
             return False
         subject = subject[0]
-    if type(hook.test) is MethodDescriptorType and not issubclass(type(subject), hook.test.__objclass__):
+    return _ask(hook.test, subject)
+
+
+def _ask(test: Any, subject: object) -> bool:
+    if type(test) is tuple:
+        return any(_ask(each, subject) for each in test)
+    if type(test) is MethodDescriptorType and not issubclass(type(subject), test.__objclass__):
         return False
-    return bool(hook.test(subject))
+    return bool(test(subject))
 
 
 def _started(site: tuple[Hook, ...], frame: FrameType, value: None) -> None:

@@ -38,7 +38,7 @@ _RECORDING = [
         f"{_STATE}._modified_event",
         on_start=records.assigned,
         reads="self, attr, previous, is_userland",
-        when=("self", records.is_constructed),
+        when=("self", *records.MAY_BE_CONSTRUCTED),
     ),
     Probe("sqlalchemy.orm.attributes:set_committed_value", on_return=records.preset, reads="state, key"),
     *(

@@ -6,9 +6,10 @@ Nothing is kept on the object or its state, and no record refers to either.
 from __future__ import annotations
 
 from itertools import count
+from operator import attrgetter
 from types import FrameType
 from typing import Any
-from weakref import getweakrefcount, ref
+from weakref import getweakrefcount, getweakrefs, ref
 
 from ... import Origin, WeakTable, capture
 from .contents import fingerprint, is_a_container, other_types
@@ -140,18 +141,15 @@ def made_anew(frame: FrameType, _: object) -> None:
         _made[ref(state, _evict)] = capture(), next(_clock)
 
 
-def is_constructed(state: State) -> object:
-    """What a constructor assigns belongs to the line that called it, and is most of all assignments.
-
-    Until it returns, the state has no key and `_made` has no weak reference to it.
-    """
-    return state.key or (getweakrefcount(state) and ref(state) in _made)
+# What a constructor assigns belongs to the line that called it, and is most of all assignments. Until it
+# returns, the state has no key and `_made` has no weak reference to it. Compiled tests cost the least.
+MAY_BE_CONSTRUCTED = attrgetter("key"), getweakrefcount
 
 
 def assigned(frame: FrameType, _: object) -> None:
     variables = frame.f_locals
     state, attribute = variables["self"], variables["attr"]
-    if attribute is None:
+    if attribute is None or (state.key is None and ref(state) not in _made):
         return
     if attribute.uses_objects:
         return _relationship_changed(frame, state, attribute)
@@ -163,7 +161,11 @@ def assigned(frame: FrameType, _: object) -> None:
     origins = _programs_lines.get(id(origin)) or _origins_of_a_write(origin, frame)
     if origins is None:
         return
-    _assigned.setdefault(ref(state, _evict_assigned), {})[key] = origins, next(_clock)  # saves a call
+    references = getweakrefs(state)  # any of them finds the object's entry, for less than a new one costs
+    assignments = _assigned.get(references[0]) if references else None
+    if assignments is None:
+        assignments = _assigned.setdefault(ref(state, _evict_assigned), {})
+    assignments[key] = origins, next(_clock)
     # Only the caller has the new value, and reading its frame is costly. A number or a text is seldom
     # replaced by a container, and then the missing fingerprint only makes the note less certain.
     if not was_a_scalar:
