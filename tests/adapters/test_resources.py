@@ -403,8 +403,11 @@ def test_threads_and_tasks_that_open_close_and_leak_never_get_a_wrong_line(seed,
         gc.collect()
     assert len(answers) == len(leaks) > 300
     assert [(line, right) for line, right in answers if line not in (right, None)] == []
-    missing = sum(line is None for line, _ in answers)
-    assert missing <= (0 if CORE_NAME == "c" else len(answers) // 4)
+    missing = {right for line, right in answers if line is None}
+    # The Python core gives up on files that two threads open at once, and timing decides how often that is.
+    files = {each.__code__.co_firstlineno for each in openers() if "open" in each.__code__.co_names}
+    assert missing <= (set() if CORE_NAME == "c" else files)
+    assert {line for line, _ in answers} >= files
 
 
 @pytest.mark.usefixtures("traced")
