@@ -513,6 +513,12 @@ def test_an_expression_too_deep_to_follow_gives_its_step():
     assert blamed_line(caught(lf.collect)).endswith("# culprit")
 
 
+def test_a_column_that_polars_folds_into_a_selector_stays_a_candidate():
+    column = pl.col("absent")  # culprit
+    error = caught(table().select(column.exclude("k")).collect)
+    assert any(line.endswith("# culprit") for line in candidates(error))
+
+
 def test_the_note_holds_no_values_and_no_message():
     name, value = "abs" + "ent", "hun" + "ter2"
     error = caught(table().select(pl.col(name) == value).collect)

@@ -17,7 +17,7 @@ _GROUPS = "polars.lazyframe.group_by:LazyGroupBy"
 # Each probe declares the variables of its own frame. These are the other private names.
 _RELIES_ON = [
     f"{_FRAME}._ldf",
-    f"{_FRAME}._filter(self, all_predicates, mask_expr)",
+    f"{_FRAME}._filter(self, all_predicates, boolean_masks, mask_expr)",
     f"{_FRAME}.select(self, pyexprs)",
     f"{_FRAME}.select_seq(self, pyexprs)",
     f"{_FRAME}.with_columns(self, pyexprs)",

@@ -39,8 +39,10 @@ _SOURCE_FUNCTIONS = {"register_io_source": "io_source", "_defer": "function"}
 
 def public_name(frame: FrameType) -> str | None:
     """The Polars function that the program called to reach `frame`. None under an eager DataFrame call."""
-    name = frame.f_code.co_name
-    caller = frame.f_back
+    return _outermost_name(frame.f_code.co_name, frame.f_back)
+
+
+def _outermost_name(name: str, caller: FrameType | None) -> str | None:
     while caller is not None:
         code = caller.f_code
         if not code.co_filename.startswith(_POLARS):
@@ -62,16 +64,23 @@ def is_not_eager() -> Callable[[object], bool]:
 
 def step_built(frame: FrameType, built: Any) -> None:
     builder: Any = frame.f_back
-    if builder.f_code.co_name == "wrap_ldf":
+    code = builder.f_code  # once, since each read of it is an audit event
+    if code.co_name == "wrap_ldf":
         builder = builder.f_back
-    name = public_name(builder)
+        code = builder.f_code
+    kind = code.co_name
+    name = _outermost_name(kind, builder.f_back)
     if not name:
         return
-    code = builder.f_code
-    if code.co_name in APPLYING and code.co_filename.startswith(_POLARS):
-        keep_with(built, _read_expressions(name, builder, built._ldf))
-    else:
+    if kind not in APPLYING or not code.co_filename.startswith(_POLARS):
         keep_with(built, _read_step(name, builder, built._ldf))
+        return
+    # Most steps only apply expressions to one input, and both are in variables of known names.
+    variables = builder.f_locals
+    expressions = _predicates_in(variables) if kind == FILTER else variables["pyexprs"]
+    parents = (step_of(variables["self"]),)
+    given = operands.given_to(builder)
+    keep_with(built, Step(name, kind, capture(), built._ldf, parents, expressions, given))
 
 
 def table_built(frame: FrameType, _: None) -> None:
@@ -137,17 +146,11 @@ def _read_step(name: str, builder: FrameType, plan: Any) -> Step:
     return step
 
 
-def _read_expressions(name: str, builder: FrameType, plan: Any) -> Step:
-    """Most steps only apply expressions to one input, and both are in variables of known names."""
-    kind, variables = builder.f_code.co_name, builder.f_locals
-    if kind == FILTER:
-        expressions = [predicate._pyexpr for predicate in variables["all_predicates"]]
-        if "mask_expr" in variables:
-            expressions.append(variables["mask_expr"]._pyexpr)
-    else:
-        expressions = variables["pyexprs"]
-    parents = (step_of(variables["self"]),)
-    return Step(name, kind, capture(), plan, parents, expressions, operands.given_to(builder))
+def _predicates_in(variables: Any) -> list[Any]:
+    predicates = [predicate._pyexpr for predicate in variables["all_predicates"]]
+    if variables["boolean_masks"]:
+        predicates.append(variables["mask_expr"]._pyexpr)
+    return predicates
 
 
 def _read_variables(step: Step, variables: Any) -> None:

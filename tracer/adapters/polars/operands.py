@@ -31,7 +31,7 @@ _CARRIERS = frozenset([*NAMESPACES, *_CONDITIONS])
 _OPERANDS = _CARRIERS | {pl.Expr, pl.selectors.Selector}
 _SOUGHT = (*_OPERANDS, GeneratorType)
 _ITERATORS = frozenset(type(iter(each)) for each in ([0], (0,), {0: 0}.values()))
-_WRAPPING = frozenset(("wrap_expr", "_from_pyexpr", *(kind.__name__ for kind in _CONDITIONS)))
+_WRAPPING = frozenset(("wrap_expr", "_from_pyexpr", "as_expr", *(kind.__name__ for kind in _CONDITIONS)))
 
 # What is kept with an expression: how many calls deep it is, and its operands.
 type _Record = tuple[int, list[Any]]

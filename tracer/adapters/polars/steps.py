@@ -75,10 +75,10 @@ UNSEEN_TABLE = Step("a SQL table", UNKNOWN, None, None)
 
 def step_of(frame: Any) -> Step:
     """A step is kept with the LazyFrame or LazyGroupBy that it made."""
-    if type(frame).__name__ == "LazyGroupBy":
-        plan = frame.lgb
-    else:
+    try:
         plan = frame._ldf
+    except AttributeError:
+        plan = frame.lgb
     step: Step | None = kept_with(frame)
     if step is None or step.plan is not plan:
         step = Step("LazyFrame", UNKNOWN, None, plan)

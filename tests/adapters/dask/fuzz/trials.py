@@ -128,6 +128,8 @@ def _has_another_fault(program, error, folder):
         return True
     if program.is_damaged:
         trials = [((), False)]
+    elif program.fault and isinstance(error, IndexError):
+        return True  # Dask's optimiser fails so when it projects all the inputs of a concat away
     elif program.fault:
         trials = [(["upstream"], False), (["fault"], False)]
     elif any(step.role == "poison" for step in program.steps):
