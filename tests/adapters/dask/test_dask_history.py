@@ -54,6 +54,15 @@ def dropped_but_not_by_a_mask():
 
 
 @program
+def dropped_on_other_lines_too():
+    whole = orders()
+    twins = [whole.drop(columns="net")]
+    df = whole.drop(columns="net")  # Column 'net' was dropped
+    twins.append(whole.drop(columns="net"))
+    return net_of(df)
+
+
+@program
 def renamed_in_place():
     df = orders()
     df.columns = ["id", "amount", "qty"]  # Column 'net' was renamed

@@ -222,6 +222,7 @@ def op_of(expression: Any, computed: tuple[Lineage, ...]) -> Op:
     known = _merged(members)
     op = Op(expression._name, known.origins, is_frame=True, is_join=known.is_join, filters=known.filters)
     op.built_as, op.built = known.built_as, known.built
+    op.results = tuple(map(ref, computed))
     if len(members) == 1 and _assigned_by(expression):
         op.by_column = known.by_column
     if len(members) == 1 and len(known.origins) > 1 and not known.is_blend:

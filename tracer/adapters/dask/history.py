@@ -66,7 +66,8 @@ def history_of(candidates: Sequence[Op], error: BaseException) -> Callable[[], l
         return None  # the optimiser made the op of several
     # The program's own exception may have its own `__str__`.
     message = " ".join(each for each in error.args if type(each) is str)
-    history = _History(message, _words_of(failed), op.computed)
+    results = tuple(filter(None, (result() for result in op.results)))
+    history = _History(message, _words_of(failed), results)
     return partial(history.before, _steps_up_to(failed))
 
 

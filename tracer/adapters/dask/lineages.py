@@ -16,7 +16,7 @@ from .stack import dask_callers, is_instance
 _LONGEST_CONTAINER = 1000
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Lineage:
     """Where a DataFrame was built, and the same for those that it was built from."""
 

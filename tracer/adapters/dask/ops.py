@@ -38,6 +38,7 @@ class Op:
     by_column: dict[str, Origins] = field(default_factory=dict)  # of assignments that were merged
     filters: Origins = ()  # that the optimiser moved into this reader
     computed: tuple[Lineage, ...] = ()  # of the results being computed, if an equal op may be none of theirs
+    results: tuple[ref[Lineage], ...] = ()  # the same for any op, while the program has those results
 
     def candidates(self, column: str | None = None) -> Origins:
         origins = self.origins
