@@ -29,6 +29,7 @@ _CONDITIONS = [When, Then, ChainedWhen, ChainedThen]
 # These stand between an operand and the result, and are no part of it themselves.
 _CARRIERS = frozenset([*NAMESPACES, *_CONDITIONS])
 _OPERANDS = _CARRIERS | {pl.Expr, pl.selectors.Selector}
+_OPERAND_TYPES = tuple(_OPERANDS)
 _SOUGHT = (*_OPERANDS, GeneratorType)
 _ITERATORS = frozenset(type(iter(each)) for each in ([0], (0,), {0: 0}.values()))
 _WRAPPING = frozenset(("wrap_expr", "_from_pyexpr", "as_expr", *(kind.__name__ for kind in _CONDITIONS)))
@@ -68,13 +69,10 @@ def call_ended(frame: FrameType, _: object) -> None:
 
 def given_to(frame: FrameType) -> list[Any]:
     """The operands among a running call's variables."""
-    found = instances_in(frame, _SOUGHT)
-    if _arguments:
-        found += instances_in(_arguments.get(id(frame), []), _SOUGHT)
-    for value in found:
-        if type(value) is GeneratorType:
-            return _without_generators(found)
-    return found
+    if not _arguments and not _generated._ids:  # as in nearly every call
+        return instances_in(frame, _OPERAND_TYPES)
+    found = instances_in(frame, _SOUGHT) + instances_in(_arguments.get(id(frame), []), _SOUGHT)
+    return _without_generators(found)
 
 
 def expression_built(frame: FrameType, built: Any) -> None:
