@@ -88,6 +88,30 @@ def missing_as_the_optimiser_runs():
 
 
 @program
+def misspelt_by_an_earlier_step():
+    df = orders().rename(columns={"net": "amuont"})  # A column with a similar name was added
+    return df[df.id > 0].groupby("id").apply(lambda group: group["amount"].sum(), meta=("sum", float))
+
+
+@program
+def error_that_is_no_fault_of_the_keys():
+    df = orders()
+    return df.groupby("id").apply(lambda group: group["absent"].sum(), meta=("sum", float))
+
+
+@program
+def error_that_is_no_fault_of_the_columns_in_meta():
+    df = orders()
+    return df.map_partitions(lambda part: part.astype(int), meta={"id": int})
+
+
+@program
+def result_unlike_its_meta():
+    df = orders()
+    return df.map_partitions(lambda part: part[["id", "net"]], meta={"id": int})
+
+
+@program
 def cleaned_badly():
     df = dd.from_pandas(table(), 2)  # Column 'qty' got the type string in Dask's metadata
     df["qty"] = df.qty.str.replace("N/A", "0")  # Column 'qty' was computed

@@ -64,8 +64,14 @@ def renamed_by_a_function_that_may_not_be_called():
 
 @program
 def aggregated():
-    groups = orders().group_by("id")
+    groups = orders().group_by("id")  # Column 'state' is not among the keys
     lf = groups.agg(c("net").sum())  # Column 'state' was dropped
+    return lf.filter(c("state") == "paid")
+
+
+@program
+def aggregated_on_one_line():
+    lf = orders().group_by("id").len()  # Column 'state' was dropped
     return lf.filter(c("state") == "paid")
 
 
@@ -117,6 +123,48 @@ def made_in_the_same_step():
 def made_twice():
     lf = orders().with_columns(n=1)  # Column 'n' was added
     return lf.head().rename({"net": "n"})
+
+
+@program
+def made_twice_in_one_step():
+    groups = orders().group_by("id")
+    return groups.agg(
+        c("net").min(),  # Column 'net' is first made
+        c("qty").first(),
+        c("net").max(),  # Column 'net' is made again
+    )
+
+
+@program
+def both_a_key_and_an_aggregate():
+    groups = orders().group_by("id")  # Column 'id' is first made
+    return groups.agg(c("id").count())
+
+
+@program
+def made_twice_by_selectors():
+    lf = orders()
+    return lf.select(c("id", "net").min(), c("id", "net").max())
+
+
+@program
+def handed_on_and_made_again():
+    lf = orders().with_columns(n=1)  # Column 'n' was added
+    return lf.select(pl.all(), n=c("net"))
+
+
+@program
+def keys_repeated_on_the_right():
+    right = pl.LazyFrame({"id": [12, 12], "town": ["Ely", "Rye"]})
+    right = right.unique()  # On the right, where keys must be unique, the rows come from
+    return orders().join(right.sort("town").with_columns(one=1), on="id", validate="m:1")
+
+
+@program
+def keys_repeated_by_an_expression():
+    left = pl.LazyFrame({"id": [12, -12]})  # On the left, where keys must be unique, the rows come from
+    left = left.with_columns(c("id").abs())  # On the left, column 'id' was computed
+    return left.join(orders(), on="id", validate="1:m")
 
 
 @program
@@ -256,6 +304,19 @@ def test_no_name_that_came_as_data_and_no_value_of_an_enum_is_told(traced):
     lf = pl.LazyFrame({secret: pl.Series([secret], dtype=pl.Enum([secret]))}).head()
     error = caught(lf.select(c(secret).dt.year()).collect)
     assert list(tracer.explain(error).related) == ["The column entered the query as enum here:"]
+
+
+def test_a_repeated_name_is_not_sought_by_calling_a_function(traced):
+    calls = []
+
+    def rename(name):
+        calls.append(name)
+        return "net"
+
+    error = caught(orders().select("net", c("id").name.map(rename)).collect)
+    calls.clear()
+    assert not tracer.explain(error).related
+    assert calls == []
 
 
 WRITERS = {

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import Any
 
 from ... import Origin
@@ -23,6 +25,9 @@ _SIDES = ("on the left, ", "on the right, ")
 _RENAMING = frozenset(("RenameFrame", "ColumnsSetter", "AddPrefix", "AddSuffix"))
 # Dask takes on trust what these give.
 _CALLING_A_FUNCTION = frozenset(("MapPartitions", "MapPartitionsAlign", "Map", "Apply", "GroupByApply"))
+_DESCRIBING_THE_RESULT = ("meta", "parent_meta")
+_RESULT_UNLIKE_META = "The columns in the computed data do not match"
+_LEAST_SIMILARITY = 0.8  # two swapped letters in a name of five
 
 
 @dataclass(eq=False)
@@ -66,6 +71,8 @@ def history_of(candidates: Sequence[Op], error: BaseException) -> Callable[[], l
         return None  # the optimiser made the op of several
     # The program's own exception may have its own `__str__`.
     message = " ".join(each for each in error.args if type(each) is str)
+    if message.startswith(_RESULT_UNLIKE_META):
+        return None  # the columns that it lists are the op's own, and not those of its input
     results = tuple(filter(None, (result() for result in op.results)))
     history = _History(message, _words_of(failed), results)
     return partial(history.before, _steps_up_to(failed))
@@ -91,8 +98,13 @@ def _meta_of(expression: Any) -> Any:
 
 
 def _words_of(expression: Any) -> set[str]:
-    """Its arguments that may be names of columns."""
-    given = [each if type(each) in (list, tuple, dict) else [each] for each in expression.operands]
+    """Its arguments that may be names of columns that it reads."""
+    names = expression._parameters
+    operands = list(expression.operands)
+    if any(base.__name__ == "GroupByApply" for base in type(expression).__mro__):
+        del operands[len(names) :]  # the keys, which say nothing about what the function does with a group
+    operands = [each for name, each in zip_longest(names, operands) if name not in _DESCRIBING_THE_RESULT]
+    given = [each if type(each) in (list, tuple, dict) else [each] for each in operands]
     return {word for words in given for word in words if type(word) is str}
 
 
@@ -104,7 +116,7 @@ class _History:
 
     def before(self, failed: _Step) -> list[Event]:
         frames = [each for each in failed.inputs if each.columns and not each.is_series]
-        events = list(self._removals(frames))
+        events = list(self._removals(frames)) or self._similar_name(frames)
         if events:
             return events
 
@@ -134,6 +146,21 @@ class _History:
                 pending += [each for each in tables if each not in pending]
             elif step.columns:
                 yield Event(f"COLUMN {_removal(step, name)}", name, self._origin_of(step))
+
+    def _similar_name(self, frames: list[_Step]) -> list[Event]:
+        """The message of a KeyError is the name that was sought. An earlier step may have misspelt it."""
+        owners = {name: frame for frame in frames for name in frame.columns if type(name) is str}
+        similar = get_close_matches(self.message, owners, 1, _LEAST_SIMILARITY)
+        if not similar or any(map(self._is_named, owners)):
+            return []
+        name = similar[0]
+        step = owners[name]
+        while name not in step.assigned:
+            earlier = [each for each in step.inputs if name in each.columns]
+            if not earlier:
+                break
+            step = earlier[0]
+        return [Event("a column with a similar name was added", name, self._origin_of(step))]
 
     def _making(self, step: _Step, name: Any, side: str) -> Iterator[Event]:
         """Where it got its type, and since then the last change of each kind."""

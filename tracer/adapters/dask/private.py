@@ -6,6 +6,7 @@ They are checked as their modules are imported. If one is gone, the adapter turn
 _EXPRESSIONS = (
     "dask._expr:Expr._name",
     "dask._expr:Expr.operands",
+    "dask._expr:Expr._parameters",
     "dask._expr:Expr.dependencies",
     "dask._expr:LLGExpr",
     "dask._expr:Expr._reconstruct()",

@@ -167,9 +167,9 @@ def _touches_files(op: Op) -> bool:
 def _fits_details(op: Op, message: str, trials: Trials) -> bool:
     if isinstance(op, Part):
         return not (message.startswith("strict integer parsing") and is_lenient(op))
-    validation = re.match(r"join keys did not fulfill (\S+) validation", message)
+    validation = messages.failed_validation(trials.error)
     if validation is not None:
-        return validation[1] in op.words
+        return validation in op.words
     if op.paths and messages.unparsed_text(trials.error) and not files.candidate_files(op, trials):
         return False
     if op.kind == SQL and "date" in message.partition(",")[0]:

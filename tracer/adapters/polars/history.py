@@ -11,15 +11,17 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ... import Origin
-from .._kit.columns import Event
+from .._kit.columns import Event, lines_of
 from . import messages
 from .lengths import is_about_lengths
 from .parts import Op, Part, step_at
-from .steps import PROJECTIONS, TABLE, Step, frames_read_by
+from .steps import FILTER, PROJECTIONS, TABLE, Step, frames_read_by
 from .trials import Trials
 
 _MOST_COLUMNS = 3
 _STACKING = ("concat", "union")
+# These cannot repeat a row, and are not where a program removes repeats.
+_PASSING_ROWS_ON = PROJECTIONS | {FILTER, "sort", "rename", "drop", "drop_nulls", "cast", "slice", "cache"}
 _SIDES = ("on the left, ", "on the right, ")
 _ABOUT_AN_ARGUMENT = re.compile(r"regex error|.*(duration string|parse time zone)|cannot format")
 
@@ -53,8 +55,10 @@ class History:
         if missing is not None:
             return self._made_beside(op, missing) or self._absence(self._lacking(inputs, missing), missing)
         if self._error.kind.__name__ == "DuplicateError":
-            repeated = [name for name in self._schema(inputs[0]) if self._is_named(name)]
-            return [self._addition(inputs[0], name) for name in repeated[:1]]
+            return self._repetition(step)
+        validation = messages.failed_validation(self._error)
+        if validation is not None:
+            return self._repeated_keys(op, validation)
         if step.kind in _STACKING:
             return self._differences(step)
 
@@ -138,6 +142,7 @@ class History:
             inputs = frames_read_by(step)
             if any(name in self._schema(each) for each in inputs):
                 events.append(Event(f"COLUMN {self._removal(step)}", name, step.origin))
+                events += self._grouping_without(step, name)
             else:
                 pending += [each for each in inputs if each not in pending]
         if events or not frames:
@@ -159,6 +164,15 @@ class History:
             return "was renamed"
         return "was dropped"
 
+    def _grouping_without(self, step: Step, name: str) -> list[Event]:
+        """To keep a column through an aggregation, one may as well make it a key."""
+        grouping = step
+        while grouping.parents[0].is_grouping:  # each `having` is a step between them
+            grouping = grouping.parents[0]
+        if lines_of(grouping.origin) == lines_of(step.origin) or not self._schema(step):
+            return []
+        return [Event("COLUMN is not among the keys", name, grouping.origin)]
+
     def _addition(self, frame: Step, name: str) -> Event:
         step = self._first_back(frame, lambda new: name in new)
         verb = "was added" if frames_read_by(step) else "entered the query"
@@ -171,6 +185,45 @@ class History:
                 break
             step = inputs[0]
         return step
+
+    # A name or a key that is repeated
+
+    def _repetition(self, step: Step) -> list[Event]:
+        expressions = self._expressions_giving_columns(step)
+        if expressions and step in self._trials.barred(rerun=False):
+            return []  # to ask an expression for its name may call the function of a `name.map`
+        first: dict[str, Part] = {}
+        for part in expressions:
+            name = self._trials.attempts.result_of(part.expression.meta_output_name)
+            if name in first and self._is_named(name):
+                return [
+                    Event("COLUMN is first made", name, _origin_of(first[name])),
+                    Event("COLUMN is made again", name, _origin_of(part)),
+                ]
+            if name is not None:
+                first[name] = part
+        # Unless a selector such as `pl.all()` hands the input's columns on, the step made both itself.
+        if expressions and not any(part.columns() is None and not part.inputs for part in expressions):
+            return []
+        frame = frames_read_by(step)[0]
+        repeated = [name for name in self._schema(frame) if self._is_named(name)]
+        return [self._addition(frame, name) for name in repeated[:1]]
+
+    def _repeated_keys(self, op: Op, validation: str) -> list[Event]:
+        """The types of the keys are beside the point, and so is a side that may have repeats."""
+        inputs = frames_read_by(step_at(op))
+        events = []
+        for frame, side, count in zip((inputs[0], inputs[-1]), _SIDES, validation.split(":"), strict=True):
+            if count != "1":
+                continue
+            for owner, name in self.read_by(op):
+                if owner is frame:
+                    events += self._last_change(next(self.trails(frame, name)), side)
+            step = frame
+            while step.kind in _PASSING_ROWS_ON and step.parents:
+                step = step.parents[0]
+            events.append(Event(f"{side}where keys must be unique, the rows come from", None, step.origin))
+        return events
 
     # Frames that cannot be stacked
 
@@ -262,12 +315,15 @@ class History:
     def _parts_by_output(self, step: Step) -> dict[str, Part]:
         if step not in self._parts:
             # A selector in `agg` leaves the keys out, so the grouping comes last and has its say on those.
-            steps = [step] if step.kind in PROJECTIONS else []
-            if step.kind == "agg":
-                steps = [step, step.parents[0]]
-            parts = [part for each in steps for part in self._trials.query.parts(each) if part.whole is None]
+            parts = sorted(self._expressions_giving_columns(step), key=lambda part: part.step is not step)
             self._parts[step] = {name: part for part in parts for name in self._trials.outputs(part) or ()}
         return self._parts[step]
+
+    def _expressions_giving_columns(self, step: Step) -> list[Part]:
+        steps = [step] if step.kind in PROJECTIONS else []
+        if step.kind == "agg":
+            steps = [step.parents[0], step]
+        return [part for each in steps for part in self._trials.query.parts(each) if part.whole is None]
 
     def _schema(self, step: Step) -> dict[str, Any]:
         return self._trials.schema(step) or {}

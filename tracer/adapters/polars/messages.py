@@ -58,6 +58,12 @@ def mismatched_keys(error: Error) -> tuple[str, ...]:
     return found.groups() if found else ()
 
 
+def failed_validation(error: Error) -> str | None:
+    """What a join's keys did not fulfil, such as `m:1`."""
+    found = re.match(r"join keys did not fulfill (\S+) validation", complaint(error))
+    return found[1] if found else None
+
+
 def quoted_expression(error: Error) -> str:
     found = _QUOTED_EXPRESSION.search(error.text)
     if found is None:
