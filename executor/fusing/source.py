@@ -56,6 +56,8 @@ def find_source(code: CodeType, namespace: dict[str, Any]) -> Source:
                     return source
     except (SyntaxError, ValueError):
         pass
+    if code.co_filename == "<string>":  # under `python -c`, 3.13 gives that text for whatever `eval` runs
+        raise NoSource("its source is not available")
     raise NoSource(
         "its source is not the code that was loaded: the file changed, or an import hook rewrote it"
     )

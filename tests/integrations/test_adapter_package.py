@@ -13,7 +13,7 @@ from tests.support import ROOT, run_python
 
 EXAMPLE = ROOT / "examples" / "adapter"
 PAGE = (ROOT / "docs/writing-an-adapter.md").read_text(encoding="utf-8")
-BEFORE, AFTER = re.findall(r"(?s)```console\n\$ (.*?)\n\.\.\.\n(.*?)```", PAGE)
+BEFORE, AFTER = re.findall(r"(?s)```console\n\$ ([^\n]* report\.py)\n\.\.\.\n(.*?)```", PAGE)
 
 
 def wheel_of(package, folder):

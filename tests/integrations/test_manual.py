@@ -14,12 +14,7 @@ import pytest
 from tests.support import ROOT, SECONDS_TO_A_HANG, run_python, write_source
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-# test_adapter_package.py runs the commands of this page, since they install a package.
-WITH_EXAMPLES = [
-    page
-    for page in PAGES
-    if "```console\n$ python " in page.read_text(encoding="utf-8") and page.name != "writing-an-adapter.md"
-]
+WITH_EXAMPLES = [page for page in PAGES if "```console\n$ python " in page.read_text(encoding="utf-8")]
 
 
 def without_carets(text):
@@ -70,6 +65,8 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path):
         elif language == "console" and text.startswith("$ python "):
             for session in re.split(r"(?m)^\$ python ", text)[1:]:
                 command, _, shown = session.partition("\n")
+                if (page.stem, command) == ("writing-an-adapter", "-m tracer run report.py"):
+                    continue  # it needs an installed package, so test_adapter_package.py runs it
                 printed = output_of(command, tmp_path)
                 assert matches(shown, printed), f"python {command} printed:\n{printed}"
 

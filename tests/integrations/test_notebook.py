@@ -42,8 +42,9 @@ class Cells:
         texts = []
         for content in (output["content"] for output in outputs):
             texts += [*content.get("traceback", ()), *content.get("data", {}).values()]
-            texts += [content["text"]] if "text" in content else []
-        self.coloured = "\n".join(texts)
+        # A stream comes in pieces of any size.
+        streamed = "".join(output["content"].get("text", "") for output in outputs)
+        self.coloured = streamed + "\n".join(texts)
         return re.sub(r"\x1b\[[\d;]*m", "", self.coloured)
 
 

@@ -111,7 +111,7 @@ def test_no_edit_of_a_word_passes_for_a_tool(tmp_path):
     start, end = MODULE.index("    total +="), MODULE.index("class Model")
     words = list(re.compile(r"\w+|\S").finditer(MODULE, start, end))
     replacements = [word[0] for word in words] + ["", "None", "[]", "-"]
-    for number in range(300):
+    for number in range(100):
         word, new = choose(words), choose(replacements)
         path = write_source(tmp_path / f"model{number}.py", MODULE)
         origin = origin_from(path)

@@ -197,3 +197,12 @@ def test_an_adapters_word_serves_one_showing(traced, capsys):
     tracer.attach(warning, tracer.capture(), label="the step", printed=True)
     assert f"{HEADING}, the step, was built here:" in shown_by(capsys, warnings.warn, warning)
     assert HEADING not in shown_by(capsys, warnings.warn, warning)
+
+
+def test_a_later_trace_shows_the_op_again_while_a_note_waits(capsys):
+    waiting = ValueError()
+    for _ in range(2):
+        with tracer.trace(), showing_warnings():
+            tracer.attach(waiting, tracer.capture(), label="an op")  # it keeps the printers armed
+            in_a_pool(in_a_library)
+        assert "# built" in capsys.readouterr().err

@@ -71,6 +71,7 @@ class trace:
             if not _active:
                 disarm_marks()
                 workers.disarm()
+                printers.warnings.forget_what_was_shown()
                 _close_if_idle()
 
     def __enter__(self) -> Self:

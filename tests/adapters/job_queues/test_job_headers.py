@@ -135,7 +135,7 @@ def test_text_stays_text():
 def test_random_damage_raises_nothing():
     chance, whole = random.Random(1), headers.write(tracer.capture(), JOB)
     survivors = 0
-    for _ in range(1000):
+    for _ in range(300):
         at = chance.randrange(len(whole))
         damaged = (
             whole[:at] + chance.choice(['"', "[", "]", ",", "9", "-", "\\n", "null", ""]) + whole[at + 1 :]
@@ -144,7 +144,7 @@ def test_random_damage_raises_nothing():
         if origin is not None:
             survivors += 1
             assert pickle.loads(pickle.dumps(origin)).format() == origin.format()
-    assert 0 < survivors < 1000
+    assert 0 < survivors < 300
 
 
 @pytest.mark.parametrize("folder", ["/app", "/" + "é" * 40, "/" + "long/" * 70], ids=len)

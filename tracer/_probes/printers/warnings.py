@@ -103,6 +103,10 @@ def stop() -> None:
     monitor.disarm(__name__)
     _writing.clear()
     _overlapping.clear()
+
+
+def forget_what_was_shown() -> None:
+    """A later trace shows each op again, even if the printers have stayed armed in between."""
     _shown.clear()
 
 
