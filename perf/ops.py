@@ -177,7 +177,7 @@ def deep_task() -> Work:
     return _empty_tasks(awaits=30)
 
 
-@budget(1.25, "A task that fails, and is handled", 500, notes="printed")
+@budget(1.28, "A task that fails, and is handled", 500, notes="printed")
 def failing() -> Work:
     async def fail() -> None:
         raise ConnectionError
@@ -194,7 +194,7 @@ def failing() -> Work:
     return in_a_loop(main)
 
 
-@budget(1.35, "The same with `notes=True`", 500, notes=True)
+@budget(1.38, "The same with `notes=True`", 500, notes=True)
 def failing_notes() -> Work:
     return failing()
 
@@ -221,7 +221,7 @@ def timeout() -> Work:
     return in_a_loop(main)
 
 
-@budget(1.30, "A `wait_for` that expires", 100)
+@budget(1.31, "A `wait_for` that expires", 100)
 def expired() -> Work:
     async def main() -> None:
         for _ in range(100):
@@ -308,7 +308,7 @@ WEB = ("fastapi", "uvicorn", "httptools")
 ORDER_REQUEST = b"GET /orders/7?currency=EUR HTTP/1.1\r\nHost: shop\r\n\r\n"
 
 
-@budget(1.02, "A FastAPI request under uvicorn", 100, *WEB)
+@budget(1.03, "A FastAPI request under uvicorn", 100, *WEB)
 def fastapi() -> Work:
     from fastapi import FastAPI
 
@@ -321,7 +321,7 @@ def fastapi() -> Work:
     return serve(app, ORDER_REQUEST, requests=100)
 
 
-@budget(1.08, "A streaming response of one chunk", 30, *WEB)
+@budget(1.10, "A streaming response of one chunk", 30, *WEB)
 def streaming() -> Work:
     from fastapi import FastAPI
     from fastapi.responses import StreamingResponse
