@@ -29,8 +29,11 @@ _TOOL_IDS = (4, 3, 5, 1, 2, 0)  # last the ones that coverage, profilers and deb
 class _Site:
     def __init__(self, code: CodeType) -> None:
         self.code = evicting(code, _sites, id(code))
-        self.hooks: dict[tuple[Hashable, Hashable], Hook] = {}  # by owner and purpose
+        self.hooks: dict[Hashable, dict[Hashable, Hook]] = {}  # by owner, and then by purpose
         self.needs_every_unwind = False
+
+    def every_hook(self) -> list[Hook]:
+        return [hook for owned in list(self.hooks.values()) for hook in list(owned.values())]
 
 
 lock = RLock()  # held for every change to what is armed
@@ -77,21 +80,19 @@ def arm(owner: Hashable, purpose: Hashable, code: CodeType, hook: Hook) -> None:
         site = _sites.get(id(code))
         if site is None:
             site = _sites[id(code)] = _Site(code)
-        site.hooks[owner, purpose] = hook
+        site.hooks.setdefault(owner, {})[purpose] = hook
         _apply(site)
 
 
 def hooks_on(code: CodeType) -> list[Hook]:
     site = _sites.get(id(code))
-    return list(site.hooks.values()) if site else []
+    return site.every_hook() if site else []
 
 
 def disarm(owner: Hashable) -> None:
     with lock:
         for site in list(_sites.values()):
-            others = {key: hook for key, hook in site.hooks.items() if key[0] != owner}
-            if len(others) < len(site.hooks):
-                site.hooks = others
+            if site.hooks.pop(owner, None):
                 _apply(site)
 
 
@@ -122,7 +123,7 @@ def _apply(site: _Site) -> None:
     code = site.code()
     if code is None or _tool is None:
         return
-    hooks = tuple(site.hooks.values())
+    hooks = tuple(site.every_hook())
     core.watch(code, hooks)
     _monitoring.set_local_events(_tool, code, _local_events(code, hooks))
     if all(hook.runs == NO_ARGUMENT for hook in hooks):

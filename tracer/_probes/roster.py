@@ -24,7 +24,12 @@ _views: BoundedTable[tuple[object, ...], View] = BoundedTable(8)  # each has its
 
 
 def arm_only(offers: Iterable[Offer], on_change: Callable[[], None]) -> None:
+    """`on_change` is called as an adapter wakes or steps aside. The caller must call it afterwards too."""
+    is_starting = True
+
     def changed(each: Armed) -> None:
+        if is_starting and each.is_active and each.adapter is _woken.get(each.offer):
+            return  # an earlier trace has woken it, so the view has its packages already
         if isinstance(each.offer.source, str):
             _woken.pop(each.offer, None)
             if each.is_active and each.adapter is not None:
@@ -40,6 +45,7 @@ def arm_only(offers: Iterable[Offer], on_change: Callable[[], None]) -> None:
             armed[source].arm()
         else:
             armed[source].follow_options()
+    is_starting = False
 
 
 def view(hide: Iterable[str], show: tuple[str, ...], full: bool, context: int) -> View:

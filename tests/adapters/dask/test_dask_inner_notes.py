@@ -17,6 +17,8 @@ import tracer
 from tests.adapters.dask.programs import verdict
 from tests.support import caught
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["processes", "distributed"])
 def compute(request):
