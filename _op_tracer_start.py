@@ -1,5 +1,6 @@
 """What `site` calls as Python starts, through `op-tracer.pth`.
 
+Python 3.18 is due to stop running code from such files. To support it, ship an `op-tracer.start` too.
 Every process of the installation may import this, traced or not, so it loads nothing that it can avoid.
 
 PYTEST_DONT_REWRITE

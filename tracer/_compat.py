@@ -104,6 +104,8 @@ def source_in(summary: FrameSummary) -> str:
 
 def frame_formatter(suppress: type) -> Callable[[FrameSummary], str]:
     """That of `traceback`, except that it uses another `suppress` while it places the carets."""
+    # From 3.15 that import is lazy. Done during a failure, it could hang a child that is forked meanwhile.
+    getattr(sys.modules["traceback"], "_colorize", None)
     method = StackSummary.format_frame_summary
     names = method.__globals__ | {"suppress": suppress}
     copy = FunctionType(method.__code__, names, argdefs=method.__defaults__, closure=method.__closure__)

@@ -5,8 +5,10 @@ import __future__
 
 import ast
 import linecache
+import threading
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -19,6 +21,35 @@ class NoSource(Exception):
     """The message says why, for the user."""
 
 
+class _ThisThread:
+    """Stands for the pattern of a warning filter."""
+
+    pattern = "the thread that compiles a fused function"
+
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+
+    def match(self, module: str) -> bool:
+        return threading.get_ident() == self.thread
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The compiler's warnings were shown when the file was loaded.
+
+    `catch_warnings` would silence other threads, and make each warning that is shown only once appear again.
+    """
+    # From Python 3.14 each context may have filters of its own.
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    quiet = ("ignore", None, Warning, _ThisThread(), 0)
+    filters.insert(0, quiet)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # another thread has reset the filters
+            filters.remove(quiet)
+
+
 class Source(NamedTuple):
     code: CodeType
     module: ast.Module  # the statement around the function, which gives it its closure and its class
@@ -27,7 +58,7 @@ class Source(NamedTuple):
     def compile(self) -> Iterator[CodeType]:
         """All code objects of the module as it stands now, outermost first."""
         flags = self.code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        with warnings.catch_warnings(action="ignore"):  # they were shown when the file was loaded
+        with _without_warnings():
             return _nested(compile(self.module, self.code.co_filename, "exec", flags, dont_inherit=True))
 
 
@@ -38,7 +69,7 @@ def find_source(code: CodeType, namespace: dict[str, Any]) -> Source:
     if not text:
         raise NoSource("its source is not available")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _without_warnings():
             tree = ast.parse(text)
         for statement in tree.body:
             if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):

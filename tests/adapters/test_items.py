@@ -73,7 +73,9 @@ def test_the_items_of_a_multiprocessing_pool():
 def test_the_item_of_a_parallel(workers):
     joblib = pytest.importorskip("joblib")
     parallel = joblib.Parallel(workers, backend="threading")
-    assert details_of(parallel, [joblib.delayed(int)(text) for text in TEXTS]) == {"Parallel": "item 4 of 5"}
+    details = details_of(parallel, [joblib.delayed(int)(text) for text in TEXTS])
+    total = "" if joblib.__version__.startswith("1.4.") else " of 5"  # that release does not keep it
+    assert details == {"Parallel": "item 4" + total}
     assert details_of(parallel, (joblib.delayed(int)(text) for text in TEXTS)) == {"Parallel": "item 4"}
 
 

@@ -16,6 +16,7 @@ import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -413,7 +414,7 @@ def test_threads_and_tasks_that_open_close_and_leak_never_get_a_wrong_line(seed,
 @pytest.mark.usefixtures("traced")
 def test_memory_stays_flat():
     """TRACER_TEST_OPENS=1000000 makes it a long run."""
-    count = int(os.environ.get("TRACER_TEST_OPENS", 3000 if CORE_NAME == "c" else 300))
+    count = int(os.environ.get("TRACER_TEST_OPENS", 6000 if CORE_NAME == "c" else 900))
 
     def churn(count):
         for _ in range(count):
@@ -424,10 +425,11 @@ def test_memory_stays_flat():
 
     tracemalloc.start()
     try:
-        before, after = churn(100), churn(count)
+        totals = [churn(100), *(churn(count // 3) for _ in range(3))]
     finally:
         tracemalloc.stop()
-    assert after - before < 20_000
+    # A leak grows in every round. The table grows only while the allocator hands out new addresses.
+    assert min(late - early for early, late in pairwise(totals)) < 8000, totals
 
 
 def test_the_table_is_bounded_and_keeps_the_newest():

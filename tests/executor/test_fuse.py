@@ -347,11 +347,15 @@ def test_warnings_are_the_eager_ones(function, count, threads):
 
 
 def test_a_line_that_has_warned_in_a_plain_call_does_not_warn_again():
+    def first_fused_here(x):
+        return np.log(x * 0) + 1 / (x * 0)
+
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("default")
-        divides(data())
-        executor.fuse(divides)(data())
-    assert len(seen) == 2
+        first_fused_here(data())
+        count = len(seen)
+        executor.fuse(first_fused_here)(data())
+    assert len(seen) == count > 0
 
 
 def test_a_warning_that_is_not_numpys_own_comes_as_in_eager_code():

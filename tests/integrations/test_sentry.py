@@ -20,7 +20,7 @@ LABELS = {
     "pool_job": "the pool job fail",
     "builtin_job": "pool job",
     "thread": "the thread fail",
-    "subclass": "a Worker",
+    "subclass": "the thread Worker.run",
     "op": "Node",
     "op_in_thread": "Node",
     "logged": "Node",

@@ -132,7 +132,7 @@ class Adapter:
     the private names that handlers use. `find_origin` answers `origin_of` for objects that cannot hold an
     origin. `start` and `stop` add and remove an engine's own hooks. `continues` gives what the whole
     current stack continues, and `pending` the engine's unfinished work. `switch_check` is told whether
-    `check_nan_inf` is in force, after `start` and whenever that changes.
+    `check_nan_inf` is in force, whenever that changes after `start`.
     """
 
     def __init__(
