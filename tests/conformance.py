@@ -119,6 +119,7 @@ SUITES = {
         sdist="celery",
     ),
 }
+_TESTS = ("tests", "t")  # the folders of a source distribution that hold them
 SECONDS_TO_A_HANG = 1200
 MODES = {"untraced": "", "traced": "-m tracer run"}
 
@@ -130,7 +131,7 @@ def fetch_source(name, folder):
     (archive,) = folder.glob("*.tar.gz")
     with tarfile.open(archive) as source:
         # The package itself is installed, and Django's has thousands of files.
-        wanted = [member for member in source if member.name.count("/") < 2 or "/tests/" in member.name]
+        wanted = [each for each in source if each.name.count("/") < 2 or each.name.split("/")[1] in _TESTS]
         source.extractall(folder, [member for member in wanted if member.isfile()], filter="data")
     return folder / archive.name.removesuffix(".tar.gz")
 

@@ -7,8 +7,9 @@ import io
 import re
 import sys
 import weakref
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._blame.blame import Blame
 from .._capture.core import core
@@ -24,7 +25,10 @@ _BUFFERS = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 _CALLS_A_FINALISER = weakref.finalize.__call__.__code__
 
 
-class Opening(NamedTuple):
+@dataclass(frozen=True)
+class Opening:
+    """No named tuple: its constructor has no builtins, and if the collector runs there, warnings are lost."""
+
     heading: str
     origin: Origin
 

@@ -44,7 +44,9 @@ def _hook_is_due(arguments: tuple[Any, ...], is_finalizing: Callable[[], bool] =
         elif hook is not sys.__unraisablehook__:
             # Such a hook, as pytest's, mostly formats the traceback, which then gains the note.
             if opening is not None:
-                attach(error, None, label="a finaliser", related=dict([opening]), printed=True)
+                attach(
+                    error, None, label="a finaliser", related={opening.heading: opening.origin}, printed=True
+                )
         else:
             notes = [opening.text()] if opening else []
             if IGNORED_ERRORS_ARE_PRINTED_IN_C:
