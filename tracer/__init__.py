@@ -26,7 +26,7 @@ with _tracers_imports():
     from ._start.options import Options, options
     from ._start.trace import register, trace
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Adapter",
     "Blame",
