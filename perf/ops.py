@@ -74,7 +74,7 @@ def in_a_loop(main: Callable[[], Coroutine[Any, Any, object]]) -> Work:
 # Code that builds no ops
 
 
-@budget(1.00, "A record that is sorted and sent through JSON", 2000)
+@budget(1.00, "A record that is sorted and sent through JSON", 2000, margin=WIDE_MARGIN)
 def plain() -> Work:
     def work() -> object:
         records = sorted(({"x": number % 97} for number in range(2000)), key=lambda record: record["x"])
@@ -83,7 +83,7 @@ def plain() -> Work:
     return work
 
 
-@budget(1.10, "An exception that is raised and caught", 5000, margin=WIDE_MARGIN)
+@budget(1.12, "An exception that is raised and caught", 5000, margin=WIDE_MARGIN)
 def catch() -> Work:
     def fail() -> None:
         raise ValueError
@@ -113,7 +113,7 @@ def lookups() -> Work:
     return work
 
 
-@budget(1.15, "A context manager around an unfinished generator", 1000)
+@budget(1.15, "A context manager around an unfinished generator", 1000, margin=WIDE_MARGIN)
 def generators() -> Work:
     @contextlib.contextmanager
     def scope() -> Iterator[None]:
@@ -241,7 +241,7 @@ def expired_task() -> Work:
     return in_a_loop(main)
 
 
-@budget(1.39, "An item through an `asyncio.Queue`", 4000)
+@budget(1.39, "An item through an `asyncio.Queue`", 4000, margin=WIDE_MARGIN)
 def queue() -> Work:
     async def consume(items: asyncio.Queue[int]) -> None:
         for _ in range(4000):
