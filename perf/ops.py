@@ -28,7 +28,7 @@ from typing import Any
 
 from .common import Work
 
-MARGIN = 0.01  # how far a ratio may be above its limit; most repeat to 0.002
+MARGIN = 0.01  # how far a ratio may be above its limit; most repeat to 0.005
 WIDE_MARGIN = 0.03  # for those that vary by 0.02 from run to run
 
 

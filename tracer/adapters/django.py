@@ -11,7 +11,7 @@ from itertools import takewhile
 from types import FrameType
 
 from .. import Adapter, Blame, Origin, Probe, Resumes, attach, capture, origin_of, owner_of, set_origin
-from ._kit import callers_of, entries_of, forget_locals, frames_of, keep_with, kept_with
+from ._kit import callers_of, entries_of, forget_locals, frames_of, keep_with, kept_with, lines_of
 from ._kit.jobs import first_of_the_program, name_of_failed
 from ._kit.processes import warns_of_new_processes
 from ._kit.statements import are_one_statement
@@ -164,7 +164,7 @@ def _diagnose(steps: list[Origin], label: str, is_complete: bool, likeliest: fro
 
     by_line: dict[object, list[Origin]] = {}
     for step in steps:
-        by_line.setdefault(tuple((each.filename, each.lineno) for each in step.frames()), []).append(step)
+        by_line.setdefault(lines_of(step), []).append(step)
     newest_first = list(by_line.values())[::-1]
     lines = sorted(newest_first, key=rank)
     advice = _ADVICE if len(lines) > 1 else None

@@ -47,6 +47,11 @@ watch_audit_event(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "UO", &name, &handler)) {
         return NULL;
     }
+    for (int i = 0; i < watched_count; i++) {
+        if (PyUnicode_Compare(name, watched[i].name) == 0) {
+            Py_RETURN_NONE; /* the first handler stays */
+        }
+    }
     if (watched_count == MOST_EVENTS) {
         return PyErr_Format(PyExc_RuntimeError, "at most %d audit events can be watched", MOST_EVENTS);
     }

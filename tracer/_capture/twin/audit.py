@@ -10,10 +10,10 @@ _handlers: dict[str, Callable[[tuple[Any, ...]], None]] = {}
 
 
 def watch_audit_event(name: str, handler: Callable[[tuple[Any, ...]], None]) -> None:
-    """The handler gets the event's arguments for the rest of the process: no audit hook can be removed."""
+    """An event's first handler gets its arguments for the rest of the process: no hook can be removed."""
     if not _handlers:
         sys.addaudithook(_on_audit_event)
-    _handlers[name] = handler
+    _handlers.setdefault(name, handler)
 
 
 def _on_audit_event(name: str, arguments: tuple[Any, ...]) -> None:

@@ -17,15 +17,11 @@ from ..._outputs import loans, printed
 from .. import monitor
 
 _errors: dict[int, BaseException] = {}  # that a hook has now, by thread
-_is_watching = False
 
 
 def watch_main_thread() -> None:
     """Only an audit event tells that the interpreter is about to call `sys.excepthook`."""
-    global _is_watching
-    if not _is_watching:
-        _is_watching = True
-        core.watch_audit_event("sys.excepthook", _hook_is_due)
+    core.watch_audit_event("sys.excepthook", _hook_is_due)
 
 
 def _hook_is_due(arguments: tuple[Any, ...]) -> None:

@@ -18,15 +18,10 @@ from ..._render.settings import in_force
 from ..attach import attach
 from ..pending import threads_that_block_exit
 
-_is_watching = False
-
 
 def watch() -> None:
     """It adds an audit hook, which slows the process a little for good. So call it only when it is needed."""
-    global _is_watching
-    if not _is_watching:
-        _is_watching = True
-        core.watch_audit_event("sys.unraisablehook", _hook_is_due)
+    core.watch_audit_event("sys.unraisablehook", _hook_is_due)
 
 
 def _hook_is_due(arguments: tuple[Any, ...], is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:

@@ -8,6 +8,7 @@ from types import FrameType, TracebackType
 from ..._blame.propagation import entries
 from ..._bundles import as_in_code
 from ..._capture.core import core
+from ..._capture.origin import Origin
 from ..._capture.tables import evicting
 from ..._faults import raise_if_interruption, warn_once
 from ..._render import cells
@@ -28,6 +29,7 @@ __all__ = [
     "is_outside",
     "keep_with",
     "kept_with",
+    "lines_of",
     "raise_if_interruption",
     "spelled",
     "warn_once",
@@ -54,6 +56,13 @@ def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def lines_of(origin: Origin | None) -> tuple[object, ...]:
+    """The file and line of each frame that is shown. Two calls on one line are equal by this."""
+    if origin is None:
+        return ()
+    return tuple((frame.filename, frame.lineno) for frame in origin.frames())
 
 
 def spelled(option: str) -> str:

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ... import Origin
+from . import lines_of
 
 # What a function raises for a value that it cannot use. A lost connection says nothing about a column.
 ERRORS_ABOUT_VALUES = (TypeError, ValueError, ArithmeticError, LookupError, AttributeError)
+
+SIDES = ("on the left, ", "on the right, ")  # of a join; one begins the words of an event
 
 _MOST_PLACES = 4
 _MOST_IN_A_HEADING = 3
@@ -53,9 +56,3 @@ def _called(name: object, source: str) -> str:
     if type(name) is str and _NAME.fullmatch(name) and re.search(rf"\b{re.escape(name)}(?!\w)", source):
         return f"column {name!r}"
     return "the column"
-
-
-def lines_of(origin: Origin | None) -> tuple[object, ...]:
-    if origin is None:
-        return ()
-    return tuple((frame.filename, frame.lineno) for frame in origin.frames())

@@ -14,14 +14,13 @@ from itertools import zip_longest
 from typing import Any
 
 from ... import Origin
-from .._kit.columns import ERRORS_ABOUT_VALUES, Event
+from .._kit.columns import ERRORS_ABOUT_VALUES, SIDES, Event
 from .expressions import expressions_in, own_origins
 from .lineages import Lineage, among
 from .ops import Op, Origins
 from .stack import is_instance
 
 _MOST_COLUMNS = 3
-_SIDES = ("on the left, ", "on the right, ")
 _RENAMING = frozenset(("RenameFrame", "ColumnsSetter", "AddPrefix", "AddSuffix"))
 # Dask takes on trust what these give.
 _CALLING_A_FUNCTION = frozenset(("MapPartitions", "MapPartitionsAlign", "Map", "Apply", "GroupByApply"))
@@ -128,8 +127,8 @@ class _History:
             return []
         for step, name in columns:
             side = ""
-            if "Merge" in failed.kinds and len(set(failed.inputs)) == len(_SIDES):
-                side = _SIDES[failed.inputs.index(step)]
+            if "Merge" in failed.kinds and len(set(failed.inputs)) == len(SIDES):
+                side = SIDES[failed.inputs.index(step)]
             events += self._making(step, name, side)
         return events
 

@@ -8,7 +8,8 @@ from types import CodeType, FrameType
 import polars as pl
 
 from ... import Blame, Origin, attach, capture, options
-from .._kit.columns import ERRORS_ABOUT_VALUES, Event, lines_of
+from .._kit import lines_of
+from .._kit.columns import ERRORS_ABOUT_VALUES, Event
 from . import functions
 from .attempts import Attempts, OutOfTime, no_warnings
 from .elimination import Shortlist, eliminate, without_elimination

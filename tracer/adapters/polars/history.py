@@ -11,7 +11,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ... import Origin
-from .._kit.columns import Event, lines_of
+from .._kit import lines_of
+from .._kit.columns import SIDES, Event
 from . import messages
 from .lengths import is_about_lengths
 from .parts import Op, Part, step_at
@@ -22,7 +23,6 @@ _MOST_COLUMNS = 3
 _STACKING = ("concat", "union")
 # These cannot repeat a row, and are not where a program removes repeats.
 _PASSING_ROWS_ON = PROJECTIONS | {FILTER, "sort", "rename", "drop", "drop_nulls", "cast", "slice", "cache"}
-_SIDES = ("on the left, ", "on the right, ")
 _ABOUT_AN_ARGUMENT = re.compile(r"regex error|.*(duration string|parse time zone)|cannot format")
 
 
@@ -66,8 +66,8 @@ class History:
         events = []
         for frame, name in columns:
             side = ""
-            if step.kind.startswith("join") and len(inputs) == len(_SIDES):
-                side = _SIDES[inputs.index(frame)]
+            if step.kind.startswith("join") and len(inputs) == len(SIDES):
+                side = SIDES[inputs.index(frame)]
             for trail in self.trails(frame, name):
                 if len(columns) < _MOST_COLUMNS:
                     events += self._last_change(trail, side)
@@ -213,7 +213,7 @@ class History:
         """The types of the keys are beside the point, and so is a side that may have repeats."""
         inputs = frames_read_by(step_at(op))
         events = []
-        for frame, side, count in zip((inputs[0], inputs[-1]), _SIDES, validation.split(":"), strict=True):
+        for frame, side, count in zip((inputs[0], inputs[-1]), SIDES, validation.split(":"), strict=True):
             if count != "1":
                 continue
             for owner, name in self.read_by(op):

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ... import Blame, Origin
-from .._kit import cells, spelled
-from .._kit.columns import Event, lines_of, related_places
+from .._kit import cells, lines_of, spelled
+from .._kit.columns import Event, related_places
 from .elimination import Shortlist
 from .parts import Op, Part, origins_at, step_at
 from .steps import Step
