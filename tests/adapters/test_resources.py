@@ -12,7 +12,6 @@ import socket
 import sqlite3
 import sys
 import tempfile
-import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -411,23 +410,31 @@ def test_threads_and_tasks_that_open_close_and_leak_never_get_a_wrong_line(seed,
     assert {line for line, _ in answers} >= files
 
 
-@pytest.mark.usefixtures("traced")
-def test_memory_stays_flat():
-    """TRACER_TEST_OPENS=1000000 makes it a long run."""
+CHURN = """
+import gc, os, socket, tracemalloc
+from tracer._capture.core import core
+
+def churn(count):
+    for _ in range(count):
+        with open(os.devnull), socket.socket():
+            pass
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]
+
+tracemalloc.start()
+print(churn(100), *[churn({count} // 3) for _ in range(3)], len(core.openings))
+"""
+
+
+def test_memory_stays_flat(tmp_path):
+    """TRACER_TEST_OPENS=1000000 makes it a long run.
+
+    It has a process of its own, since tracemalloc would also count the threads that other tests leave.
+    """
     count = int(os.environ.get("TRACER_TEST_OPENS", 6000 if CORE_NAME == "c" else 900))
-
-    def churn(count):
-        for _ in range(count):
-            with open(os.devnull), socket.socket():
-                pass
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    try:
-        totals = [churn(100), *(churn(count // 3) for _ in range(3))]
-    finally:
-        tracemalloc.stop()
+    done = run(tmp_path, CHURN.format(count=count), "-Wdefault")
+    *totals, recorded = map(int, done.stdout.split())
+    assert recorded > 0
     # A leak grows in every round. The table grows only while the allocator hands out new addresses.
     assert min(late - early for early, late in pairwise(totals)) < 8000, totals
 
