@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
 from types import CodeType, FrameType
 from typing import Self
@@ -59,6 +60,13 @@ def forget_marked_calls(code: CodeType) -> None:
         while isinstance(entered._outer, running):
             entered = entered._outer
         entered._outer = None
+
+
+def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
+    """This frame and those that called it, innermost first."""
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def running_in(frame: FrameType) -> core.Running | None:

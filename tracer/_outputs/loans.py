@@ -61,25 +61,7 @@ class withheld:
         _withholding.discard(get_ident())
 
 
-def lend(printer: object, printed: object, otherwise: Otherwise = None, paint: Painter | None = None) -> None:
-    """For a printer that reads the exceptions' `__notes__` itself."""
-    if not isinstance(printed, BaseException) or get_ident() in _withholding:
-        return
-    notes = notes_for(printed, otherwise)
-    for exception in exceptions_in(printed):
-        _lend_to(exception, notes.get(id(exception)), printer, paint)
-
-
-def has_borrowed(printer: object) -> bool:
-    return printer in _loans
-
-
-def take_back(printer: object) -> None:
-    for loan in _loans.pop(printer) or ():
-        loan.end()
-
-
-def note_summary(summary: TracebackException, printed: object, otherwise: Otherwise) -> None:
+def keep_notes_for(summary: TracebackException, printed: object, otherwise: Otherwise) -> None:
     """Keeps the notes for a summary that has just been made, and for those of its causes and members."""
     if not isinstance(printed, BaseException) or get_ident() in _withholding:
         return
@@ -104,6 +86,24 @@ def lend_to_summaries(printer: object, summary: TracebackException, paint: Paint
         _lend_to(each, _notes.get(each), printer, paint)
         others = [each.__cause__, each.__context__, *(each.exceptions or ())]
         summaries += [other for other in others if other is not None]
+
+
+def lend(printer: object, printed: object, otherwise: Otherwise = None, paint: Painter | None = None) -> None:
+    """For a printer that reads the exceptions' `__notes__` itself."""
+    if not isinstance(printed, BaseException) or get_ident() in _withholding:
+        return
+    notes = notes_for(printed, otherwise)
+    for exception in exceptions_in(printed):
+        _lend_to(exception, notes.get(id(exception)), printer, paint)
+
+
+def has_borrowed(printer: object) -> bool:
+    return printer in _loans
+
+
+def take_back(printer: object) -> None:
+    for loan in _loans.pop(printer) or ():
+        loan.end()
 
 
 def _lend_to(borrower: object, note: str | None, printer: object, paint: Painter | None) -> None:

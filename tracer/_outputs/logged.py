@@ -6,14 +6,13 @@ import sys
 from types import FrameType
 
 from .._blame.blame import Blame
+from .._blame.libraries import is_programs_work
 from .._capture.core import core
 from .._capture.job import HEADING, Job
 from .._capture.origin import Origin
 from .._capture.running import running_in
 from .._capture.tables import BoundedTable
-from .._compat import AWAIT, instruction_at
 from .._render.note import Note
-from .._render.owners import ENGINE, LIBRARY
 from .._render.settings import in_force
 
 # By origin and by the frame that runs the op: the record of the first log entry that showed that origin.
@@ -50,27 +49,17 @@ def op_at_hand(exception: BaseException | None = None) -> Note | None:
     deed = "" if exception is None else " that logged this"
     running = next(filter(None, map(running_in, frames)), None)
     if isinstance(running, Job) and running.last_put is not None:
-        if not _is_the_programs(running.last_put, may_serve_many=False):
+        if not is_programs_work(running.last_put, may_serve_many=False, view=in_force().view):
             return None
         label = f"the worker {running._code.co_name}"
         return Blame(None, label=label, related={HEADING: running.last_put})._note(in_force())
     origin, running = here._parent, running_in(frames[-1])
-    if origin is None or not _is_the_programs(origin, here._pooled):
+    if origin is None or not is_programs_work(origin, here._pooled, in_force().view):
         return None
     label = _label(own[0], deed)
     if running and running.label and not isinstance(running, Job):
         label = running.label
     return Blame(origin, label=label)._note(in_force())
-
-
-def _is_the_programs(origin: Origin, may_serve_many: bool) -> bool:
-    view = in_force().view
-    call, owner = view.programs_call(origin), view.owner(origin)
-    if call is None:
-        return owner != ENGINE and view.has_program(origin)  # its frames came from another process
-    if owner == LIBRARY:
-        return not may_serve_many and instruction_at(call.code, call.offset) != AWAIT
-    return owner != ENGINE
 
 
 def _up_to_the_op(here: Origin) -> list[FrameType]:

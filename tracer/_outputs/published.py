@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import FrameType
 
 from .. import _faults
 from .._blame.report import Priority, Report
+from .._capture.running import callers_of
 from .._render.settings import Settings
 from . import report_file
 
@@ -39,7 +39,6 @@ def _call(on_report: OnReport, exception: BaseException, report: Report) -> None
 
 def _is_within_on_report() -> bool:
     """Then an op of its own has failed, and would fail again in each further call."""
-    frame: FrameType | None = sys._getframe() if _calls_under_way else None
-    while frame is not None and frame.f_code is not _call.__code__:
-        frame = frame.f_back
-    return frame is not None
+    if not _calls_under_way:
+        return False
+    return any(frame.f_code is _call.__code__ for frame in callers_of(sys._getframe()))

@@ -8,7 +8,7 @@ from functools import partial
 from .. import _faults
 from .._blame import precedence
 from .._blame.blame import Blame, Origins
-from .._blame.libraries import is_librarys_own, is_under_way
+from .._blame.libraries import failed_within_one_call, priority_of
 from .._blame.lookup import inherited_state
 from .._blame.report import PlacesReport, Priority, Report
 from .._blame.state import State, mark_as_seen, state_of, store
@@ -19,7 +19,6 @@ from .._outputs import attached, published
 from .._outputs import printed as printed_notes
 from .._render.advice import StartedBy
 from .._render.note import Note
-from .._render.owners import LIBRARY
 from .._render.settings import Settings, in_force
 from . import printers
 
@@ -68,12 +67,12 @@ def attach(
                 advice=advice,
                 related=related,
             )
-            priority = (
-                Priority.ASIDE if printed else _priority(exception, blame._only_origin(), is_job, settings)
-            )
+            priority = Priority.ASIDE
+            if not printed:
+                priority = priority_of(exception, blame._only_origin(), is_job, settings.view)
             kind = PlacesReport if origins is None and related and not is_job else Report
             report = kind(partial(blame._note, settings, printed), is_job, priority)
-        return _settle(exception, report, settings)
+        return _pick_and_store(exception, report, settings)
     except Exception as error:
         if not isinstance(error, RecursionError):  # the program is at its limit, which is no fault
             _faults.broke("making a report", error)
@@ -82,15 +81,6 @@ def attach(
     except Exception as error:
         _faults.raise_if_interruption(error)
     return None
-
-
-def note_made_again(report: Report) -> Note:
-    """The note as the options that are now in force would have made it."""
-    settings = in_force()
-    note = report._note()
-    if report._diagnosis is not None and settings.options.rerun:
-        note = report._diagnosis(settings) or note
-    return note.seen_through(settings.view)
 
 
 def is_a_failure(exception: BaseException, settings: Settings) -> bool:
@@ -113,7 +103,8 @@ def _is_unexplained(exception: BaseException, settings: Settings) -> bool:
 def _plain_report(
     exception: BaseException, origin: Origin, label: str, is_job: bool, settings: Settings
 ) -> Report:
-    priority = _priority(exception, origin, is_job, settings)
+    """For the commonest failure: one certain origin, and nothing else to say."""
+    priority = priority_of(exception, origin, is_job, settings.view)
     # The ids stay unique, since the report keeps their objects alive.
     key = id(origin), label, is_job, priority, id(settings.view), id(settings.started_by)
     report = _recent._entries.get(key)
@@ -122,37 +113,21 @@ def _plain_report(
     return report
 
 
-def _priority(exception: BaseException, origin: Origin | None, is_job: bool, settings: Settings) -> Priority:
-    view = settings.view
-    if (
-        origin is not None
-        and view.owner(origin) == LIBRARY
-        and is_librarys_own(exception, origin, is_job, view)
-    ):
-        return Priority.LIBRARY
-    return Priority.PROGRAM
-
-
 def _diagnose(
     diagnose: Callable[[], Blame | None], label: str, is_aside: bool, stack: Origin, settings: Settings
 ) -> Note | None:
     """`stack` is where the op failed."""
     try:
         blame = diagnose()
-        if blame is None:
+        if blame is None or failed_within_one_call(blame._only_origin(), stack, settings.view):
             return None
-        origin = blame._only_origin()
-        if origin is not None and settings.view.owner(origin) == LIBRARY:
-            call = settings.view.programs_call(origin)
-            if call is not None and is_under_way(call, stack):
-                return None  # a library built and ran it within one call, which the traceback shows
         return blame._note(settings, is_aside)
     except Exception as error:
         _faults.broke(f"the diagnosis of {label}", error)
         return None
 
 
-def _settle(exception: BaseException, new: Report, settings: Settings) -> Report | None:
+def _pick_and_store(exception: BaseException, new: Report, settings: Settings) -> Report | None:
     earlier = state_of(exception)
     last_number = earlier.number if earlier else 0
     report, is_news = new, True
@@ -169,7 +144,7 @@ def _settle(exception: BaseException, new: Report, settings: Settings) -> Report
         return None  # the report on an inner op could not be made, and this op is not to blame
     state = store(exception, report, last_number)
     if state is None:
-        return _settle(exception, new, settings)  # another thread was quicker
+        return _pick_and_store(exception, new, settings)  # another thread was quicker
     _deliver(exception, state, earlier is not None and earlier.is_attached, settings)
     if is_news:
         published.publish(exception, report, settings)

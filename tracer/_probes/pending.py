@@ -12,7 +12,7 @@ from .._capture.core import core
 from .._capture.hook import NO_ARGUMENT
 from .._capture.job import Job
 from .._capture.origin import Origin
-from .._capture.running import running_in
+from .._capture.running import callers_of, running_in
 from .._render.folding import fold
 from .._render.owners import PROGRAM
 from .._render.settings import in_force
@@ -96,12 +96,8 @@ def _threads(only_blocking: bool = False) -> Iterator[tuple[str, Origin | None, 
     for number, top in sys._current_frames().items():
         if only_blocking and (number not in threads or threads[number].daemon or number == get_ident()):
             continue
-        frames = [top]
-        while frames[-1].f_back is not None:
-            frames.append(frames[-1].f_back)
-        frames.reverse()
         label = f"the thread {threads[number].name if number in threads else 'of the main code'}"
-        yield _innermost_job(label, frames)
+        yield _innermost_job(label, list(callers_of(top))[::-1])
 
 
 def _innermost_job(label: str, frames: list[FrameType]) -> tuple[str, Origin | None, list[FrameType]]:

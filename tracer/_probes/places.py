@@ -14,11 +14,9 @@ from .._capture.origin import Origin
 from .._capture.tables import WeakTable
 from .._outputs.unclosed import being_finalised, opening_of
 from .._render.settings import in_force
-from .adapter import Probe
+from .adapter import Probe, Test
 from .attach import attach
 from .printers import unraisable
-
-type Test = Callable[[Any], object]
 
 RESULT = "return"
 

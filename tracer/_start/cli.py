@@ -7,7 +7,6 @@ import os
 import shutil
 import sys
 from importlib import machinery
-from typing import NoReturn
 
 from .. import __version__, _faults
 from .._capture.core import CORE_NAME
@@ -41,11 +40,13 @@ def main() -> None:
         match sys.argv[1:]:
             case ["run", *words]:
                 program = _start_tracing(words)
-            case words:
-                _answer_query(words)
-                raise SystemExit(_run_other_command(words[0], words[1:]))
+            case [command, *words]:
+                raise SystemExit(_run_other_command(command, words))
+            case _:
+                raise UsageError("no command given; try 'python -m tracer run script.py' or --help")
     except UsageError as error:
-        _refuse(error)
+        print(f"tracer: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
     program.run()  # it takes the process over, exit status included
 
 
@@ -73,6 +74,12 @@ def _warn_if_nothing_was_checked(options: Options, process: int) -> None:
 
 def _run_other_command(command: str, words: list[str]) -> int:
     """Returns the exit status. Their modules are imported only now, so that `run` starts sooner."""
+    if command in ("-h", "--help"):
+        print(_USAGE)
+        return 0
+    if command == "--version":
+        print(f"op-tracer {__version__} ({CORE_NAME.capitalize()} core)")
+        return 0
     if command == "adapters":
         with tracers_imports():
             from .listing import list_adapters
@@ -165,20 +172,3 @@ def _leave_the_name_to_a_namesake(launcher: list[str], words: list[str]) -> None
         module = launcher[-1].replace("tracer", "_op_tracer.__main__")
         os.execv(sys.executable, [sys.executable, *launcher[1:-1], module, "run", *words])
     print(f"tracer: 'python -m tracer' hides {theirs.origin}; use 'op-tracer run'", file=sys.stderr)
-
-
-def _answer_query(words: list[str]) -> None:
-    """Exits unless `words` may begin with a command."""
-    if not words:
-        raise UsageError("no command given; try 'python -m tracer run script.py' or --help")
-    if words[0] in ("-h", "--help"):
-        print(_USAGE)
-        raise SystemExit
-    if words[0] == "--version":
-        print(f"op-tracer {__version__} ({CORE_NAME.capitalize()} core)")
-        raise SystemExit
-
-
-def _refuse(error: Exception) -> NoReturn:
-    print(f"tracer: {error}", file=sys.stderr)
-    raise SystemExit(2)

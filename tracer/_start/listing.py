@@ -11,6 +11,7 @@ from .. import _faults
 from .._probes import registry
 from .._probes.arming import Armed, version_of
 from .._probes.registry import Offer
+from .flags import UsageError
 from .trace import trace
 
 _UNFIT = "do not fit"
@@ -21,8 +22,7 @@ def list_adapters(names: list[str]) -> int:
     try:
         offers = registry.choose(names)
     except ValueError as error:
-        print(f"tracer: {error}", file=sys.stderr)
-        return 2
+        raise UsageError(str(error)) from None
     if not names or registry.DEFAULT in names:
         offers = registry.offered() + offers
     width = max(len(offer.name) for offer in [*registry.offered(), *offers])

@@ -10,10 +10,10 @@ from typing import Any
 from .._blame.lookup import exceptions_in, explain
 from .._blame.report import Priority, Report
 from .._outputs.printed import waiting_report
-from .._probes.attach import note_made_again
 from .._probes.pending import pending
 from .._render import colours
 from .._render.advice import StartedBy
+from .._render.settings import in_force
 from . import config, environment
 from .flags import UsageError, flags_for, options_in, unknown
 from .trace import trace
@@ -95,12 +95,21 @@ class _Magic:
             return
         inner = config.start(self.options | options, StartedBy.NOTEBOOK)
         try:
-            text = "\n".join(note_made_again(report).text for report in reports if report)
+            text = "\n".join(_note_made_again(report) for report in reports if report)
         finally:
             inner.stop()
         if self.shell.InteractiveTB.has_colors:
             text = colours.as_ipython(text)
         print(text.lstrip("\n"))
+
+
+def _note_made_again(report: Report) -> str:
+    """The note as the options that are now in force would have made it."""
+    settings = in_force()
+    note = report._note()
+    if report._diagnosis is not None and settings.options.rerun:
+        note = report._diagnosis(settings) or note
+    return note.seen_through(settings.view).text
 
 
 def _aside_on(error: BaseException) -> Report | None:

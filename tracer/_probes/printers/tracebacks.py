@@ -1,4 +1,4 @@
-"""The probes on the functions that format a traceback."""
+"""The probes on the functions that format a traceback. A summary is a `traceback.TracebackException`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,30 @@ from .. import monitor
 _FRAMES_BELOW_A_LOGGER = 8
 
 
+def _summary_made(frame: FrameType, _: None) -> None:
+    caller = frame.f_back
+    # The outermost constructor makes the summaries of causes and members.
+    if caller is not None and (
+        caller.f_code is frame.f_code or caller.f_code.co_name == "format_exception_only"
+    ):
+        return
+    variables = frame.f_locals
+    loans.keep_notes_for(variables["self"], variables["exc_value"], _if_logged(frame))
+
+
+def _summary_formatted(frame: FrameType, _: None) -> None:
+    variables = frame.f_locals
+    # Python has applied its own rules by now: a terminal, NO_COLOR, FORCE_COLOR and PYTHON_COLORS.
+    is_coloured = variables.get("kwargs", {}).get("colorize", False)
+    loans.lend_to_summaries(id(frame), variables["self"], colours.as_python if is_coloured else None)
+
+
+def _summary_ended(frame: FrameType, _: object) -> None:
+    loans.take_back(id(frame))
+
+
 def _lending(place: str) -> Hook:
+    """For a printer that reads `__notes__` itself. `place` is the variable that has the exception."""
     variable, _, attribute = place.partition(".")
 
     def lend(frame: FrameType, _: None) -> None:
@@ -41,28 +64,6 @@ def _ended(frame: FrameType, _: object) -> None:
 
 
 _IF_IT_FAILS = Hook(on_raise=_ended)
-
-
-def _summary_made(frame: FrameType, _: None) -> None:
-    caller = frame.f_back
-    # The outermost constructor makes the summaries of causes and members.
-    if caller is not None and (
-        caller.f_code is frame.f_code or caller.f_code.co_name == "format_exception_only"
-    ):
-        return
-    variables = frame.f_locals
-    loans.note_summary(variables["self"], variables["exc_value"], _if_logged(frame))
-
-
-def _summary_formatted(frame: FrameType, _: None) -> None:
-    variables = frame.f_locals
-    # Python has applied its own rules by now: a terminal, NO_COLOR, FORCE_COLOR and PYTHON_COLORS.
-    is_coloured = variables.get("kwargs", {}).get("colorize", False)
-    loans.lend_to_summaries(id(frame), variables["self"], colours.as_python if is_coloured else None)
-
-
-def _summary_ended(frame: FrameType, _: object) -> None:
-    loans.take_back(id(frame))
 
 
 def _if_logged(frame: FrameType | None) -> printed.Otherwise:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from itertools import islice
 from types import FrameType
 from warnings import WarningMessage
 
@@ -11,6 +12,7 @@ from ... import _faults
 from ..._blame.report import Priority
 from ..._blame.state import state_of
 from ..._capture.hook import Hook
+from ..._capture.running import callers_of
 from ..._capture.tables import WeakTable
 from ..._compat import (
     FORMATS_A_WARNING,
@@ -81,19 +83,16 @@ def _capture_ended(frame: FrameType, _: object) -> None:
 
 def _recorded(frame: FrameType, _: None) -> None:
     """Formatters print `stack_info` below the message, which stays as it is."""
-    record, caller = frame.f_locals["record"], frame.f_back
+    record = frame.f_locals["record"]
     if record.name != "py.warnings" or record.stack_info:
         return
-    for _step in range(_FRAMES_TO_THE_RECORD):
-        if caller is None:
-            return
+    for caller in islice(callers_of(frame.f_back), _FRAMES_TO_THE_RECORD):
         if caller.f_code.co_name == LOGS_A_WARNING:
             given = caller.f_locals
             # Only the caller of this `showwarning` has the warning's source.
             source = getattr(caller.f_back and caller.f_back.f_locals.get("msg"), "source", None)
             record.stack_info = _text_on(given["message"], given["filename"], given["lineno"], source)
             return
-        caller = caller.f_back
 
 
 _RECORDED = Hook(on_start=_recorded)
@@ -157,10 +156,9 @@ def _named_by_an_adapter(warning: object) -> Note | None:
 
 def _is_in_a_finaliser() -> bool:
     """The collector runs those in the middle of any op."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name not in ("__del__", WARNS_OF_A_COROUTINE):
-        frame = frame.f_back
-    return frame is not None
+    return any(
+        each.f_code.co_name in ("__del__", WARNS_OF_A_COROUTINE) for each in callers_of(sys._getframe())
+    )
 
 
 def _text_of(note: Note) -> str:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from ..._blame.propagation import entries
 from ..._bundles import as_in_code
 from ..._capture.core import core
 from ..._capture.origin import Origin
+from ..._capture.running import callers_of
 from ..._capture.tables import evicting
 from ..._faults import raise_if_interruption, warn_once
 from ..._render import cells
@@ -49,13 +49,6 @@ def entries_of(error: BaseException) -> list[TracebackType]:
 def frames_of(error: BaseException) -> list[FrameType]:
     """The frames that it has left, outermost first."""
     return [entry.tb_frame for entry in entries(error.__traceback__)]
-
-
-def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
-    """This frame and those that called it, innermost first."""
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def lines_of(origin: Origin | None) -> tuple[object, ...]:
