@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import tracer
-from tests.support import write_source
+from tests.support import ROOT, run_python, write_source
 from tracer import _faults
 
 # The tests start hundreds of processes, and each would compile the tracer and pytest's plugins again.
@@ -20,6 +20,17 @@ def pytest_collection_finish():
     """Or every collection of garbage would walk all the engines that the tests have imported."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs a `fresh_process` test in a new pytest, away from other tests' threads, garbage and caches."""
+    if not pyfuncitem.get_closest_marker("fresh_process") or "TRACER_TEST_IS_ALONE" in os.environ:
+        return None
+    words = ["-m", "pytest", "-q", "-m", "fresh_process", "-p", "no:cacheprovider", pyfuncitem.nodeid]
+    done = run_python(*words, cwd=ROOT, TRACER_TEST_IS_ALONE="1", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
+    return True
 
 
 @pytest.fixture(autouse=True)

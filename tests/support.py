@@ -1,9 +1,11 @@
 """Helpers that the tests share."""
 
 import os
+import socket
 import subprocess
 import sys
 import textwrap
+import time
 import traceback
 import warnings
 from contextlib import contextmanager
@@ -84,6 +86,24 @@ def run_python(*words, cwd=None, **environment):
     return subprocess.run(
         command, capture_output=True, encoding="utf-8", cwd=cwd, env=variables, timeout=SECONDS_TO_A_HANG
     )
+
+
+def wait_until(is_done, describe=lambda: "it never came true"):
+    deadline = time.monotonic() + SECONDS_TO_A_HANG
+    while not is_done():
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.02)
+
+
+def free_port():
+    """A loopback port for a server that cannot inherit a socket.
+
+    A port that was merely closed could be given to another test before the server binds it. This one is
+    left in TIME_WAIT, so for a minute only a socket that asks for it by number, with SO_REUSEADDR, gets it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()  # the side that closes first is the one that waits
+        return listener.getsockname()[1]
 
 
 @contextmanager

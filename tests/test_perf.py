@@ -93,6 +93,7 @@ def test_a_ratio_of_times_pairs_the_rounds():
     assert times.ratio([2, 20, 200], [1, 10, 100]) == "2.00 (2.00 to 2.00)"
 
 
+@pytest.mark.fresh_process
 def test_ops_from_one_line_take_no_memory_beyond_their_slot():
     def bytes_for_each_op():
         tracemalloc.start()

@@ -53,11 +53,12 @@ def test_the_chunk_of_a_process_pools_map():
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="buffersize is new in 3.14")
 def test_a_buffered_map_is_named_and_not_its_consumer():
+    before = set(core.running_by_frame)
     with ThreadPoolExecutor(1) as pool:
         results = pool.map(int, TEXTS, buffersize=1)
         error = caught(list, results)
     assert blamed_line(error) == "results = pool.map(int, TEXTS, buffersize=1)"
-    assert not core.running_by_frame
+    assert set(core.running_by_frame) <= before
 
 
 def test_the_items_of_a_multiprocessing_pool():

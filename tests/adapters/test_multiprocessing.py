@@ -5,7 +5,6 @@ import pickle
 import queue
 import re
 import threading
-import time
 import weakref
 
 import pytest
@@ -173,11 +172,14 @@ def time_out():
 def test_a_timeout_names_the_job_that_was_waited_for(traced):
     from multiprocessing.pool import ThreadPool
 
+    release = threading.Event()
     with ThreadPool(3) as pool:
         own = caught(pool.apply_async(time_out).get, 20)
-        one = pool.apply_async(time.sleep, [0.3])
-        each = pool.imap(time.sleep, [0.3])
+        one = pool.apply_async(release.wait)
+        each = pool.imap(release.wait, [None])
         errors = [caught(one.get, 0), caught(each.next, 0)]
+        release.set()
+    pool.join()
     assert [blamed_line(error).split()[0] for error in errors] == ["one", "each"]
     assert all("still running" in tracer.explain(error).label for error in errors)
     assert tracer.explain(own).label == "the pool job time_out"

@@ -64,9 +64,11 @@ def test_an_argument_that_cannot_be_pickled():
 
 
 def test_a_broken_pool_blames_no_job_as_certain():
-    with ProcessPoolExecutor(1, SPAWN) as pool:
+    both_wait = SPAWN.Event()  # a pool that is already broken would refuse the second job
+    with ProcessPoolExecutor(1, SPAWN, initializer=both_wait.wait) as pool:
         killer = pool.submit(os._exit, 1)
         bystander = pool.submit(int, "1")
+        both_wait.set()
         errors = [killer.exception(), bystander.exception()]
     for error in errors:
         report = tracer.explain(error)

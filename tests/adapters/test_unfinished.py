@@ -148,7 +148,8 @@ def test_a_timeout_names_the_tasks_that_were_still_running(run):
         quick = asyncio.create_task(asyncio.sleep(0))
         slow = asyncio.create_task(forever())
         more = [asyncio.create_task(asyncio.sleep(9)) for _ in range(count)]
-        async with asyncio.timeout(0.05):
+        async with asyncio.timeout(None) as timeout:
+            quick.add_done_callback(lambda _: timeout.reschedule(0))
             await asyncio.gather(quick, slow, *more)
 
     error = caught(run, main(0))
@@ -190,10 +191,12 @@ def test_pending_lists_threads_jobs_and_tasks_by_origin():
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(blocked)
-        threading.Thread(target=blocked, name="mine").start()
+        thread = threading.Thread(target=blocked, name="mine")
+        thread.start()
         started.wait()
         text, _ = asyncio.run(main())
         release.set()
+    thread.join()
     groups = text.split("\n\n")
     (tasks,) = [group for group in groups if "the task forever" in group]
     assert (

@@ -28,7 +28,7 @@ import tracer
 from executor.fusing import operands
 from executor.runtime.sweep import Sweep
 from executor.runtime.threads import share
-from tests.support import blamed_line, caught, run_python, write_source
+from tests.support import SECONDS_TO_A_HANG, blamed_line, caught, run_python, write_source
 
 ROWS, COLUMNS = 600, 500
 assert ROWS * COLUMNS > operands.LARGE
@@ -459,6 +459,7 @@ def test_an_interruption_comes_out_of_any_python_call_that_sharing_makes():
             if event == "call" and next(events) == turn:  # signals are handled as a function starts
                 raise KeyboardInterrupt
 
+        gc.collect()  # or a collection could start meanwhile, and a finalizer would swallow it
         sys.setprofile(interrupt)
         try:
             share(list, range(4), 3)
@@ -472,13 +473,14 @@ def test_an_interruption_comes_out_of_any_python_call_that_sharing_makes():
     assert len(list(itertools.takewhile(interrupted_at, itertools.count(1)))) > 1
 
 
+@pytest.mark.fresh_process
 def test_an_interruption_comes_out_and_leaves_no_thread(threads):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     threads(3)
     x, fused = data(rows=3000), executor.fuse(in_statements)
-    gc.collect()  # the finalizers of other tests' garbage could swallow it
+    gc.collect()  # a finalizer would swallow the interruption
     before = set(sys._current_frames())
     earlier = signal.signal(signal.SIGVTALRM, interrupt)
     try:
@@ -490,7 +492,7 @@ def test_an_interruption_comes_out_and_leaves_no_thread(threads):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + SECONDS_TO_A_HANG
     while set(sys._current_frames()) - before:  # one that was only starting finds no work
         assert time.monotonic() < deadline
         time.sleep(0.01)

@@ -120,9 +120,9 @@ def test_fed_arrays_are_never_written_and_results_share_nothing():
 
 def test_the_run_stays_on_its_thread_and_a_plan_serves_several():
     x = executor.placeholder("x")
-    output, threads = chain(x, 2), threading.active_count()
+    output, threads = chain(x, 2), set(threading.enumerate())
     output.compute({x: np.ones(SIZE)})
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads  # an idle one of another test may have ended
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda value: output.compute({x: np.full(SIZE, value)}), range(8))
         assert all((result == chain(value, 2)).all() for value, result in enumerate(results))

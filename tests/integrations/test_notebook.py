@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.support import free_port
+
 pytest.importorskip("ipykernel")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 
@@ -18,7 +20,9 @@ def kernel(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("notebook")
     (folder / "pyproject.toml").write_text(PROJECT)
-    manager = KernelManager(ip="127.0.0.1", connection_file=str(folder / "kernel.json"))
+    ports = {f"{name}_port": free_port() for name in ("shell", "iopub", "stdin", "hb", "control")}
+    connection_file = str(folder / "kernel.json")
+    manager = KernelManager(ip="127.0.0.1", connection_file=connection_file, cache_ports=False, **ports)
     manager.kernel_spec.argv[0] = sys.executable
     manager.start_kernel(cwd=folder, env=os.environ | {"IPYTHONDIR": str(folder)})
     client = manager.client()
@@ -37,7 +41,10 @@ class Cells:
 
     def __call__(self, source):
         outputs = []
-        reply = self.client.execute_interactive(source, output_hook=outputs.append, timeout=120)
+        # With `stop_on_error`, the kernel would drop a cell that comes soon after one that failed.
+        reply = self.client.execute_interactive(
+            source, output_hook=outputs.append, stop_on_error=False, timeout=120
+        )
         self.name = f"Cell In[{reply['content']['execution_count']}]"
         texts = []
         for content in (output["content"] for output in outputs):

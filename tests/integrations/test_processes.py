@@ -5,14 +5,13 @@ import os
 import socket
 import subprocess
 import sys
-import time
-import urllib.error
-import urllib.request
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
-from tests.support import run_python, write_source
+from tests.support import SECONDS_TO_A_HANG, run_python, write_source
 
 FAILS = """
     import executor
@@ -85,27 +84,20 @@ def test_a_command_that_is_not_python_is_refused():
 def test_uvicorn_workers(tmp_path):
     pytest.importorskip("uvicorn")
     write_source(tmp_path / "app.py", FAILS + "    async def api(scope, receive, send):\n        failure()\n")
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    words = (
-        f"-m tracer run --subprocesses --report log uvicorn app:api --workers 2 --lifespan off --port {port}"
-    )
-    server = subprocess.Popen(
-        [sys.executable, *words.split()], cwd=tmp_path, stderr=subprocess.PIPE, text=True
-    )
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        for _ in range(300):
-            try:
-                direct.open(f"http://127.0.0.1:{port}", timeout=30)
-            except urllib.error.HTTPError as response:
-                response.close()
-                break
-            except OSError:
-                time.sleep(0.1)
-    finally:
-        server.terminate()
-        stderr = server.communicate(timeout=60)[1]
+    words = "-m tracer run --subprocesses --report log uvicorn app:api --workers 2 --lifespan off"
+    words += f" --timeout-worker-healthcheck {SECONDS_TO_A_HANG}"  # or it kills a worker that starts slowly
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, *words.split(), "--fd", str(listener.fileno())]
+        server = subprocess.Popen(
+            command, cwd=tmp_path, pass_fds=[listener.fileno()], stderr=subprocess.PIPE, text=True
+        )
+        try:
+            with closing(HTTPConnection(*listener.getsockname(), timeout=SECONDS_TO_A_HANG)) as connection:
+                connection.request("GET", "/")
+                assert connection.getresponse().status == 500
+        finally:
+            server.terminate()
+            stderr = server.communicate(timeout=SECONDS_TO_A_HANG)[1]
     assert was_explained(stderr)
     assert json.loads((tmp_path / "log").read_text())["pid"] not in (server.pid, os.getpid())
 

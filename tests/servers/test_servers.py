@@ -8,13 +8,12 @@ import re
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, write_source
+from tests.support import ROOT, SECONDS_TO_A_HANG, wait_until, write_source
 
 pytest.importorskip("fastapi")
 pytest.importorskip("uvicorn")
@@ -59,25 +58,24 @@ class Server:
             writer.close()
 
         async def send_all():
-            async with asyncio.timeout(60):
+            async with asyncio.timeout(SECONDS_TO_A_HANG):
                 await asyncio.gather(*map(send, connections))
 
         asyncio.run(send_all())
 
     def failures(self, count):
         """The log entry of each request, by its number."""
-        deadline = time.monotonic() + 30
-        while True:
-            found = {}
-            for line in (self.folder / "log").read_text().split("\n")[:-1]:
-                entry = json.loads(line)
-                number = re.search(r"(?:Fault:|shared by) (\d+)", entry)
-                if number:
-                    found[int(number[1])] = entry
-            if len(found) == count:
-                return found
-            assert time.monotonic() < deadline, f"only {len(found)} of {count} requests were logged"
-            time.sleep(0.05)
+        wait_until(lambda: len(self._logged()) == count, lambda: f"only {sorted(self._logged())} were logged")
+        return self._logged()
+
+    def _logged(self):
+        found = {}
+        for line in (self.folder / "log").read_text().split("\n")[:-1]:
+            entry = json.loads(line)
+            number = re.search(r"(?:Fault:|shared by) (\d+)", entry)
+            if number:
+                found[int(number[1])] = entry
+        return found
 
     def output(self):
         return (self.folder / "output").read_text()
@@ -107,7 +105,7 @@ def serving(folder, *words, requests=100):
         finally:
             process.terminate()
             try:
-                process.wait(20)
+                process.wait(SECONDS_TO_A_HANG)
             finally:
                 process.kill()
 
@@ -116,12 +114,14 @@ def uvicorn(loop="asyncio", http="h11"):
     pytest.importorskip(loop)
     pytest.importorskip(http)
     flags = f"--fd {{fd}} --loop {loop} --http {http} --lifespan off --no-access-log"
+    flags += f" --timeout-worker-healthcheck {SECONDS_TO_A_HANG}"  # or it kills a worker that starts slowly
     return ["-m", "uvicorn", "faulty_service:app", *flags.split()]
 
 
 def gunicorn(app, worker):
     pytest.importorskip("gunicorn", "25.1")
-    return ["gunicorn", f"faulty_service:{app}", *f"-b fd://{{fd}} -k {worker} --no-control-socket".split()]
+    flags = f"-b fd://{{fd}} -k {worker} --no-control-socket --timeout {SECONDS_TO_A_HANG}"
+    return ["gunicorn", f"faulty_service:{app}", *flags.split()]
 
 
 def notes_in(entry):

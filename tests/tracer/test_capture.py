@@ -231,6 +231,7 @@ def test_a_frame_that_starts_to_run_an_op_is_noticed_though_the_stack_is_the_sam
     assert [origin._parent for origin in twice()] == [None, parent]
 
 
+@pytest.mark.fresh_process
 def test_an_origin_at_each_level_of_a_recursion_shares_the_outer_frames():
     def recurse(left, kept):
         kept.append(tracer.capture())

@@ -232,6 +232,7 @@ def test_a_report_can_be_pickled(traced):
 
 
 @pytest.mark.parametrize("notes", [True, "printed"])
+@pytest.mark.fresh_process
 def test_a_kept_failure_grows_by_less_than_500_bytes(notes):
     def bytes_for_each():
         node = Node(fail)

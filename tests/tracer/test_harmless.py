@@ -245,7 +245,8 @@ def test_other_greenlets_are_traced_while_on_report_waits(run):
         def other():
             return tracer.origin_of(Job()) is not None, tracer.explain(failure()).certain
         with tracer.trace(on_report=lambda *_: gevent.sleep(0.01)):
-            jobs = gevent.joinall([gevent.spawn(failure), gevent.spawn(other)])
+            jobs = [gevent.spawn(failure), gevent.spawn(other)]
+            gevent.joinall(jobs)
         print(jobs[-1].value)
     """
     assert run(source, traced=False) == "(True, True)\n"

@@ -211,7 +211,12 @@ def test_a_reader_that_is_stuck_is_waited_for_once_and_may_come_back(path, monke
 
 @needs_posix
 def test_a_slow_reader_gets_long_lines_whole(tmp_path):
-    source = "for _ in range(3): tracer.attach(ValueError(), origin, label='x' * 300_000)"
+    source = """
+from tracer._outputs import pipes
+pipes.PATIENCE = 600  # a busy machine can hold the reader up for longer than the default
+for _ in range(3):
+    tracer.attach(ValueError(), origin, label="x" * 300_000)
+"""
     script = write_source(tmp_path / "main.py", PROGRAM + source)
     done = run_python("-m", "tracer", "run", "--report", "/dev/stdout", script)
     assert [len(json.loads(each)["label"]) for each in done.stdout.splitlines()] == [300_000] * 3
@@ -343,6 +348,7 @@ def test_no_control_character_reaches_the_terminal(path):
     assert r"\xe9\x1b" in report(path, PYTHONIOENCODING="ascii").stdout
 
 
+@pytest.mark.fresh_process
 def test_a_large_file_is_not_held_in_memory(path, capsys):
     path.write_text(line(note="x" * 2000) * 2500)
     tracemalloc.start()

@@ -1,16 +1,38 @@
 """One real cluster for all of the Dask tests, and a way to choose the scheduler."""
 
+from functools import partial
+
 import pytest
+
+from tests.support import SECONDS_TO_A_HANG
 
 # Runs in each worker as it starts: any import of the tracer fails there.
 WITHOUT_TRACER = "import sys\nsys.modules['tracer'] = None\n"
+_CLUSTER = pytest.StashKey()
 
 
-@pytest.fixture(scope="session")
-def cluster():
+@pytest.fixture(scope="module")
+def cluster(request):
+    """It ends with this folder's tests. Its threads allocate, log and read frames even while it is idle.
+
+    pytest has no scope for a folder that is no package, and a package here would be named `dask`.
+    """
+    folder = request.node.parent
+    if _CLUSTER not in folder.stash:
+        folder.stash[_CLUSTER] = _start_cluster()
+        folder.addfinalizer(partial(_stop_cluster, folder))
+    return folder.stash[_CLUSTER]
+
+
+def _stop_cluster(folder):
+    folder.stash[_CLUSTER].close()
+    del folder.stash[_CLUSTER]
+
+
+def _start_cluster():
     from distributed import LocalCluster
 
-    with LocalCluster(
+    return LocalCluster(
         n_workers=1,
         threads_per_worker=2,
         host="127.0.0.1",
@@ -19,8 +41,7 @@ def cluster():
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "allowed_failures": 0},
         silence_logs=100,
         preload=[WITHOUT_TRACER],
-    ) as cluster:
-        yield cluster
+    )
 
 
 @pytest.fixture
@@ -28,7 +49,7 @@ def client(cluster):
     from distributed import Client
 
     with Client(cluster) as client:
-        client.wait_for_workers(1, timeout=60)
+        client.wait_for_workers(1, timeout=SECONDS_TO_A_HANG)
         yield client
 
 

@@ -4,7 +4,6 @@ import ast
 import asyncio
 import inspect
 import sys
-import time
 import warnings
 
 import pytest
@@ -16,7 +15,7 @@ from distributed import Client, LocalCluster
 
 import tracer
 from tests.adapters.dask.programs import bad_array, verdict
-from tests.support import caught, run_python
+from tests.support import caught, run_python, wait_until
 from tracer.adapters.dask import shipped
 
 
@@ -44,11 +43,8 @@ def left_on(client):
     return [name for name in names if "tracer" in name]
 
 
-def becomes_clean(client):
-    deadline = time.monotonic() + 30
-    while left_on(client) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return left_on(client) == []
+def wait_until_clean(client):
+    wait_until(lambda: not left_on(client), lambda: left_on(client))
 
 
 def is_probed(client):
@@ -62,7 +58,7 @@ def test_the_plugin_goes_with_each_trace(client):
             client.submit(lambda: warnings.warn("odd", stacklevel=1), pure=False).result()
             assert len(left_on(client)) == 6
             assert client.get_events(shipped.NAME) == ()
-        assert becomes_clean(client)
+        wait_until_clean(client)
 
 
 def test_the_plugin_goes_with_the_last_client(cluster, client, traced):
@@ -71,7 +67,7 @@ def test_the_plugin_goes_with_the_last_client(cluster, client, traced):
             assert is_probed(first)
             assert is_probed(second)
         assert is_probed(first)
-    assert becomes_clean(client)
+    wait_until_clean(client)
 
 
 def test_an_asynchronous_client_that_ends_its_trace_or_closes(cluster, client):
@@ -81,15 +77,14 @@ def test_an_asynchronous_client_that_ends_its_trace_or_closes(cluster, client):
                 future = other.submit(abs, -1)
             assert await future == 1
             await other.run(abs, 1)
-            assert await asyncio.to_thread(becomes_clean, client)
+            await asyncio.to_thread(wait_until_clean, client)
             with tracer.trace():
                 await other.submit(abs, -2)
-                while not await asyncio.to_thread(left_on, client):
-                    await asyncio.sleep(0.01)
+                await asyncio.to_thread(wait_until, lambda: left_on(client))
                 await other.close()
-                assert await asyncio.to_thread(becomes_clean, client)
+                await asyncio.to_thread(wait_until_clean, client)
 
-    asyncio.run(asyncio.wait_for(main(), 90))
+    asyncio.run(main())
 
 
 def test_a_client_that_reconnects_is_probed_again(cluster, client, traced):
@@ -97,9 +92,8 @@ def test_a_client_that_reconnects_is_probed_again(cluster, client, traced):
         assert is_probed(other)
         lost = other.scheduler_comm
         other.loop.add_callback(cluster.scheduler.client_comms[other.id].comm.abort)
-        assert becomes_clean(client)
-        while other.scheduler_comm is lost or other.status != "running":
-            time.sleep(0.01)
+        wait_until_clean(client)
+        wait_until(lambda: other.scheduler_comm is not lost and other.status == "running")
         assert is_probed(other)
 
 
@@ -113,7 +107,7 @@ print(client.run(lambda dask_worker: list(dask_worker.plugins)), flush=True)
 os._exit(0)
 """
     assert shipped.NAME in run_python("-c", program).stdout
-    assert becomes_clean(client)
+    wait_until_clean(client)
 
 
 def test_workers_in_this_process_share_a_tool_id_and_give_it_back():

@@ -14,6 +14,7 @@ import dask.bag as db
 import tracer
 from tests.adapters.dask.programs import array, frame
 from tests.adapters.dask.steps import same
+from tests.support import wait_until
 from tracer.adapters.dask import cluster, layers, lineages, ops
 
 
@@ -43,8 +44,7 @@ def test_futures_that_are_dropped_leave_nothing(client, traced):
     client.gather(futures)
     assert kept() >= before + 30
     del futures
-    client.sync(client.scheduler.identity)  # futures are released on the client's loop
-    assert kept() <= before + 2
+    wait_until(lambda: kept() <= before + 2, kept)  # futures are released on the client's loop
 
 
 def test_the_cache_of_flattened_graphs_has_a_limit():

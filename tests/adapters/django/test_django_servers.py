@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -16,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, run_python, write_source
+from tests.support import ROOT, free_port, run_python, wait_until, write_source
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="a server is ended by its process group")
 
@@ -25,13 +24,6 @@ WITH_A_NOTE = ["plain", "awaited", "listed", "committed"]
 VIEWS = [*WITH_A_NOTE, "direct", "direct_awaited"]
 HINT = "TracerWarning: Django's reloader serves from new processes"
 NOTE = r"was built here:\nTraceback.*\n((?:  .*\n)+)"
-
-
-def wait_until(is_done):
-    deadline = time.monotonic() + 120
-    while not is_done():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def status_of(port, view):
@@ -50,8 +42,7 @@ def serving(folder, variables, command, launcher="-m tracer run"):
     """Runs `python LAUNCHER COMMAND` in a copy of the project. Gives its port and its log."""
     shutil.copytree(PROJECT / "bookshop", folder / "bookshop")
     shutil.copy(PROJECT / "manage.py", folder)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with open(folder / "log", "w") as log:
         process = subprocess.Popen(
             [sys.executable, *launcher.split(), *command.format(port=port).split()],

@@ -4,17 +4,14 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support import ROOT
+from tests.support import ROOT, free_port, wait_until
 
 SHOP = Path(__file__).with_name("shop")
-SECONDS_TO_A_HANG = 120
 PROPAGATING = "--propagate"
 TRACED = ""
 UNTRACED = None
@@ -30,13 +27,6 @@ WORKERS = {
     "dramatiq threads": "dramatiq with_dramatiq -p 1 -t 4",
     "dramatiq gevent": "gevent.monkey --module dramatiq with_dramatiq -p 1 -t 20",
 }
-
-
-def wait_for(condition, describe):
-    deadline = time.monotonic() + SECONDS_TO_A_HANG
-    while not condition():
-        assert time.monotonic() < deadline, describe()
-        time.sleep(0.02)
 
 
 @contextmanager
@@ -55,13 +45,10 @@ def running(command, log, **options):
 @contextmanager
 def running_redis(folder):
     """Gives its URL."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    log = folder / "redis.log"
+    port, log = free_port(), folder / "redis.log"
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder]
     with running(command, log) as server:
-        wait_for(lambda: "Ready to accept" in log.read_text() or server.poll() is not None, log.read_text)
+        wait_until(lambda: "Ready to accept" in log.read_text() or server.poll() is not None, log.read_text)
         assert server.poll() is None, log.read_text()
         yield f"redis://127.0.0.1:{port}/0"
 
@@ -87,17 +74,25 @@ class Run:
             serve = [*python(worker_flags), "-m", *WORKERS[worker].format(url=url).split()]
             ask = [*python(client_flags), SHOP / "client.py", worker.split()[0], scenario]
             with running(serve, log, **options) as server, running(ask, client_log, **options) as client:
-                wait_for(lambda: client.poll() is not None or server.poll() is not None, log.read_text)
+                wait_until(lambda: client.poll() is not None or server.poll() is not None, log.read_text)
                 assert client.poll() == 0, client_log.read_text() + log.read_text()
                 self.client = json.loads((folder / "client.json").read_text())
                 expected = set(self.client["failing"])
-                wait_for(lambda: expected <= set(failures_in(log.read_text())), log.read_text)
+                wait_until(lambda: expected <= set(failures_in(log.read_text())), log.read_text)
+                if "SENTRY" in more:  # a job's event may be sent after its log entry
+                    wait_until(lambda: "<plain>" in self.sentry_events(), log.read_text)
         self.log = log.read_text()
         self.notes = failures_in(self.log)
         assert "TracerWarning" not in self.log + client_log.read_text()
 
     def json_lines(self, name):
-        return [json.loads(line) for line in (self.folder / name).read_text().splitlines()]
+        """The whole ones. The worker may be writing another, or have been killed in the middle of it."""
+        path = self.folder / name
+        path.touch()
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+    def sentry_events(self):
+        return {event["exception"]["values"][-1]["value"]: event for event in self.json_lines("events.jsonl")}
 
 
 def failures_in(log):

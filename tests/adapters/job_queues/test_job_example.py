@@ -7,8 +7,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.adapters.job_queues.processes import environment, running, running_redis, wait_for
-from tests.support import ROOT
+from tests.adapters.job_queues.processes import environment, running, running_redis
+from tests.support import ROOT, wait_until
 
 PAGE = (ROOT / "docs/job-queues.md").read_text(encoding="utf-8")
 EXAMPLES = ROOT / "examples"
@@ -36,7 +36,7 @@ def test_the_workers_log_names_the_request(tmp_path):
                 connection.request("POST", f"/{path}?email=ada@example.com")
                 assert connection.getresponse().status == 200
                 connection.close()
-            wait_for(lambda: "KeyError: " in log.read_text(), log.read_text)
+            wait_until(lambda: "KeyError: " in log.read_text(), log.read_text)
     shown = re.search(r"(?s)\n\.\.\.\n(.*?)```", PAGE)[1]
     printed = log.read_text().replace(f"{EXAMPLES}/", "")
     count = r"\[\d+ frames in .*"  # it changes with the frameworks' releases

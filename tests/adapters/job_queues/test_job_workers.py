@@ -116,10 +116,8 @@ def test_only_the_option_changes_a_message(queue, tmp_path):
 def test_sentrys_event_has_the_line(worker, tmp_path):
     need(worker)
     pytest.importorskip("sentry_sdk")
-    # A job's event may be sent after its log entry, but before the worker has done many more jobs.
     run = Run(tmp_path, worker, "steps", SENTRY="1")
-    events = {event["exception"]["values"][-1]["value"]: event for event in run.json_lines("events.jsonl")}
-    frame = events["<plain>"]["threads"]["values"][-1]["stacktrace"]["frames"][-1]
+    frame = run.sentry_events()["<plain>"]["threads"]["values"][-1]["stacktrace"]["frames"][-1]
     assert frame["function"] == "plain"
     assert 'failing("plain")' in frame["context_line"]
     assert outline(run.notes["retried"])[-1] == "retried"
