@@ -7,9 +7,11 @@ import gc
 import linecache
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import _bootstrap, util
 from opcode import opmap
+from re import Pattern
 from traceback import FrameSummary, StackSummary
 from types import CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -148,6 +150,24 @@ def warning_filters() -> list[Any]:
     private: Any = warnings
     filters: list[Any] = private._get_filters() if hasattr(private, "_get_filters") else private.filters
     return filters
+
+
+@contextmanager
+def ignoring_warnings(modules: Pattern[str], *categories: type[Warning]) -> Iterator[None]:
+    """All threads share the filters, so `modules` must match only the tracer's own.
+
+    `catch_warnings` would undo what other threads do to the filters meanwhile, and would make every warning
+    that is shown only once appear again.
+    """
+    filters = warning_filters()
+    rules = [("ignore", None, category, modules, 0) for category in categories]
+    try:
+        filters[:0] = rules
+        yield
+    finally:
+        for rule in rules:
+            with suppress(ValueError):  # the program has reset its filters
+                filters.remove(rule)
 
 
 def text_written_by(writer: FrameType) -> tuple[object, Any, str]:

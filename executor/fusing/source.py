@@ -5,7 +5,7 @@ import __future__
 
 import ast
 import linecache
-import threading
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,27 +21,15 @@ class NoSource(Exception):
     """The message says why, for the user."""
 
 
-class _ThisThread:
-    """Stands for the pattern of a warning filter."""
-
-    pattern = "the thread that compiles a fused function"
-
-    def __init__(self) -> None:
-        self.thread = threading.get_ident()
-
-    def match(self, module: str) -> bool:
-        return threading.get_ident() == self.thread
-
-
 @contextmanager
-def _without_warnings() -> Iterator[None]:
-    """The compiler's warnings were shown when the file was loaded.
+def _without_warnings(filename: str) -> Iterator[None]:
+    """The compiler's warnings were shown when the file was loaded. It gives them in the name of the file.
 
     `catch_warnings` would silence other threads, and make each warning that is shown only once appear again.
     """
     # From Python 3.14 each context may have filters of its own.
     filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
-    quiet = ("ignore", None, Warning, _ThisThread(), 0)
+    quiet = ("ignore", None, Warning, re.compile(re.escape(filename.removesuffix(".py")) + "$"), 0)
     filters.insert(0, quiet)
     try:
         yield
@@ -58,7 +46,7 @@ class Source(NamedTuple):
     def compile(self) -> Iterator[CodeType]:
         """All code objects of the module as it stands now, outermost first."""
         flags = self.code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        with _without_warnings():
+        with _without_warnings(self.code.co_filename):
             return _nested(compile(self.module, self.code.co_filename, "exec", flags, dont_inherit=True))
 
 
@@ -69,8 +57,8 @@ def find_source(code: CodeType, namespace: dict[str, Any]) -> Source:
     if not text:
         raise NoSource("its source is not available")
     try:
-        with _without_warnings():
-            tree = ast.parse(text)
+        with _without_warnings(code.co_filename):
+            tree = ast.parse(text, code.co_filename)
         for statement in tree.body:
             if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
                 continue

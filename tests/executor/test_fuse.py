@@ -365,6 +365,12 @@ def test_a_warning_that_is_not_numpys_own_comes_as_in_eager_code():
     assert warnings_of(executor.fuse(truncates)) == warnings_of(truncates) != []
 
 
+def test_the_compilers_warnings_are_not_repeated(load):
+    with pytest.warns(SyntaxWarning):
+        model = load("model", "def scale(x):\n    unused = x is 1, '\\d'\n    return x * 2 + 1\n")
+    assert warnings_of(executor.fuse(model.scale)) == []
+
+
 def test_scipys_errstate_holds_in_every_block(threads):
     def at_a_pole(x):
         with scipy.special.errstate(singular="raise"):

@@ -7,6 +7,7 @@ import ast
 import io
 import linecache
 import marshal
+import re
 import sys
 import tokenize
 from binascii import crc32
@@ -19,7 +20,7 @@ from typing import Any
 
 from .. import _clock
 from .._capture.tables import BoundedTable
-from .._compat import namespace_of, typed_source, warning_filters
+from .._compat import ignoring_warnings, namespace_of, typed_source
 from .._faults import raise_if_interruption
 from . import disk
 from .rewritten import is_instrumented
@@ -29,6 +30,7 @@ type Codes = dict[tuple[str, int], list[CodeType]]  # by name and first line
 _STARTED_AT = _clock.now() - 0.02  # the clock of a file system lags by a tick
 _IMPORTED_EARLIER = frozenset(namespace_of(module).get("__file__") for module in list(sys.modules.values()))
 _SCRATCH = "<op-tracer source check>"
+_SCRATCH_MODULE = re.compile(_SCRATCH)  # the compiler warns in the name of the file
 
 
 class _File:
@@ -208,27 +210,12 @@ def _compile(lines: Sequence[str], like: CodeType) -> Codes:
 
 def _compile_quietly(lines: Sequence[str], flags: int) -> Any:
     """None if the text is no Python."""
-    # The program has seen this source's warnings once. catch_warnings() would silence other
-    # threads, and would make every warning that is shown only once appear again.
-    quiet, filters = ("ignore", None, Warning, _Scratch(), 0), warning_filters()
     try:
-        filters.insert(0, quiet)
-        return compile("".join(lines), _SCRATCH, "exec", flags, dont_inherit=True)
+        with ignoring_warnings(_SCRATCH_MODULE, Warning):  # the program has seen this source's warnings once
+            return compile("".join(lines), _SCRATCH, "exec", flags, dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         raise_if_interruption(error)
         return None
-    finally:
-        if quiet in filters:
-            filters.remove(quiet)
-
-
-class _Scratch:
-    """Stands for the pattern of a warning filter."""
-
-    pattern = _SCRATCH
-
-    def match(self, module: str) -> bool:
-        return module == _SCRATCH
 
 
 def _by_name_and_line(module: CodeType) -> Codes:

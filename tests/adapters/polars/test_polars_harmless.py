@@ -122,6 +122,48 @@ def test_diagnosis_neither_warns_nor_prints(rerun, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def warn_on_another_thread(_):
+    thread = threading.Thread(target=lambda: warnings.warn("the program's own", stacklevel=1))
+    thread.start()
+    thread.join()
+
+
+def warn_on_a_thread_of_polars(_):
+    unchecked = table().join_asof(table(), on="n", by="text")
+    unchecked.collect(background=True, engine="in-memory").fetch_blocking()
+
+
+def warn_in_a_finaliser(attempts):
+    """The warning is in the name of whatever code the collector interrupted."""
+    files = [open(os.devnull)]
+    attempts.failure_of(files.clear)
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+@pytest.mark.parametrize(
+    ("warn", "words"),
+    [
+        (warn_on_another_thread, "the program's own"),
+        (warn_on_a_thread_of_polars, "Sortedness"),
+        (warn_in_a_finaliser, f"name={os.devnull!r}"),
+    ],
+)
+def test_a_warning_that_the_program_gives_during_diagnosis_is_shown(monkeypatch, rerun, warn, words):
+    from tracer.adapters.polars.attempts import Attempts
+
+    pending = [warn]
+
+    def in_the_middle(attempts):
+        if pending:
+            pending.pop()(attempts)
+
+    monkeypatch.setattr(Attempts, "check_time", in_the_middle)
+    with warnings.catch_warnings(record=True) as seen, tracer.trace(rerun=rerun):
+        warnings.simplefilter("always")
+        assert tracer.explain(caught(table().select("absent").collect)).certain
+    assert any(words in str(each.message) for each in seen)
+
+
 def test_the_search_stops_at_its_time_limit(traced, monkeypatch):
     from tracer.adapters.polars import attempts
 

@@ -10,6 +10,7 @@ from ..._capture.core import core
 from ..._capture.origin import Origin
 from ..._capture.running import callers_of
 from ..._capture.tables import evicting
+from ..._compat import ignoring_warnings
 from ..._faults import raise_if_interruption, warn_once
 from ..._render import cells
 from ..._render.advice import StartedBy
@@ -25,6 +26,7 @@ __all__ = [
     "evicting",
     "forget_locals",
     "frames_of",
+    "ignoring_warnings",
     "instances_in",
     "is_outside",
     "keep_with",

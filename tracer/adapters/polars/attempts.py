@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 import sys
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from .._kit import raise_if_interruption
+from .._kit import ignoring_warnings, raise_if_interruption
 from .messages import Error
 
 SECONDS = 2.0
@@ -25,8 +24,11 @@ if sys.platform == "win32":
 else:
     _monotonic = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
 
-# Polars warns in the name of its caller, or of `sys` when on one of its own threads.
-_WARNED_MODULES = re.compile(rf"{re.escape(__name__.rpartition('.')[0])}\.|(sys|<sys>)$")
+# Polars warns in the name of its caller. On its own threads it has none, and such a warning has to pass:
+# it may be about a query that the program is running meanwhile.
+_OWN_MODULES = re.compile(rf"{re.escape(__name__.rpartition('.')[0])}\.")
+# A finaliser's ResourceWarning or RuntimeWarning is also in the name of whichever module is running.
+_WARNINGS_OF_POLARS = (DeprecationWarning, UserWarning, pl.exceptions.PolarsWarning)
 
 
 class OutOfTime(Exception):
@@ -61,19 +63,6 @@ class Attempts:
         return next(iter(results), None)
 
 
-@contextmanager
-def no_warnings(*, in_any_module: bool) -> Iterator[None]:
-    """`catch_warnings` would make Python show again the warnings that it has shown once."""
-    rule: Any = ("ignore", None, Warning, _WARNED_MODULES, 0)
-    if in_any_module:
-        rule = ("ignore", None, Warning, None, 0)
-    # With context-aware warnings this thread may have a list of its own, which Polars' threads do not use.
-    lists: list[Any] = [warnings.filters, getattr(warnings, "_get_filters", list)()]
-    try:
-        for filters in lists:
-            filters.insert(0, rule)
-        yield
-    finally:
-        for filters in lists:
-            if rule in filters:  # or else the program has reset its filters meanwhile
-                filters.remove(rule)
+def no_warnings() -> AbstractContextManager[None]:
+    """Silences what Polars says to the adapter's own calls."""
+    return ignoring_warnings(_OWN_MODULES, *_WARNINGS_OF_POLARS)

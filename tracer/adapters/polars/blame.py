@@ -110,7 +110,7 @@ def _upstream(trials: Trials, ops: list[Op], *, rerun: bool) -> tuple[list[Event
         return [], {}
     events: list[Event] = []
     files: dict[str, str] = {}
-    with suppress(OutOfTime), no_warnings(in_any_module=rerun):
+    with suppress(OutOfTime), no_warnings():
         if not trials.resolved:
             trials.resolve(rerun=False)
         history = History(trials)
@@ -150,7 +150,7 @@ def _search(trials: Trials, shortlist: Shortlist | None, *, rerun: bool) -> tupl
     """The shortlist, and the details for the note."""
     details = {}
     try:
-        with no_warnings(in_any_module=rerun):
+        with no_warnings():
             if shortlist is None:
                 shortlist = _without_data(trials, rerun=rerun)
             files = _faulty_files(shortlist, trials, rerun=rerun)
