@@ -1,1 +1,9 @@
-"""`fuse`: compiles a function again, with a faster route beside each of its elementwise expressions."""
+"""`fuse`: compiles a function again, with a faster route beside each of its elementwise expressions.
+
+Where that route is not taken, it still costs up to 0.5 microseconds for each small operand, and about 60 for
+an expression on a large array with too little work. So a statement that was not fused 16 times in a row is
+tried less often.
+
+Under the NaN check each op goes through `checked` instead. A traceback then has the executor's frames, a
+result may have another memory order, and NaNs that are already in the operands are not reported.
+"""

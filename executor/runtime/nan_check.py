@@ -1,4 +1,8 @@
-"""Finds the op that makes a NaN or an infinity. It reads values: NumPy's flags miss what BLAS threads do."""
+"""Finds the op that makes a NaN or an infinity. It reads values: NumPy's flags miss what BLAS threads do.
+
+Elementwise ops are judged element by element. For any other op, one allowed NaN or infinity in its inputs
+allows all those in its result. Masked elements, `np.empty` and elements that `where=` skips are ignored.
+"""
 
 from __future__ import annotations
 

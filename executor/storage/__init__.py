@@ -1,4 +1,12 @@
-"""A graph with its origins as one file. docs/file-format.md gives the format."""
+"""A graph with its origins as one file. Every later release must read format version 1.
+
+`container` gives the layout of the bytes, `encode` that of the tables, and `literals` that of the values.
+A pickled Array is the same format without origins, so tracing does not change a pickle.
+
+A file can name only the pure ops of numpy_ops/catalog.py, and no argument that writes in place. It keeps the
+frames that a note shows at the time of saving, without the lines that `context=` adds. Its `longdouble` data
+is only meaningful on a platform with the same `longdouble`.
+"""
 
 from __future__ import annotations
 

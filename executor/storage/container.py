@@ -1,4 +1,16 @@
-"""The bytes of a graph file: a header, the graph as JSON, and the arrays' data."""
+r"""The bytes of a graph file. The numbers in its header are unsigned and little-endian.
+
+    12 bytes    \x89OPGRAPH\r\n\x1a\n
+    4           the format version
+    8           the size of the tables
+    8           the size of the array data
+    4           the CRC-32 of the tables and the data
+    then        the tables, as one JSON object
+    then        the data of each array in turn, without padding
+
+The sizes and the checksum are checked first, a megabyte at a time. Nothing is compressed, and an array's
+shape must fit the data that is there, so the memory for loading grows only with the size of the file.
+"""
 
 from __future__ import annotations
 

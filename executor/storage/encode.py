@@ -1,4 +1,28 @@
-"""From a graph to tables of plain data. Each distinct frame, origin, literal and site is stored once."""
+"""From a graph to tables of plain data. Each distinct frame, origin, literal and site is stored once.
+
+Rows refer to each other by index. A reference `n` is node `n` if `n >= 0`, and otherwise literal `-1 - n`.
+A row of each table is:
+
+    nodes       [site, reference, ...]: an op and its arguments, in the order of building
+    sites       [op, origin or null, body or null, checked], shared by the nodes that one line builds
+    bodies      [name, parameter nodes, result references, origin of its first call or null or absent]
+    literals    a literal
+    arrays      [dtype description as a literal, shape, axes from outermost to innermost]
+    origins     a list of frames, outermost first; in a body it starts at the body
+    frames      [file, line, function, last line, column, last column, source], or a remark as a string
+    files       a path
+    outputs     a node
+
+`structure` is one literal: the containers of the outputs, with ["hole"] in the place of each. An op is:
+
+    ["kernel", key, keywords]       a pure op; the keywords name its last arguments
+    ["data", ["array", index]]      an array that was given to `asarray`
+    ["placeholder", name, dtype or null, shape or null]
+    ["parameter", name of the body]
+    ["call", body], ["cond", true body, false body], ["while_loop", test, body]
+    ["interface", name, (args, kwargs) as a literal with holes]
+    ["result", index]               one result of an op in the two lines above
+"""
 
 from __future__ import annotations
 

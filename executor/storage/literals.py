@@ -1,4 +1,16 @@
-"""Literal arguments as JSON. What JSON has no form for is a list that starts with a tag."""
+"""Literal arguments as JSON. What JSON has no form for is a list that starts with a tag.
+
+None, bool, int, str, finite float  as in JSON
+any other float                     ["float", big-endian IEEE 754 bytes in hex]
+bytes                               ["bytes", hex]
+complex, slice, range, list, tuple  [type name, part, ...]
+dict, OrderedDict                   [type name, ["tuple", key, value], ...]
+named tuple                         ["namedtuple", name, fields, item, ...]
+array, NumPy scalar                 ["array", index], ["scalar", index]
+dtype                               ["dtype", what `numpy.lib.format.dtype_to_descr` gives]
+scalar type                         ["type", "numpy.float32"], ["type", "builtins.int"]
+Ellipsis                            ["..."]
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
 """Runs the code that the manual shows."""
 
+import inspect
 import os
 import re
 import runpy
@@ -11,6 +12,8 @@ from importlib.util import find_spec
 
 import pytest
 
+import executor
+import tracer
 from tests.support import ROOT, SECONDS_TO_A_HANG, run_python, write_source
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -113,6 +116,25 @@ parsed.compute()
         "invalid literal for int() with base 10: 'ten'",
         'parsed = executor.apply(int, "ten")',
     ]
+
+
+def test_the_path_of_one_failure_names_real_functions():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| `([\w/]+\.(?:py|c))` \| (`[^|]+`) \| .* \|$", page)
+    assert len(rows) > 20
+    for file, names in rows:
+        folder = ROOT / "tracer/_capture/c" if file.endswith(".c") else ROOT / "tracer"
+        source = (folder / file).read_text(encoding="utf-8")
+        for name in re.findall(r"\w+", names):
+            assert re.search(rf"(?m)(^|def |class ){name}\b", source), (file, name)
+
+
+def test_every_public_name_and_option_is_in_the_manual():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.parent.name == "docs")
+    code = " ".join(re.findall(r"`[^`\n]+`", manual))
+    options = [name.replace("_", "[-_]") for name in inspect.signature(tracer.Options).parameters]
+    names = [*tracer.__all__, *executor.__all__, *options]
+    assert [name for name in names if not re.search(rf"\b{name}\b", code)] == []
 
 
 def test_every_link_leads_somewhere():

@@ -68,7 +68,7 @@ class Report:
         return details
 
     def to_dict(self) -> dict[str, Any]:
-        """Data that JSON can hold; docs/reports.md gives the format."""
+        """Data that JSON can hold; docs/report-file.md gives the format."""
         return self._note().to_dict()
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -73,7 +73,7 @@ class Origin(core.Snapshot):
         return [(filename_of(frame), _name_of(frame)) for frame in frames]
 
     def continuing(self, parent: Origin | None) -> Origin:
-        """The frames of `parent`, then these."""
+        """The frames of `parent`, then these. A long chain keeps its outer 100 and inner 150 frames."""
         if parent is None:
             return self
         whole = self if self._parent is None else self._abridged()

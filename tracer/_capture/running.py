@@ -16,7 +16,8 @@ class running(core.Running):
     """A context manager that names the op being run, for crashes and for ops built meanwhile.
 
     An engine's inner loop can enter it once and set `origin` and `label` for each op. If `within`
-    is set, `origin` continues it.
+    is set, `origin` continues it. Within the block, `attach` can replace a note that an earlier op gave
+    the same exception.
     """
 
     __slots__ = ("_last_blamed", "_last_report", "_outer")

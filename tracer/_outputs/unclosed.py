@@ -1,4 +1,8 @@
-"""Where a resource was opened, for the warning or the error of its finaliser."""
+"""Where a resource was opened, for the warning or the error of its finaliser.
+
+From Python 3.14 a file or socket in a reference cycle gets no line if its warning is an error: that error
+has only the resource's repr, and `instances_of` misses what the collector is freeing.
+"""
 
 from __future__ import annotations
 

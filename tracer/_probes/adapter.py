@@ -1,4 +1,4 @@
-"""Adapter and Probe: the description of an engine. docs/api.md explains each argument."""
+"""Adapter and Probe: the description of an engine. docs/adapter-api.md lists the arguments."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ class Resumes:
 
 
 class Puts:
-    """The probed method puts its argument into a queue, whose attribute `items` holds what is queued."""
+    """The probed method puts its argument into a queue, whose attribute `items` holds what is queued.
+
+    The queue must keep this method and the one that takes from running at once.
+    """
 
     def __init__(self, items: str) -> None:
         self.items = items
@@ -69,10 +72,18 @@ class Takes:
 class Probe:
     """Watches the function or class `target`, written "module:Qualified.name".
 
+    `outer.<locals>.inner` names every nested function of that name. The probe is set once its module has
+    been imported. Several adapters can probe one function, and no probe fires inside a handler.
+
     `builds` and `runs` are the two marks; a call builds no op if its argument `unless` is not None.
     Each handler is called with the function's frame and a value: None as it starts, its result as it
     returns, or the exception that leaves it. `reads` names the variables of that frame which they use.
-    With `when`, they are called only if that argument, or its first item, passes a test, or either of two.
+    Before Python 3.15, `runs` and `on_raise` add a little to the cost of every exception in the process.
+
+    With `when`, handlers are called only if that argument, or the first item of a tuple, passes the test.
+    Given two tests, either may pass. A compiled test, such as `attrgetter("key")`, costs far less than a
+    handler. A compiled method, such as `Future.cancelled`, is false for other types.
+
     An `optional` probe that does not fit is left out; any other turns its adapter off.
     """
 
@@ -125,14 +136,24 @@ class Reliance:
 class Adapter:
     """All that the tracer knows of one engine.
 
-    The frames of its `packages`, and of those in `hide`, are left out of reports. `oldest` is the oldest
-    version of the first package that fits; `probes` may be a function, which is called only if it does.
-    Exceptions named in `control_flow` are no failures. Threads and tasks that the code named in `own_work`
-    starts are the engine's, and not the program's; the default is all its packages. `relies_on` lists
-    the private names that handlers use. `find_origin` answers `origin_of` for objects that cannot hold an
-    origin. `start` and `stop` add and remove an engine's own hooks. `continues` gives what the whole
-    current stack continues, and `pending` the engine's unfinished work. `switch_check` is told whether
-    `check_nan_inf` is in force, whenever that changes after `start`.
+    The frames of its `packages`, and of those in `hide`, are left out of reports. `oldest` is compared
+    with `__version__` or `version`, in the first package or its `_version` module. `probes` may be a
+    function, which is called only if that version fits.
+
+    `control_flow` names exceptions that are no failures, as "Name" or "package:Name". `own_work` names the
+    packages or "module:function"s whose threads and tasks are the engine's, and not the program's; the
+    default is all its packages. `relies_on` lists the private names that handlers use, as
+    "module:Class.member", or as "module:function(variable, ...)" for a frame that they read.
+
+    `find_origin(op)` answers `origin_of` for objects that cannot hold an origin. `continues()` gives the
+    Origin or suspended frame that the whole current stack continues, or None. `pending()` yields
+    `(label, origin, frames)` for each piece of unfinished work, with None for the frames of a resource that
+    is only held. To show who awaits whom, add the op and a list of the ops that it awaits.
+
+    `start` and `stop` add and remove an engine's own hooks, and the module of `start` is hidden.
+    `switch_check(is_on)` is called whenever `check_nan_inf` changes after `start`. It is for a hook that
+    only the check needs, which `stop` must remove too. Read `tracer.options().check_nan_inf` only when you
+    are about to check: if no engine has read it, `run` warns that nothing was checked.
     """
 
     def __init__(

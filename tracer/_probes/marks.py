@@ -24,13 +24,19 @@ _are_armed = False
 
 
 def builds[Target](target: Target) -> Target:
-    """Marks a class, or a factory function, whose results are ops."""
+    """Marks a class, or a factory function, whose results are ops. One that has an origin keeps it.
+
+    Under decorators that set `__wrapped__`, either mark watches the innermost function.
+    """
     _mark(target, None)
     return target
 
 
 def runs[Target](argument: str) -> Callable[[Target], Target]:
-    """Marks a function whose failures belong to the op that it is given as `argument`."""
+    """Marks a function whose failures belong to the op that it is given as `argument`.
+
+    It may be a generator or a coroutine function. Ops that are built meanwhile continue that op's origin.
+    """
     if not isinstance(argument, str):
         raise TypeError('tracer.runs takes the name of the argument that holds the op: @tracer.runs("node")')
 

@@ -26,7 +26,8 @@ class Place(WeakTable[Origin]):
 
     Its methods make the probes of an adapter. In each, `of` names the object: a variable of the target,
     "variable.attribute", or "return". With `when`, the probe acts only if `when(object)` is true.
-    It is a WeakTable of origins, so a handler can also read and set it.
+    It is a WeakTable of origins, so a handler can also read and set it. The newest line counts, until the
+    trace ends.
     """
 
     def __init__(self, heading: str) -> None:
@@ -51,6 +52,7 @@ class Place(WeakTable[Origin]):
         """Records who calls `target`, for the ResourceWarning or the error of the object's finaliser.
 
         `of` is an argument. Every object of its class must pass through `target`, as through `__init__`.
+        It needs no weak references.
         """
         if not of.isidentifier() or of == RESULT:
             raise ValueError(f"opened_at takes the name of an argument, such as 'self', not {of!r}")
@@ -81,7 +83,7 @@ class Place(WeakTable[Origin]):
         label: str,
         when: Test | None = None,
     ) -> Probe:
-        """Adds the object's line to an exception of the class `raising` that leaves `target`."""
+        """Adds the object's line to an exception of the class or classes `raising` that leaves `target`."""
         if of == RESULT:
             raise ValueError("a call that raises has no result: name the variable that holds the object")
 

@@ -40,7 +40,10 @@ class Keywords(TypedDict, total=False):
 
 
 class Options:
-    """What `tracer.trace(**options)` accepts. docs/api.md describes each."""
+    """What `tracer.trace(**options)` accepts. docs/command-line.md and docs/api.md describe each.
+
+    One that takes names accepts a list, or one string with commas.
+    """
 
     __slots__ = ("__dict__", "__weakref__", "_was_asked_to_check")
 

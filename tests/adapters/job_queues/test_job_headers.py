@@ -24,7 +24,7 @@ QUEUING = """
 
 
 def header(payload, job=JOB):
-    """As docs/job-queues.md has it."""
+    """As the docstring of headers.py has it."""
     return f"1 {crc32(job.encode()):08x} {payload if isinstance(payload, str) else json.dumps(payload)}"
 
 

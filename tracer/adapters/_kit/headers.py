@@ -1,4 +1,18 @@
-"""An origin as the header of a job's message. docs/job-queues.md gives the format."""
+"""An origin as the header of a job's message.
+
+It is in the headers of Celery, `job.meta` of RQ and `message.options` of Dramatiq. Its value is at most 1,000
+ASCII characters, in three fields with one space between them:
+
+    1 4c423a3f [[["/app/web.py","5d1f03a2"]],[["9 frames in flask",[0,12,"refund"]]]]
+
+The first is the version. The second is the CRC-32 of the job's id in UTF-8, as eight hex digits. The third is
+`[files, hops]` as JSON:
+
+- A file is `[path, digest]`. The digest is the CRC-32 of its text in UTF-8 with line feeds, or "" if unknown.
+- A hop is the calls in one process or job, outermost first. A string among them is a remark, and null marks
+  calls that did not fit.
+- A call is `[index of the file, line, function]`. The last hop ends with one.
+"""
 
 from __future__ import annotations
 

@@ -6,6 +6,15 @@ keys from the traceback, `local` or `cluster` brings them to the client, and `bl
 `planning` and `pickling` explain what fails before any task runs. `warned` names the op of a warning in
 the same way, and `checking` turns NumPy's into failures. `leases` keeps the probes on a cluster's workers
 for as long as a traced client needs them.
+
+The rarer limits, which the manual leaves out:
+
+- An asynchronous client does not wait for the plugin, so its first failures may get candidates. So do a task
+  without a key, and a step of a bag that leaves no frame.
+- Of flattened graphs, such as `DataFrame.values` makes, only the newest 3,000 or so ops keep their origins.
+  `to_orc(compute=False)` has none, nor has `from_npy_stack` once its graph is flattened.
+- On a cluster, each task that is checked for NaNs gains an annotation. Ignoring warnings in the whole
+  program does not turn that check off.
 """
 
 from ... import Adapter, Probe, Resumes
