@@ -55,9 +55,9 @@ def members(session, count):
 
 @scenario
 def a_missing_column(session):
-    session.add(Member(handle="ash", city="Oslo"))
+    session.add(Member(handle="ash", city="Oslo"))  # OR ON POSTGRESQL
     session.add(Member(handle="birch"))  # HERE
-    session.add(Member(handle="cedar", city="Lima"))
+    session.add(Member(handle="cedar", city="Lima"))  # OR ON POSTGRESQL
 
 
 @scenario
@@ -197,7 +197,7 @@ def a_change_of_a_referenced_key(session):
     ash, elm = stored(session, Member(id=1, handle="a", city="x"), Member(id=2, handle="b", city="x"))
     stored(session, Pin(member_id=2))
     with session.no_autoflush:
-        ash.id = 11  # OR
+        ash.id = 11  # OR UNLESS ON PSYCOPG
         elm.id = 12  # HERE
 
 

@@ -147,10 +147,8 @@ def test_two_objects_on_one_line_are_two_candidates(open_database):
 
 
 @pytest.mark.parametrize("driver", SQLITE + POSTGRESQL)
-@pytest.mark.parametrize(
-    ("fault", "position"), [({"city": None}, "row 4 of 5"), ({"handle": "m2"}, "probably row 4 of 5")]
-)
-def test_a_note_says_which_row_of_a_batch_failed(open_database, driver, fault, position):
+@pytest.mark.parametrize("fault", [{"city": None}, {"handle": "m2"}])
+def test_a_note_says_which_row_of_a_batch_failed(open_database, driver, fault):
     def five_rows(session):
         for number in range(1, 6):
             values = {"id": number, "handle": f"m{number}", "city": "Oslo"}
@@ -158,6 +156,11 @@ def test_a_note_says_which_row_of_a_batch_failed(open_database, driver, fault, p
 
     report = tracer.explain(failure_in(open_database(driver), five_rows))
     assert report.certain
+    position = "row 4 of 5"
+    if "handle" in fault and driver in SQLITE:
+        position += " fits the driver's count of changes"
+    elif "handle" in fault:
+        position += " fits the values in the error"
     assert report.details["statement"] == f"INSERT of Member, {position}"
 
 
@@ -224,13 +227,15 @@ def test_a_triggers_failure_on_another_table_clears_no_row(open_database, driver
             "CREATE TRIGGER t AFTER INSERT ON member FOR EACH ROW WHEN (NEW.id = 2) EXECUTE FUNCTION f()",
         ]
 
-    def two_members(session):
+    def three_members(session):
         session.execute(text("DELETE FROM pin"))  # begins the transaction that undoes the rest
         for statement in ["CREATE TEMP TABLE audit (age INTEGER NOT NULL)", *setup]:
             session.execute(text(statement))
         session.add(Member(id=1, handle="ash", city="Oslo"))
         session.add(Member(id=2, handle="elm", city="Oslo", age=3))
+        session.add(Member(id=3, handle="fir", city="Oslo"))
 
-    error = failure_in(open_database(driver), two_members)
+    error = failure_in(open_database(driver), three_members)
     assert "audit" in str(error.orig)
-    assert len(named_lines(error)) == 2
+    assert "age=3" in named_lines(error)[0]
+    assert not tracer.explain(error).certain

@@ -48,6 +48,7 @@ class Review(Base):
     __tablename__ = "review"
     id = Column(Integer, Sequence("review_ids", start=100), primary_key=True)
     stars = Column(Integer, CheckConstraint("stars > 0"), nullable=False)
+    author = Column(String(30))
 
 
 class Loan(Base):
@@ -130,8 +131,8 @@ def test_a_message_gives_the_column_and_the_row(failure_of, driver, model, colum
         return {"id": number, "pages": 7, "price": 7, "shelf": 1, **names}
 
     def two_rows(session):
-        session.add(model(**valid(1)))
-        session.add(model(**valid(2) | {column: value}))
+        session.add(model(**valid(11)))
+        session.add(model(**valid(12) | {column: value}))
 
     error = failure_of(two_rows)
     assert message in f"{error} {getattr(error, 'orig', error).__cause__}"
@@ -159,6 +160,13 @@ def test_a_referenced_row_is_found_with_or_without_restrict(failure_of, shelf, t
     assert report.details["statement"] == "DELETE of Shelf, row 2 of 2"
 
 
+def trigger_on(table, change):
+    return (
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {change}; RETURN NEW; END$$",
+        f"CREATE TRIGGER t BEFORE INSERT ON {table} FOR EACH ROW EXECUTE FUNCTION f()",
+    )
+
+
 @pytest.mark.parametrize("driver", POSTGRESQL)
 @pytest.mark.parametrize(
     ("change", "innocent", "rejected"),
@@ -180,30 +188,55 @@ def test_a_trigger_never_makes_an_innocent_row_certain(failure_of, driver, chang
         second = Book(**{"id": 2} | rejected)
         session.add_all([first, second][::step])
 
-    error = failure_of(
-        two_rows,
-        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {change}; RETURN NEW; END$$",
-        "CREATE TRIGGER t BEFORE INSERT ON book FOR EACH ROW EXECUTE FUNCTION f()",
-    )
+    error = failure_of(two_rows, *trigger_on("book", change))
     assert any("rejected" in origin.frames()[-1].line for origin in tracer.explain(error).origins)
 
 
 @pytest.mark.parametrize("driver", POSTGRESQL)
 @pytest.mark.parametrize(
-    ("change", "innocent", "rejected"),
+    ("change", "sibling", "rejected"),
     [
         ("NEW.stars := 1 - NEW.stars", 0, 1),
         ("NEW.stars := nullif(coalesce(NEW.stars, 1), 2)", None, 2),
+        ("NEW.stars := nullif(NEW.stars, 2)", None, 2),
     ],
 )
-def test_a_trigger_may_turn_a_whole_row_into_another(failure_of, driver, change, innocent, rejected):
+@pytest.mark.parametrize("keys", [(None, None), (11, 12)])
+def test_a_trigger_may_turn_a_whole_row_into_another(failure_of, driver, change, sibling, rejected, keys):
     def two_rows(session):
-        session.add(Review(stars=innocent))
-        session.add(Review(stars=rejected))
+        session.add(Review(id=keys[0], author="ANN", stars=rejected))
+        session.add(Review(id=keys[1], author="ann", stars=sibling))
 
-    error = failure_of(
-        two_rows,
-        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {change}; RETURN NEW; END$$",
-        "CREATE TRIGGER t BEFORE INSERT ON review FOR EACH ROW EXECUTE FUNCTION f()",
-    )
-    assert any("rejected" in origin.frames()[-1].line for origin in tracer.explain(error).origins)
+    error = failure_of(two_rows, *trigger_on("review", f"NEW.author := lower(NEW.author); {change}"))
+    report = tracer.explain(error)
+    assert any("rejected" in origin.frames()[-1].line for origin in report.origins)
+    if keys[0] is None:
+        assert report.details["statement"] == "INSERT of Review, row 2 of 2 fits the values in the error"
+    else:
+        assert report.certain
+
+
+@pytest.mark.parametrize("driver", POSTGRESQL)
+def test_a_row_whose_key_is_printed_in_any_column_stays_a_candidate(failure_of):
+    """The table's columns may be in another order than the model's."""
+
+    def three_rows(session):
+        session.add(Book(id=1, title="a", shelf=3))
+        session.add(Book(id=2, title="b", shelf=3))
+        session.add(Book(id=4, title=None, shelf=1))
+
+    report = tracer.explain(failure_of(three_rows))
+    lines = [origin.location()[1] - three_rows.__code__.co_firstlineno for origin in report.origins]
+    assert lines == [3, 1]
+
+
+@pytest.mark.parametrize("driver", ["psycopg"])
+def test_a_row_that_the_server_accepted_is_not_named_for_its_values(failure_of):
+    def two_rows(session):
+        session.add(Review(id=11, author="ann", stars=1))
+        session.add(Review(id=12, author="ANN", stars=1))
+
+    unique = "CREATE UNIQUE INDEX ON review (author)"
+    error = failure_of(two_rows, unique, *trigger_on("review", "NEW.author := lower(NEW.author)"))
+    assert "ANN" in tracer.explain(error).origins[0].frames()[-1].line
+    assert tracer.explain(error).details["statement"] == "INSERT of Review, row 2 of 2"

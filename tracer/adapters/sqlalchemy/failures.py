@@ -93,9 +93,8 @@ def _rejected_rows(error: BaseException, verb: str, table: Any, rows: list[Row])
         return []  # whichever statement came next would have failed
     statement = failed_statement(error, verb, table, rows)
     if statement is None and type(error).__name__ == "StaleDataError" and not frames_below(error):
-        statement = Statement(
-            verb, table, rows
-        )  # the ORM counted too few rows, and cannot tell which are gone
+        # The ORM counted too few rows, and cannot tell which are gone.
+        statement = Statement(verb, table, rows)
     if statement is None:
         return []
     narrow(statement)
@@ -104,8 +103,8 @@ def _rejected_rows(error: BaseException, verb: str, table: Any, rows: list[Row])
         position = f"row {rows.index(first) + 1} of {len(rows)}"
         if len(statement.rows) == 1:
             first.position = position
-        elif first is statement.likeliest:
-            first.position = f"probably {position}"
+        elif statement.hint and statement.hint.row is first:
+            first.position = f"{position} fits {statement.hint.fits}"
     return statement.rows
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import schema
-from .statements import Row, Statement
+from .statements import Hint, Row, Statement
 
 # A value that has no separator, and that PostgreSQL does not cut at 64 bytes when it prints a whole row.
 _PRINTED_WHOLE = re.compile(r"[\w-][\w .@-]{0,14}|(?a:[\w-][\w .@-]{0,62})")
@@ -37,7 +37,7 @@ class Violation:
     rows: list[Row] | None = None  # it is one of these, the likeliest first
     is_bad: Callable[[str, Any], bool] | None = None  # true of the bad column's name and value
     is_a_duplicate: bool = False  # another row has the same values in `columns`
-    likeliest: Row | None = None
+    lookalike: Row | None = None  # it was sent with the values in the error, which is no proof
 
 
 @dataclass
@@ -64,10 +64,11 @@ def narrow(statement: Statement) -> None:
         for row in rows:
             row.columns = {name for name, value in row.values.items() if violation.is_bad(name, value)}
         rows = [row for row in rows if row.columns] or rows
-    statement.likeliest = violation.likeliest or statement.likeliest
-    if violation.likeliest and violation.likeliest not in statement.accepted:
-        rows = [row for row in rows if row not in statement.accepted]
-    statement.rows = sorted(rows, key=lambda row: row is not statement.likeliest)
+    rows = [row for row in rows if row not in statement.accepted] or rows
+    if violation.lookalike is not None and violation.lookalike in rows:
+        statement.hint = Hint(violation.lookalike, "the values in the error")
+    likeliest = statement.hint and statement.hint.row
+    statement.rows = sorted(rows, key=lambda row: row is not likeliest)
 
 
 def _violation_in(statement: Statement) -> Violation | None:
@@ -210,10 +211,10 @@ def _from_constraint(said: ServerError, statement: Statement) -> Violation | Non
         # The server prints the key as triggers left it, and we cannot see triggers. `n := n + 1` gives one
         # row the very key that another was sent with, so the key only says which row is the likeliest.
         if said.code != _UNIQUE:
-            return Violation(set(names), likeliest=matching[0] if matching else None)
+            return Violation(set(names), lookalike=matching[0] if matching else None)
         # Rows are written in order, so of those with one key the second is rejected.
-        likeliest = matching[:2][-1] if matching else None
-        return Violation(schema.columns_of_key(table, names), is_a_duplicate=True, likeliest=likeliest)
+        lookalike = matching[:2][-1] if matching else None
+        return Violation(schema.columns_of_key(table, names), is_a_duplicate=True, lookalike=lookalike)
 
     if said.code == _NOT_NULL and said.column and schema.stores_all(table, [said.column]):
         return _from_printed_row(said.detail, statement, {said.column}, null_column=said.column)
@@ -262,24 +263,28 @@ def _from_printed_row(
     detail: str, statement: Statement, columns: set[str] | None, null_column: str | None = None
 ) -> Violation:
     """The server prints the whole row as triggers left it, in an order that the model may not share."""
+    if not detail or ") = (" in detail:
+        return Violation(columns)  # the role may not read the table, or only some of its columns
     parts = Counter(part.strip() for part in re.split(r"[(),]", detail))
     texts = _as_printed(statement)
-    # Compare only columns that can be compared in every row. Otherwise, when a trigger has changed the
-    # rejected row, a row with nothing to compare would be the only one to fit.
+    # Compare only columns that can be compared in every row, or a row with nothing to compare would fit.
     names = [
         name
         for name in statement.rows[0].values
-        if detail  # which is empty if the role may not read the table
-        and all(_PRINTED_WHOLE.fullmatch(each.get(name, "")) for each in texts.values())
+        if all(_PRINTED_WHOLE.fullmatch(each.get(name, "")) for each in texts.values())
     ]
-    differences = {}
-    for row in statement.rows:
-        missing = Counter(texts[row][name].strip() for name in names if name != null_column) - parts
-        has_no_null = null_column is not None and row.values.get(null_column) is not None
-        differences[row] = missing.total() + has_no_null
-    matching = [row for row in statement.rows if differences[row] == 0]
-    if not matching:
-        return Violation(columns)
-    # One column is no proof, as with a key: a trigger may have turned a row into the likeness of another.
-    rows = [row for row in statement.rows if differences[row] <= 1]
-    return Violation(columns, rows, likeliest=matching[0] if len(matching) == 1 else None)
+
+    def is_printed(row: Row, names: list[str]) -> bool:
+        return Counter(texts[row][name].strip() for name in names) <= parts
+
+    rows = statement.rows
+    if null_column is not None:
+        rows = _with_null_in(null_column, rows)
+    matching = [row for row in rows if is_printed(row, [name for name in names if name != null_column])]
+
+    # A trigger may have turned any row into the likeness of another. Only a primary key rules rows out: the
+    # ORM could not find a row again if a trigger changed the key that it sent.
+    key = [column.name for column in statement.table.primary_key if column.name in names]
+    possible = [row for row in statement.rows if is_printed(row, key)]
+    possible = list(dict.fromkeys([*matching, *possible]))
+    return Violation(columns, possible, lookalike=matching[0] if len(matching) == 1 else None)

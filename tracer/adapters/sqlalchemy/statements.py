@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import owner_of
 from .._kit import frames_of
@@ -25,6 +25,13 @@ class Row:
     position: str | None = None  # such as "row 4 of 5", if it is the rejected row of a batch
 
 
+class Hint(NamedTuple):
+    """A row that the database points to without proving it. A trigger may make it point to any."""
+
+    row: Row
+    fits: str  # what was observed, in the note's words
+
+
 @dataclass
 class Statement:
     """An INSERT, UPDATE or DELETE that failed."""
@@ -34,7 +41,7 @@ class Statement:
     rows: list[Row]  # the rejected row is surely one of them
     driver_error: BaseException | None = None  # only if the driver raised it for this very statement
     positions: list[str | None] = field(default_factory=list)  # the column of each numbered parameter
-    likeliest: Row | None = None  # set if the database points to a row, but does not prove it
+    hint: Hint | None = None
     accepted: frozenset[Row] = frozenset()  # the driver counted these as written before the error
 
 
@@ -134,7 +141,7 @@ def _narrow_to_execution(statement: Statement, context: Any, own: list[FrameType
     statement.positions = [names.get(key) for key in context.compiled.positiontup or ()]
     done = progress.rows_done.get(context)
     if done is not None and done < len(statement.rows):
-        statement.likeliest = statement.rows[done]
+        statement.hint = Hint(statement.rows[done], "the driver's count of changes")
         if context.dialect.name != "sqlite":
             statement.accepted = frozenset(statement.rows[:done])
     page = _variables_of(own, _CONNECTION, "_exec_insertmany_context").get("imv_batch")
