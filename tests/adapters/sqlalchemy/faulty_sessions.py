@@ -67,6 +67,13 @@ def a_null_in_a_batch_with_keys(session):
     session.add(Member(id=3, handle="cedar", city="Lima"))
 
 
+@scenario(only="sqlite")  # which stores a NaN as a null
+def a_nan_before_a_null(session):
+    session.add(Member(id=1, handle="ash", city=float("nan")))  # HERE
+    session.add(Member(id=2, handle="birch", city=None))  # OR
+    session.add(Member(id=3, handle="cedar", city="Lima"))
+
+
 @scenario
 def a_duplicate_in_a_batch(session):
     session.add(Member(id=1, handle="ash", city="Oslo"))  # OR UNLESS ON PSYCOPG

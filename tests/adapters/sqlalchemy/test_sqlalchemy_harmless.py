@@ -103,6 +103,17 @@ def test_an_object_dies_without_the_collector(traced):
     assert state() is None
 
 
+def test_a_local_class_of_a_value_is_not_kept(traced):
+    class City:
+        pass
+
+    Member(handle="ash", city=City())
+    kind = weakref.ref(City)
+    del City
+    gc.collect()
+    assert kind() is None
+
+
 def test_loading_records_nothing(open_database):
     database = open_database("pysqlite")
     database.run(fill)

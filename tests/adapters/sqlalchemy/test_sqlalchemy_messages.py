@@ -160,6 +160,25 @@ def test_a_referenced_row_is_found_with_or_without_restrict(failure_of, shelf, t
     assert report.details["statement"] == "DELETE of Shelf, row 2 of 2"
 
 
+@pytest.mark.parametrize("driver", POSTGRESQL)
+def test_the_key_of_a_row_that_a_cascade_reached_is_not_the_deleted_rows(failure_of):
+    def delete(session):
+        holding, empty = session.get(Shelf, 4), session.get(Shelf, 5)
+        session.delete(holding)
+        session.delete(empty)
+
+    error = failure_of(
+        delete,
+        "CREATE TABLE box (id INTEGER PRIMARY KEY, shelf INTEGER REFERENCES shelf ON DELETE CASCADE)",
+        "CREATE TABLE seal (box INTEGER REFERENCES box)",
+        "INSERT INTO shelf VALUES (4), (5)",
+        "INSERT INTO box VALUES (5, 4)",
+        "INSERT INTO seal VALUES (5)",
+    )
+    assert 'on table "box"' in str(error)
+    assert "session.delete(holding)" in [each.frames()[-1].line for each in tracer.explain(error).origins]
+
+
 def trigger_on(table, change):
     return (
         f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {change}; RETURN NEW; END$$",

@@ -18,7 +18,8 @@ def is_a_container(value: object) -> bool:
         return False
     if issubclass(kind, _CONTAINERS) and not hasattr(kind, "_sa_adapter"):
         return True
-    if len(other_types) < _MOST_TYPES:
+    # A function's own class may hold that function's variables, so it must be free to go.
+    if len(other_types) < _MOST_TYPES and "<locals>" not in kind.__qualname__:
         other_types.add(kind)
     return False
 

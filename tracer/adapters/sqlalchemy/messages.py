@@ -6,6 +6,7 @@ program's code runs.
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -98,8 +99,8 @@ def _fits_in(bits: int, value: int) -> bool:
     return -limit <= int.__int__(value) < limit
 
 
-def _with_null_in(column: str, rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.values.get(column) is None]
+def _is_null_to_sqlite(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _of_type(name: str) -> Violation:
@@ -119,7 +120,8 @@ def _from_sqlite(message: str, statement: Statement) -> Violation | None:
     if not schema.stores_all(table, names):
         return None
     if kind == "NOT NULL":
-        return Violation(set(names), _with_null_in(names[0], statement.rows))
+        rows = [row for row in statement.rows if _is_null_to_sqlite(row.values.get(names[0]))]
+        return Violation(set(names), rows)
     if kind == "UNIQUE":
         return Violation(schema.columns_of_key(table, names), is_a_duplicate=True)
     return None
@@ -192,10 +194,11 @@ def _longer_than(length: int, table: Any) -> Violation:
 
 def _from_constraint(said: ServerError, statement: Statement) -> Violation | None:
     table = statement.table
-    is_referenced = said.message.startswith("update or delete on table ")
+    referenced = re.match(r'update or delete on table "(.+?)" violates', said.message)
+    changed_table = referenced[1] if referenced else said.table
     # An error in a partitioned table names the partition, which the model seldom knows. So any name will
-    # do, except that of another table of the model, which a rule may have written to.
-    if not is_referenced and (said.table is None or schema.is_another_table(table, said.table)):
+    # do, except that of another table of the model, which a rule or a cascade may have changed.
+    if changed_table is None or schema.is_another_table(table, changed_table):
         return None
 
     key = _KEY.match(said.detail) or _PARTITION_KEY.match(said.detail)
@@ -203,10 +206,10 @@ def _from_constraint(said: ServerError, statement: Statement) -> Violation | Non
         names = [name.strip('"') for name in key[1].split(", ")]
         if not schema.stores_all(table, names):
             return None  # the key is an expression, such as lower(email)
-        if is_referenced and statement.verb != "DELETE":
+        if referenced and statement.verb != "DELETE":
             return Violation(set(names))  # the server prints the old key, and an UPDATE sends the new one
         matching = _rows_with_key(names, key[2], statement)
-        if is_referenced:
+        if referenced and changed_table == table.name:
             return Violation(set(names), matching)  # no trigger can change the key of a row that is deleted
         # The server prints the key as triggers left it, and we cannot see triggers. `n := n + 1` gives one
         # row the very key that another was sent with, so the key only says which row is the likeliest.
@@ -279,7 +282,7 @@ def _from_printed_row(
 
     rows = statement.rows
     if null_column is not None:
-        rows = _with_null_in(null_column, rows)
+        rows = [row for row in rows if row.values.get(null_column) is None]
     matching = [row for row in rows if is_printed(row, [name for name in names if name != null_column])]
 
     # A trigger may have turned any row into the likeness of another. Only a primary key rules rows out: the

@@ -10,6 +10,7 @@ from .reporting import show
 FLUSH_FAILED = Place("The earlier flush failed here:")
 INVALIDATED = Place("The connection was invalidated here:")
 _LABEL = "the use of a transaction that needs a rollback"
+_MOST_CANDIDATES = 5
 
 
 def flush_failed(frame: FrameType, _: None) -> None:
@@ -32,9 +33,10 @@ def _causes_of(failure: BaseException) -> dict[str, Origin | None]:
         return {}
     if report.certain:
         return {f"An earlier flush failed on {report.label}, made here:": report.origin}
+    failed, count = f"An earlier flush failed on {report.label}.", len(report.origins)
     return {
-        f"An earlier flush failed on {report.label}. Candidate {number} was made here:": origin
-        for number, origin in enumerate(report.origins, 1)
+        f"{failed} Candidate {number} of {count} was made here:": origin
+        for number, origin in enumerate(report.origins[:_MOST_CANDIDATES], 1)
     }
 
 
