@@ -82,6 +82,26 @@ def unpivoted():
 
 
 @program
+def unpivoted_under_another_name():
+    lf = orders().select("id", "net")
+    lf = lf.unpivot(index="id", value_name="eur")  # Column 'value' is not among the new names that were given
+    return lf.sort("id").filter(c("value") > 0)
+
+
+@program
+def aggregated_under_another_name():
+    lf = orders().group_by("id").len()  # Column 'count' is not among the new names that were given
+    return lf.with_columns(one=1).sort("count")
+
+
+@program
+def renamed_to_another_name():
+    lf = pl.scan_csv("orders.csv")  # Column 'amount' is not in the data that entered the query
+    lf = lf.rename({"net": "eur"})  # Column 'amount' is not among the new names that were given
+    return lf.sort("amount")
+
+
+@program
 def right_key_of_a_join():
     lf = orders().join(shops(), left_on="id", right_on="shop")  # Column 'shop' was dropped
     return lf.select("shop")

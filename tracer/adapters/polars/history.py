@@ -21,6 +21,8 @@ from .trials import Trials
 
 _MOST_COLUMNS = 3
 _STACKING = ("concat", "union")
+# A column of the source would not pass through these unless they named it.
+_LISTING_THEIR_COLUMNS = ("select", "select_seq", "agg", "unpivot")
 # These cannot repeat a row, and are not where a program removes repeats.
 _PASSING_ROWS_ON = PROJECTIONS | {FILTER, "sort", "rename", "drop", "drop_nulls", "cast", "slice", "cache"}
 _ABOUT_AN_ARGUMENT = re.compile(r"regex error|.*(duration string|parse time zone)|cannot format")
@@ -153,9 +155,26 @@ class History:
         step = self._first_back(frames[0], lambda new: not similar.isdisjoint(new))
         if frames_read_by(step) and similar:
             return [Event("a column with a similar name was added", name, step.origin)]
-        if self._schema(step) and self._schema(frames[0]):
-            return [Event("COLUMN is not in the data that entered the query", name, step.origin)]
-        return []
+        if not (self._schema(step) and self._schema(frames[0])):
+            return []
+
+        in_source = Event("COLUMN is not in the data that entered the query", name, step.origin)
+        naming = self._last_to_replace_names(frames[0])
+        if similar or naming is None:
+            return [in_source]
+        in_step = Event("COLUMN is not among the new names that were given", name, naming.origin)
+        if naming.kind in _LISTING_THEIR_COLUMNS:
+            return [in_step]
+        return [in_step, in_source]
+
+    def _last_to_replace_names(self, step: Step) -> Step | None:
+        """Along left inputs, the last step that both added and removed a column."""
+        while inputs := frames_read_by(step):
+            before, after = self._schema(inputs[0]).keys(), self._schema(step).keys()
+            if before - after and after - before:
+                return step
+            step = inputs[0]
+        return None
 
     def _removal(self, step: Step) -> str:
         if self._trials.schema(step) is None:
