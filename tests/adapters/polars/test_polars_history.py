@@ -102,6 +102,34 @@ def renamed_to_another_name():
 
 
 @program
+def unnested_under_other_names():
+    lf = pl.scan_csv("orders.csv")  # Column 'year' is not in the data that entered the query
+    lf = lf.with_columns(c("day").str.splitn("-", 2))  # The struct that was unnested got its fields
+    lf = lf.unnest("day")  # Column 'year' is not among the new names that were given
+    return lf.sort("year")
+
+
+@program
+def never_unnested():
+    lf = orders().select(both=pl.struct("id", n="net"))  # Column 'n' is a field of the struct that was made
+    return lf.head().sort("n")
+
+
+@program
+def product_without_an_alias():
+    lf = pl.scan_csv("orders.csv")  # Column 'total' is not in the data that entered the query
+    lf = lf.with_columns(c("net") * c("id"))  # An expression without an alias became column 'net'
+    return lf.with_columns(c("state").str.to_uppercase(), half=c("net") / c("id")).sort("total")
+
+
+@program
+def branches_without_an_alias():
+    size = pl.when(c("net") > 6).then(2).otherwise(1)
+    lf = orders().select("id", size)  # An expression without an alias became the column
+    return lf.sort("size")
+
+
+@program
 def right_key_of_a_join():
     lf = orders().join(shops(), left_on="id", right_on="shop")  # Column 'shop' was dropped
     return lf.select("shop")

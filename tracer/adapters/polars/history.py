@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from ... import Origin
 from .._kit import lines_of
 from .._kit.columns import SIDES, Event
@@ -149,32 +151,56 @@ class History:
                 pending += [each for each in inputs if each not in pending]
         if events or not frames:
             return events
+        return self._as_a_field(frames[0], name) or self._never_there(frames[0], name)
 
+    def _as_a_field(self, frame: Step, name: str) -> list[Event]:
+        for column, dtype in self._schema(frame).items():
+            if isinstance(dtype, pl.Struct) and name in dtype.to_schema():
+                origin = self._typing(next(self.trails(frame, column))).origin
+                return [Event("COLUMN is a field of the struct that was made", name, origin)]
+        return []
+
+    def _never_there(self, frame: Step, name: str) -> list[Event]:
+        """No step had the column, so the places to show are those that gave other names."""
         suggested = messages.suggested_column(self._error)
-        similar = {each for each in self._schema(frames[0]) if each == suggested or _is_similar(each, name)}
-        step = self._first_back(frames[0], lambda new: not similar.isdisjoint(new))
+        similar = {each for each in self._schema(frame) if each == suggested or _is_similar(each, name)}
+        step = self._first_back(frame, lambda new: not similar.isdisjoint(new))
         if frames_read_by(step) and similar:
             return [Event("a column with a similar name was added", name, step.origin)]
-        if not (self._schema(step) and self._schema(frames[0])):
+        if not (self._schema(step) and self._schema(frame)):
             return []
-
         in_source = Event("COLUMN is not in the data that entered the query", name, step.origin)
-        naming = self._last_to_replace_names(frames[0])
-        if similar or naming is None:
+        if similar:
             return [in_source]
-        in_step = Event("COLUMN is not among the new names that were given", name, naming.origin)
-        if naming.kind in _LISTING_THEIR_COLUMNS:
-            return [in_step]
-        return [in_step, in_source]
 
-    def _last_to_replace_names(self, step: Step) -> Step | None:
-        """Along left inputs, the last step that both added and removed a column."""
+        events: list[Event] = []
+        step = frame
         while inputs := frames_read_by(step):
-            before, after = self._schema(inputs[0]).keys(), self._schema(step).keys()
-            if before - after and after - before:
-                return step
+            events = events or self._without_an_alias(step) or self._other_names(step, name)
+            if events and step.kind in _LISTING_THEIR_COLUMNS:
+                return events
             step = inputs[0]
-        return None
+        return [*events, in_source]
+
+    def _without_an_alias(self, step: Step) -> list[Event]:
+        """Polars names such a result after the first column that it reads, or else `literal`."""
+        for name, part in self._parts_by_output(step).items():
+            if _without_names(part) is part and (len(part.columns() or ()) > 1 or name == "literal"):
+                return [Event("an expression without an alias became COLUMN", name, _origin_of(part))]
+        return []
+
+    def _other_names(self, step: Step, name: str) -> list[Event]:
+        """If the step replaced some names by others, as `unpivot`, `unnest` or an aggregation does."""
+        frame = frames_read_by(step)[0]
+        before, after = self._schema(frame), self._schema(step)
+        removed = [each for each in before if each not in after]
+        if not removed or after.keys() <= before.keys():
+            return []
+        events = [Event("COLUMN is not among the new names that were given", name, step.origin)]
+        if step.kind == "unnest":
+            origin = self._typing(next(self.trails(frame, removed[0]))).origin
+            events.append(Event("the struct that was unnested got its fields", None, origin))
+        return events
 
     def _removal(self, step: Step) -> str:
         if self._trials.schema(step) is None:
