@@ -80,7 +80,7 @@ def test_a_portal_call_names_its_line(backend):
     assert tracer.explain(error).label == "the portal call load"
 
 
-@pytest.mark.parametrize("way", ["method", "function", "set"])
+@pytest.mark.parametrize("way", ["method", "function", "set", "helper"])
 def test_a_uvloop_thread_does_not_show_its_first_user(way):
     loop = pytest.importorskip("uvloop").new_event_loop()
     run = loop.run_forever
@@ -91,6 +91,7 @@ def test_a_uvloop_thread_does_not_show_its_first_user(way):
 
     def first_user():
         targets = {"method": run, "function": lambda: loop.run_forever(), "set": set_and_run}
+        targets["helper"] = lambda: run()
         thread = threading.Thread(target=targets[way])
         thread.start()
         return thread
@@ -101,3 +102,21 @@ def test_a_uvloop_thread_does_not_show_its_first_user(way):
     thread.join()
     loop.close()
     assert not any("first_user()" in line for line in lines_of(origin.result()))
+
+
+def test_a_thread_continues_its_creator_before_and_after_it_runs_uvloop():
+    loop, origins = pytest.importorskip("uvloop").new_event_loop(), []
+
+    def serve():
+        origins.append(tracer.capture())
+        loop.call_soon(lambda: origins.append(tracer.capture()))
+        loop.call_soon(loop.stop)
+        loop.run_forever()
+        origins.append(tracer.capture())
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    thread.join()
+    loop.close()
+    shown = ["thread = threading.Thread(target=serve)" in lines_of(origin) for origin in origins]
+    assert shown == [True, False, True]

@@ -24,7 +24,7 @@ def in_a_thread(function, *args):
 def queued_by(origin):
     """The line before the remark on a queue, or None."""
     frames = origin.to_dicts()
-    places = [index for index, frame in enumerate(frames) if "last taken" in frame.get("remark", "")]
+    places = [index for index, frame in enumerate(frames) if "taken an item" in frame.get("remark", "")]
     return frames[places[-1] - 1]["source"].strip() if places else None
 
 

@@ -326,3 +326,81 @@ def test_the_job_that_ends_a_worker_is_named(worker, traced):
 
     (last_put,) = tracer.explain(caught(asyncio.run, main())).related.values()
     assert lines_of(last_put)[-1] == "jobs.put(fail)"
+
+
+def test_items_that_were_swapped_behind_the_queues_back(traced):
+    """One object stands for two at the same address, so that the allocator has no say."""
+    jobs = put(queue.Queue(), 1, 2)
+    jobs.queue.clear()
+    jobs.queue.extend([1, 2])
+    assert serve(idles_after_a_test, put(jobs, 3)) == [None, None, 3]
+    put(jobs, 1).queue.pop()
+    jobs.queue.append(1)
+    assert serve(idles_after_a_test, jobs) == [None, None, None]
+
+
+def test_priorities_that_were_changed_in_place(traced):
+    """Each new tuple tends to get the address of the one that was replaced before it."""
+    jobs = queue.PriorityQueue()
+    for line in (1, 2, 3):
+        exec(compile("\n" * (line - 1) + "jobs.put((line, line))", "producer.py", "exec"))
+    for index in range(3):
+        jobs.queue[index] = (-jobs.queue[index][0], index)
+    jobs.queue.sort()
+    assert serve(idles_after_a_test, jobs) == [None, None, None]
+
+
+def test_a_new_tuple_is_not_the_one_that_the_worker_unpacked(traced):
+    def crawls(jobs, work):
+        while not jobs.empty():
+            depth, limit = jobs.get()
+            work()
+            if depth < limit:
+                jobs.put((depth + 1, limit))
+
+    jobs = queue.Queue()
+    exec(compile("jobs.put((0, len('ab')))", "producer.py", "exec"))
+    assert serve(crawls, jobs) == [1, 1, 1]
+
+
+def test_the_stages_of_a_pipeline_may_share_a_function(traced):
+    def stage(source, sink, work):
+        while not source.empty():
+            sink.put(source.get())
+            work()
+
+    first, second = put(queue.Queue(), 1, 2), queue.Queue()
+    assert serve(stage, first, second) == serve(stage, second, queue.Queue()) == [1, 2]
+
+
+def test_a_worker_that_puts_a_job_back_does_not_return_to_an_old_one(traced):
+    def postpones(settings, jobs, work):
+        settings.get()
+        jobs.get()
+        jobs.put(jobs.get())
+        work(jobs.get())
+
+    assert serve(postpones, put(queue.Queue(), 9), put(queue.Queue(), 1, 2)) == [None]
+
+
+def test_after_a_loan_the_job_is_not_called_the_last_item(traced):
+    async def worker(urgent, others):
+        urgent.get()
+        others.put(others.get())
+        others.get()
+        fail()
+
+    async def main():
+        await asyncio.create_task(worker(put(queue.Queue(), 1), put(queue.Queue(), 2)))
+
+    related = tracer.explain(caught(asyncio.run, main())).related
+    assert list(related) == ["The worker had earlier taken an item that was put here:"]
+
+
+@pytest.mark.parametrize("name", ["serve", "shutdown", "wait_for", "get", "run_forever"])
+def test_the_name_of_a_function_changes_nothing(name, traced):
+    def takes(jobs, work):
+        work(jobs.get())
+
+    takes.__code__ = takes.__code__.replace(co_name=name, co_qualname=name)
+    assert serve(takes, put(queue.Queue(), 1)) == [1]

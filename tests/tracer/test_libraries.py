@@ -2,7 +2,11 @@
 
 import asyncio
 import importlib
+import logging
+import socket
+import socketserver
 import sys
+import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,6 +29,7 @@ pytestmark = pytest.mark.usefixtures("traced")
 
 LIBRARY = """
     import asyncio
+    import threading
     from concurrent.futures import ThreadPoolExecutor
 
     def call(function, *args):
@@ -52,6 +57,15 @@ LIBRARY = """
         async def wrapper():
             await coroutine
         return asyncio.create_task(wrapper())
+
+    def run_in_a_thread(handler):
+        thread = threading.Thread(target=handler)
+        thread.start()
+        thread.join()
+
+    def run_in_a_pool(handler):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(handler)
 
     def main():
         with ThreadPoolExecutor(1) as pool:
@@ -146,3 +160,35 @@ def test_a_frameworks_task_is_not_built_at_the_line_that_launched_it(shelf):
     error = shelf.launch(handler)
     assert isinstance(error, ValueError)
     assert tracer.explain(error) is None
+
+
+STARTED = "A library started it during a call that was made here:"
+
+
+def test_a_librarys_thread_is_not_built_at_the_line_that_launched_it(shelf, monkeypatch):
+    failures = []
+    monkeypatch.setattr(threading, "excepthook", lambda failure: failures.append(failure.exc_value))
+    shelf.run_in_a_thread(fail)
+    report = tracer.explain(failures[0])
+    assert (report.label, report.origins) == ("the thread fail", ())
+    assert "shelf.run_in_a_thread(fail)" in lines_of(report.related[STARTED])
+
+
+def log_a_failure(*_):
+    try:
+        fail()
+    except ValueError:
+        logging.exception("failed")
+
+
+def test_nor_is_its_pool_job_that_logs_an_error(shelf, caplog):
+    shelf.run_in_a_pool(log_a_failure)
+    assert "shelf.run_in_a_pool(log_a_failure)" in caplog.text.partition(STARTED)[2]
+    assert "was built" not in caplog.text
+
+
+def test_nor_is_the_thread_of_a_standard_server(caplog):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), log_a_failure) as server:
+        with socket.create_connection(server.server_address):
+            server.handle_request()
+    assert "ValueError: failed" in caplog.text and "here:" not in caplog.text

@@ -16,6 +16,9 @@ from .._render.view import View
 from .propagation import passed_the_program
 from .report import Priority
 
+# Such a call may have asked for the work, or only have launched a framework, and nothing tells which.
+STARTED_BY_A_LIBRARY = "A library started it during a call that was made here:"
+
 
 def is_frameworks_own(origin: Origin, view: View) -> bool:
     """For a job that a library made. True if the program's nearest line did not ask for it.

@@ -2,65 +2,111 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import sys
+from typing import Any, Literal
 
 from .core import core
-from .origin import Origin
+from .origin import Entry, Origin
 
 # What a ledger holds for an item: the line that put it, None if that was not seen, or False if its
 # last taker gave it back, as to a pool of connections.
 type Put = Origin | Literal[False] | None
 
-HEADING = "The worker had last taken an item that was put here:"
+REMARK = "in a worker that had last taken an item put here"
+_HEADING = "The worker had last taken an item that was put here:"
+# What looks like the loan of a connection may be a job that was put back, so "last" would not always be true.
+_REMARK_AFTER_A_LOAN = "in a worker that had earlier taken an item put here"
+_HEADING_AFTER_A_LOAN = "The worker had earlier taken an item that was put here:"
+HEADINGS = (_HEADING, _HEADING_AFTER_A_LOAN)
+
+_LINKS_OF_A_CHILD = 2  # a put by a task that a worker started continues that worker, and then its creator
+_MOST_JUDGED = 64
+
+
+def functions_in(entries: tuple[Entry, ...]) -> list[int]:
+    """The id of each frame's code. A code object itself is slow to hash."""
+    return [id(entry.code) for entry in entries if isinstance(entry, core.Call)]
 
 
 class Job(core.Running):
     """One for each worker, on its outermost frame. What the worker builds continues `origin`.
 
-    While the worker goes on taking from one queue by the same calls, the core updates it without `take`.
+    While the worker goes on taking from one queue by the same calls, the core updates it by itself.
     """
 
-    __slots__ = ("_earlier", "_result", "_waits_for_a_second_take", "queues_file")
+    __slots__ = ("_earlier", "_judged", "_result", "queues_file")
 
-    def __init__(self, is_main_code: bool) -> None:
+    def __init__(self) -> None:
         self.origin = self.within = None
         self.label = "a job from a queue"
         self.queues_file = ""  # the source file of the queue's methods
-        self._remark = "in a worker that had last taken an item put here"
-        # Main code that takes one item is no worker: all the rest of the program would continue that put.
-        # So what it builds continues a put only once it has taken again.
-        self._waits_for_a_second_take = is_main_code
-        self._result: Origin | None = None
-        self._earlier: tuple[object, Origin | None, int] = (None, None, 0)
+        self._remark = REMARK
+        self._result: Origin | None = None  # a put that an error shows, but that nothing continues
+        self._earlier: tuple[object, Origin | None, int] = (None, None, 0)  # the job before a loan
+        self._judged: dict[int, tuple[Origin, Origin]] = {}  # by the id of a put: it, and what is continued
 
     @property
     def last_put(self) -> Origin | None:
         return self.origin or self._result
 
-    def take(self, ledger: object, put: Put, item_id: int) -> bool:
-        """Returns whether the core may handle the next such take by itself."""
-        origin = put or None
-        if self._waits_for_a_second_take:
-            self._waits_for_a_second_take, self._result = False, origin
-            self._ledger, self._item_id = ledger, item_id
-            return False
-        is_another_queue = ledger is not self._ledger
-        if is_another_queue:
-            self._earlier = (self._ledger, self.origin, self._item_id)
+    @property
+    def heading(self) -> str:
+        return _HEADING if self._remark is REMARK else _HEADING_AFTER_A_LOAN
+
+    def take_first(self, ledger: object, put: Put, item_id: int, continues: bool) -> None:
+        """Its last item, if any, came from another queue. This one may turn out to be only borrowed."""
+        self._earlier = (self._ledger, self.origin, self._item_id)
         self._ledger, self._item_id, self._result = ledger, item_id, None
-        if put is False and is_another_queue:
-            return False  # it borrows a resource, and its job goes on
-        self.origin = origin
-        if origin is not None:
+        if put is False:
+            self._remark = _REMARK_AFTER_A_LOAN  # it borrows a resource, and its job goes on
+        elif continues:
+            self._continue(put)
+        else:
+            self._continue(None)
+            self._result = put
+
+    def take_again(self, put: Put, item_id: int) -> bool:
+        """Returns whether the core may handle the next such take by itself."""
+        self._earlier = (self._ledger, None, 0)
+        self._item_id, self._result = item_id, None
+        self._continue(self.without_takers(put) if put else None)
+        return self._pooled
+
+    def without_takers(self, put: Origin) -> Origin:
+        """Cuts off the callers of a put by a task that a taker of this queue has started.
+
+        Such a task may return the token of another request, whose lines are no callers of this worker.
+        """
+        if put._links < _LINKS_OF_A_CHILD:
+            return put
+        judged = self._judged.get(id(put))
+        if judged is None:
+            ledger: Any = self._ledger
+            is_direct = not ledger.takers.isdisjoint(functions_in(put._own_entries()))
+            is_kept = is_direct or ledger.takers.isdisjoint(functions_in(put._entries()))
+            if len(self._judged) >= _MOST_JUDGED:
+                self._judged.clear()
+            judged = self._judged[id(put)] = (put, put if is_kept else put._on_its_own())
+        return judged[1]
+
+    def _continue(self, put: Origin | None) -> None:
+        self.origin, self._remark = put, REMARK
+        if put is not None:
             # From now on it may serve anyone, so between jobs it does not continue its creator either.
             self._pooled = True
-        return origin is not None or self._pooled
 
-    def give_back(self) -> None:
-        """The item went back into its queue. The worker is again at what it did before it took that."""
+    def give_back(self, put: Origin) -> Put:
+        """The item goes back into its queue, and the worker to what it did before. Gives the ledger's entry.
+
+        After an error the item may be a job to retry, unless it was known to be a resource.
+        """
+        was_a_job = self.last_put is not None and self.last_put is not self._earlier[1]
         self._ledger, self.origin, self._item_id = self._earlier
-        self._earlier, self._result = (None, None, 0), None
+        self._earlier, self._result = (self._ledger, None, 0), None
         self._pooled = self._ledger is not None
+        if self.origin is not None:
+            self._remark = _REMARK_AFTER_A_LOAN
+        return put if was_a_job and sys.exception() is not None else False
 
     def end(self) -> None:
         self.origin, self._result, self._item_id = None, None, 0

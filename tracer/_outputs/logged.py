@@ -6,13 +6,14 @@ import sys
 from types import FrameType
 
 from .._blame.blame import Blame
-from .._blame.libraries import is_programs_work
+from .._blame.libraries import STARTED_BY_A_LIBRARY, is_programs_work
 from .._capture.core import core
-from .._capture.job import HEADING, Job
+from .._capture.job import HEADINGS, Job
 from .._capture.origin import Origin
 from .._capture.running import running_in
 from .._capture.tables import BoundedTable
 from .._render.note import Note
+from .._render.owners import LIBRARY
 from .._render.settings import in_force
 
 # By origin and by the frame that runs the op: the record of the first log entry that showed that origin.
@@ -26,7 +27,7 @@ def note_on(exception: BaseException) -> str | None:
     if note is None:
         return None
     root = _up_to_the_op(core.capture())[-1]
-    if note.related or running_in(root) is not None:
+    if any(heading in note.related for heading in HEADINGS) or not isinstance(running_in(root), Job | None):
         return note.text  # a job from a queue or a marked op, of which one frame may run many
     # Two handlers may format one entry, and a later exception may have the address of an earlier one.
     entry = core.ensure_state(exception)
@@ -52,11 +53,15 @@ def op_at_hand(exception: BaseException | None = None) -> Note | None:
         if not is_programs_work(running.last_put, may_serve_many=False, view=in_force().view):
             return None
         label = f"the worker {running._code.co_name}"
-        return Blame(None, label=label, related={HEADING: running.last_put})._note(in_force())
+        return Blame(None, label=label, related={running.heading: running.last_put})._note(in_force())
     origin, running = here._parent, running_in(frames[-1])
     if origin is None or not is_programs_work(origin, here._pooled, in_force().view):
         return None
-    label = _label(own[0], deed)
+    view, label = in_force().view, _label(own[0], deed)
+    if here._pooled and view.serves_many(here, [own]):
+        return None
+    if running is None and view.owner(origin) == LIBRARY and view.has_program(origin):
+        return Blame(None, label=label, related={STARTED_BY_A_LIBRARY: origin})._note(in_force())
     if running and running.label and not isinstance(running, Job):
         label = running.label
     return Blame(origin, label=label)._note(in_force())

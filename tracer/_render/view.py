@@ -66,14 +66,14 @@ class View:
         link: Origin | None = origin
         while link is not None:
             own = link._own_entries()
-            if link._pooled and self._serves_many(link, [*parts, own]):
+            if link._pooled and self.serves_many(link, [*parts, own]):
                 parts.append(tuple(entry for entry in own if not isinstance(entry, str)))
                 break
             parts.append(own)
             link = link._parent
         return tuple(entry for part in reversed(parts) for entry in part)
 
-    def _serves_many(self, worker: Origin, parts: list[tuple[Entry, ...]]) -> bool:
+    def serves_many(self, worker: Origin, parts: list[tuple[Entry, ...]]) -> bool:
         """True for a thread or task that a library made: its first user is not the caller of its later work.
 
         `parts` has the entries of the work that it started, and last its own.

@@ -5,14 +5,27 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from .. import Adapter, Probe, Resumes
-from ._kit.jobs import blame, thread_label
+from .. import Adapter, Origin, Probe, Resumes, attach, owner_of
+from ._kit import STARTED_BY_A_LIBRARY
+from ._kit.jobs import first_of_the_program, programs_origin, thread_label
 
 
 def _thread_failed(frame: FrameType, _: None) -> None:
     thread = frame.f_locals["thread"]
     error = sys.exception()
-    blame(error, thread, thread_label(thread, error))
+    origin, label = programs_origin(thread), thread_label(thread, error)
+    if origin is None or error is None:
+        return
+    if _is_made_by_a_library(origin) and first_of_the_program(error):
+        attach(error, (), label=label, related={STARTED_BY_A_LIBRARY: origin}, is_job=True)
+    else:
+        attach(error, origin, label=label, is_job=True)
+
+
+def _is_made_by_a_library(origin: Origin) -> bool:
+    """Also by a standard one, such as `socketserver`. With no frame of the program, the library is that."""
+    is_the_programs = [owner_of(file) == "program" for file, _ in origin.calls()]
+    return any(is_the_programs) and not is_the_programs[0]
 
 
 ADAPTER = Adapter(

@@ -242,6 +242,19 @@ enum { SHARDS = 1 };
 #define RARELY(condition) (condition)
 #endif
 
+/* A deque counts its changes, so that its iterators can notice them. */
+static inline size_t
+changes_of_deque(PyObject *deque)
+{
+    typedef struct {
+        PyObject_VAR_HEAD
+        void *blocks[2];
+        Py_ssize_t indices[2];
+        size_t state;
+    } Deque;
+    return ((Deque *)deque)->state;
+}
+
 /* The same pointer, of which the compiler may assume nothing. */
 static inline void *
 opaque(void *pointer)

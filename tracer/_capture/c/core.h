@@ -64,7 +64,7 @@ typedef struct {
     Py_ssize_t frame_id;
     Py_ssize_t reports_before;
     PyObject *ledger;   /* for a job: of the queue that it came from */
-    Py_ssize_t item_id; /* for a job */
+    Py_ssize_t item_id; /* for a job: as key_of() in queues.c gives it */
     Position path;      /* for a job: a hash of the calls by which its item was taken */
 } RunningObject;
 

@@ -7,30 +7,43 @@ enum {
     REFUSALS = 13,
     MOST_IDLE_ENTRIES = 256,
     ITEMS_PER_PUT = 16, /* what starting over may cost, on average */
+    KEY_MEMBERS = 4,
+    LINKS_OF_A_CHILD = 2, /* as in job.py */
 };
 
 typedef struct {
-    void *item;
+    Py_ssize_t key;
     PyObject *origin; /* or None, or False: see Put in job.py */
 } Entry;
 
-/* Most items have no weak references, so their queue knows them by address. While they leave at the ends,
+/* Most items have no weak references, so their queue knows them by key_of(). While they leave at the ends,
    they wait in `row`, which is several times as quick. After any other take they are in `origins`. */
 typedef struct {
     PyObject_HEAD
     Entry *row; /* a ring of `capacity` entries, which is a power of two */
     Py_ssize_t first, in_row, capacity;
-    PyObject *origins; /* {id(item): an Origin or None; or a deque of those, if it is queued more than once} */
+    PyObject *origins; /* {key: an Origin or None; or a deque of those, if it is queued more than once} */
     Py_ssize_t count;  /* differs from the queue's length if items came or went unseen */
     Py_ssize_t era;    /* items come and go unseen between two traces */
     Py_ssize_t puts_to_skip;    /* before it may start over again */
     Position refused[REFUSALS]; /* paths of takes that turned out to start no job */
-    void *lent;                 /* the last item with a known put that went to no worker */
-    char is_a_pool;             /* such an item came back, so the items are resources and no jobs */
+    size_t changes;             /* how many its deque has had, if none was unseen */
+    PyObject *takers;           /* workers.py describes it */
 } Ledger;
 
-static PyObject *deque_type, *give_to_worker;
+static PyObject *deque_type, *give_to_worker, *without_takers_name;
 static Py_ssize_t era;
+
+/* The address of an item. A new tuple nearly always gets that of the last one freed, so its members count too. */
+static inline Py_ssize_t
+key_of(PyObject *item)
+{
+    size_t key = (size_t)item;
+    for (Py_ssize_t i = 0; PyTuple_Check(item) && i < Py_MIN(PyTuple_GET_SIZE(item), KEY_MEMBERS); i++) {
+        key = key * 1000003 + (size_t)PyTuple_GET_ITEM(item, i);
+    }
+    return (Py_ssize_t)key;
+}
 
 static inline Entry *
 entry_at(Ledger *ledger, Py_ssize_t index)
@@ -56,8 +69,14 @@ ledger_dealloc(PyObject *self)
     lose_track((Ledger *)self);
     PyMem_Free(((Ledger *)self)->row);
     Py_XDECREF(((Ledger *)self)->origins);
+    Py_XDECREF(((Ledger *)self)->takers);
     Py_TYPE(self)->tp_free(self);
 }
+
+static PyMemberDef ledger_members[] = {
+    {"takers", Py_T_OBJECT_EX, offsetof(Ledger, takers), Py_READONLY, NULL},
+    {0},
+};
 
 static PyTypeObject LedgerType = {
     PyVarObject_HEAD_INIT(NULL, 0)
@@ -65,20 +84,22 @@ static PyTypeObject LedgerType = {
     .tp_basicsize = sizeof(Ledger),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = ledger_dealloc,
+    .tp_members = ledger_members,
 };
 
 /* Borrowed from the queue's record. Gives the queue's items too, and their number. */
-static Ledger *
+static inline Py_ALWAYS_INLINE Ledger *
 open_ledger(Frame *frame, Hook *hook, PyObject **items, Py_ssize_t *length)
 {
     PyObject *queue = frame_argument(frame, 0);
     Record *record = queue ? ensure_record(queue) : NULL;
     *items = record ? PyObject_GetAttr(queue, hook->attribute) : NULL;
-    *length = *items ? PyObject_Length(*items) : -1;
+    int is_a_deque = *items && Py_IS_TYPE(*items, (PyTypeObject *)deque_type);
+    *length = is_a_deque ? Py_SIZE(*items) : *items ? PyObject_Length(*items) : -1;
     Py_XDECREF(queue);
     if (*length >= 0 && record->ledger == NULL) {
         Ledger *ledger = (Ledger *)PyType_GenericAlloc(&LedgerType, 0);
-        if (ledger && (ledger->origins = PyDict_New()) == NULL) {
+        if (ledger && !((ledger->origins = PyDict_New()) && (ledger->takers = PySet_New(NULL)))) {
             Py_CLEAR(ledger);
         }
         record->ledger = (PyObject *)ledger;
@@ -89,13 +110,22 @@ open_ledger(Frame *frame, Hook *hook, PyObject **items, Py_ssize_t *length)
         memset(ledger->refused, 0, sizeof(ledger->refused));
         ledger->era = era;
     }
+    if (ledger && is_a_deque) {
+        /* The program may swap one item for another at the same address, which leaves the length as it was.
+           A take has made its own change by now, and a put is about to. */
+        size_t changes = changes_of_deque(*items);
+        if (changes != ledger->changes + hook->takes) {
+            lose_track(ledger);
+        }
+        ledger->changes = changes + hook->puts;
+    }
     return ledger;
 }
 
 static int
-add_by_address(Ledger *ledger, void *item, PyObject *origin)
+add_by_key(Ledger *ledger, Py_ssize_t item_key, PyObject *origin)
 {
-    PyObject *key = PyLong_FromVoidPtr(item), *added = NULL;
+    PyObject *key = PyLong_FromSsize_t(item_key), *added = NULL;
     Py_ssize_t distinct = PyDict_GET_SIZE(ledger->origins);
     PyObject *earlier = key ? PyDict_SetDefault(ledger->origins, key, origin) : NULL;
     if (earlier && PyDict_GET_SIZE(ledger->origins) > distinct) {
@@ -120,7 +150,7 @@ enter_item(Ledger *ledger, PyObject *item, PyObject *origin)
 {
     ledger->count++;
     if (PyDict_GET_SIZE(ledger->origins)) {
-        return add_by_address(ledger, item, origin);
+        return add_by_key(ledger, key_of(item), origin);
     }
     if (ledger->in_row == ledger->capacity) {
         Py_ssize_t capacity = Py_MAX(4, 2 * ledger->capacity);
@@ -137,7 +167,7 @@ enter_item(Ledger *ledger, PyObject *item, PyObject *origin)
         ledger->capacity = capacity;
         ledger->first = 0;
     }
-    *entry_at(ledger, ledger->in_row++) = (Entry){item, Py_NewRef(origin)};
+    *entry_at(ledger, ledger->in_row++) = (Entry){key_of(item), Py_NewRef(origin)};
     return 0;
 }
 
@@ -158,21 +188,21 @@ leave_row(Ledger *ledger, int newest_first)
 
 /* Gives what was entered for the item, or None. */
 static PyObject *
-remove_item(Ledger *ledger, PyObject *item, int newest_first)
+remove_item(Ledger *ledger, Py_ssize_t item_key, int newest_first)
 {
-    if (ledger->in_row && entry_at(ledger, newest_first ? ledger->in_row - 1 : 0)->item == item) {
+    if (ledger->in_row && entry_at(ledger, newest_first ? ledger->in_row - 1 : 0)->key == item_key) {
         ledger->count--;
         return leave_row(ledger, newest_first);
     }
     while (ledger->in_row) {
         Entry oldest = *entry_at(ledger, 0);
-        int status = add_by_address(ledger, oldest.item, oldest.origin);
+        int status = add_by_key(ledger, oldest.key, oldest.origin);
         Py_DECREF(leave_row(ledger, 0));
         if (status < 0) {
             return NULL;
         }
     }
-    PyObject *key = PyLong_FromVoidPtr(item), *origin = key ? dict_lookup(ledger->origins, key) : NULL;
+    PyObject *key = PyLong_FromSsize_t(item_key), *origin = key ? dict_lookup(ledger->origins, key) : NULL;
     int is_the_last = origin != NULL;
     if (origin && Py_IS_TYPE(origin, (PyTypeObject *)deque_type)) {
         is_the_last = PyObject_Length(origin) == 1;
@@ -225,31 +255,16 @@ job_from(Ledger *ledger, Frame *frame, Position *path)
 static PyObject *
 origin_of_put(Ledger *ledger, Frame *frame, PyObject *item)
 {
-    ledger->is_a_pool |= item == ledger->lent;
-    Position path;
-    RunningObject *job = PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
-    int is_given_back = job && job->item_id == (Py_ssize_t)item;
-    PyObject *result = is_given_back ? PyObject_CallMethod((PyObject *)job, "give_back", NULL) : NULL;
-    Py_XDECREF(job);
-    if (is_given_back) {
-        if (result == NULL) {
-            return NULL;
-        }
-        Py_DECREF(result);
-        PyObject *handled = PyErr_GetHandledException();
-        if (handled == NULL) {
-            Py_RETURN_FALSE; /* a connection or a token: its last user is not the caller of its next */
-        }
-        /* It may be a job to retry, so this line is kept. It may be a connection, so its callers are not. */
-        Py_DECREF(handled);
-    }
-    if (ledger->is_a_pool) {
-        Py_RETURN_FALSE;
-    }
     PyObject *origin = capture_from(frame->previous);
-    if (origin && (is_given_back || ((Origin *)origin)->links >= MOST_QUEUE_LINKS)) {
+    if (origin && ((Origin *)origin)->links >= MOST_QUEUE_LINKS) {
         Py_SETREF(origin, PyObject_CallMethod(origin, "_on_its_own", NULL));
     }
+    Position path;
+    RunningObject *job = origin && PyDict_GET_SIZE(running_by_frame) ? job_from(ledger, frame, &path) : NULL;
+    if (job && job->item_id == key_of(item)) {
+        Py_SETREF(origin, PyObject_CallMethod((PyObject *)job, "give_back", "O", origin));
+    }
+    Py_XDECREF(job);
     return origin;
 }
 
@@ -282,31 +297,33 @@ put_item(Hook *hook, Frame *frame)
 
 /* A take that comes by the same calls as the last one only updates the job. workers.py decides any other. */
 static int
-update_job(Ledger *ledger, Frame *frame, PyObject *item, PyObject *origin)
+update_job(Ledger *ledger, Frame *frame, Py_ssize_t item_key, PyObject *origin)
 {
     Position path;
     RunningObject *job = job_from(ledger, frame, &path);
     if (job && job->path == path) {
-        job->item_id = (Py_ssize_t)item;
-        Py_XSETREF(job->running.origin, Py_NewRef(origin == Py_False ? Py_None : origin));
+        PyObject *put = is_origin(origin) && ((Origin *)origin)->links >= LINKS_OF_A_CHILD
+                            ? PyObject_CallMethodOneArg((PyObject *)job, without_takers_name, origin)
+                            : Py_NewRef(origin == Py_False ? Py_None : origin);
+        if (put) {
+            job->item_id = item_key;
+            Py_XSETREF(job->running.origin, put);
+        }
         Py_DECREF(job);
-        return 0;
+        return put ? 0 : -1;
     }
     Py_XDECREF(job);
     Position question = path + (origin != Py_None), *refused = &ledger->refused[question % REFUSALS];
-    void *lent = origin == Py_None ? NULL : item;
     if (*refused == question) {
-        ledger->lent = lent;
         return 0;
     }
     PyObject *answer =
-        PyObject_CallFunction(give_to_worker, "OOOn", PyEval_GetFrame(), ledger, origin, (Py_ssize_t)item);
+        PyObject_CallFunction(give_to_worker, "OOOn", PyEval_GetFrame(), ledger, origin, item_key);
     if (answer == NULL) {
         return -1;
     }
     if (answer == Py_None) {
         *refused = question;
-        ledger->lent = lent;
     }
     else if ((job = job_from(ledger, frame, &path))) {
         job->path = answer == Py_True ? path : 0;
@@ -321,15 +338,15 @@ int
 take_item(Hook *hook, Frame *frame, PyObject *item)
 {
     PyObject *items, *origin = NULL;
-    Py_ssize_t length;
+    Py_ssize_t length, item_key = key_of(item);
     Ledger *ledger = open_ledger(frame, hook, &items, &length);
     if (ledger && length + 1 != ledger->count) {
         lose_track(ledger);
     }
     if (ledger) {
-        origin = remove_item(ledger, item, hook->newest_first);
+        origin = remove_item(ledger, item_key, hook->newest_first);
     }
-    int status = origin ? update_job(ledger, frame, item, origin) : -1;
+    int status = origin ? update_job(ledger, frame, item_key, origin) : -1;
     Py_XDECREF(origin);
     Py_XDECREF(items);
     return status;
@@ -354,7 +371,14 @@ forget_queued_items(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
+static PyObject *
+key_of_item(PyObject *Py_UNUSED(module), PyObject *item)
+{
+    return PyLong_FromSsize_t(key_of(item));
+}
+
 static PyMethodDef queues_functions[] = {
+    {"item_key", key_of_item, METH_O, NULL},
     {"forget_queued_items", forget_queued_items, METH_NOARGS, NULL},
     {"find_workers_with", find_workers_with, METH_VARARGS, NULL},
     {0},
@@ -363,5 +387,9 @@ static PyMethodDef queues_functions[] = {
 int
 queues_init(PyObject *module)
 {
-    return PyType_Ready(&LedgerType) || PyModule_AddFunctions(module, queues_functions);
+    if (without_takers_name == NULL) {
+        without_takers_name = PyUnicode_InternFromString("without_takers");
+    }
+    return without_takers_name == NULL || PyType_Ready(&LedgerType) ||
+           PyModule_AddFunctions(module, queues_functions);
 }

@@ -6,6 +6,8 @@ PyObject *running_by_frame; /* {id(frame): RunningObject} */
 static PyTypeObject RunningType;
 static Py_ssize_t report_count;
 static PyObject *gap_remark, *frame_name, *await_getter;
+static PyObject *is_shared; /* kept once it is set, since another thread may be calling it */
+static int workers_may_be_shared;
 
 /* A new reference, or NULL without an error. */
 RunningObject *
@@ -64,6 +66,13 @@ origin_of_job(Frame *frame, Hook *hook)
         if (op == NULL && PyErr_ExceptionMatches(PyExc_AttributeError)) {
             PyErr_Clear(); /* a worker that has no job yet */
         }
+    }
+    if (RARELY(workers_may_be_shared) && hook->pooled && is_set(op)) {
+        PyObject *answer = PyObject_CallOneArg(is_shared, op);
+        if (answer != Py_False) {
+            Py_SETREF(op, answer ? Py_NewRef(Py_None) : NULL);
+        }
+        Py_XDECREF(answer);
     }
     PyObject *origin = op ? origin_of(op) : NULL;
     Py_XDECREF(op);
@@ -201,6 +210,16 @@ count_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 }
 
 static PyObject *
+find_shared_workers_with(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    if (is_shared == NULL && function != Py_None) {
+        is_shared = Py_NewRef(function);
+    }
+    workers_may_be_shared = function != Py_None;
+    Py_RETURN_NONE;
+}
+
+static PyObject *
 innermost_frame(PyObject *Py_UNUSED(module), PyObject *outermost)
 {
     if (!PyCoro_CheckExact(outermost)) {
@@ -257,6 +276,7 @@ static PyTypeObject RunningType = {
 static PyMethodDef running_functions[] = {
     {"enter", enter, METH_VARARGS, NULL},
     {"innermost_frame", innermost_frame, METH_O, NULL},
+    {"find_shared_workers_with", find_shared_workers_with, METH_O, NULL},
     {"count_report", count_report, METH_NOARGS, NULL},
     {0},
 };

@@ -9,12 +9,12 @@ from .kept import keep_with, kept_with
 from .openings import keep_opening, openings, record_audited_openings
 from .origin import Call, Snapshot
 from .precedents import follow_precedent, identities, precedent_key
-from .queues import find_workers_with, forget_queued_items
+from .queues import find_workers_with, forget_queued_items, item_key
 from .running import Running, count_report, enter, innermost_frame, running_by_frame
 from .sites import HookFields, watch
 from .store import cancellation_of, set_cancellation, set_origin, stored_origin
 from .variables import instances_in
-from .walk import capture, capture_at, fetch_with, find_bases_with
+from .walk import capture, capture_at, fetch_with, find_bases_with, find_shared_workers_with
 
 __all__ = [
     "Call",
@@ -33,6 +33,7 @@ __all__ = [
     "enter",
     "fetch_with",
     "find_bases_with",
+    "find_shared_workers_with",
     "find_workers_with",
     "follow_precedent",
     "forget_queued_items",
@@ -40,6 +41,7 @@ __all__ = [
     "innermost_frame",
     "instances_in",
     "is_outside",
+    "item_key",
     "keep_opening",
     "keep_with",
     "kept_with",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Callable
 from types import FrameType
@@ -17,32 +16,50 @@ if TYPE_CHECKING:
     from ..hook import Hook
     from ..job import Put
 
+try:
+    import ctypes
+except ImportError:  # a build without libffi, or a subinterpreter of 3.12
+    ctypes = None  # type: ignore[assignment]
 
 _MOST_QUEUED_LINKS = 16
 _NEAR_FRAMES = 16
 _REFUSALS = 13
 _ITEMS_PER_PUT = 16
+_KEY_MEMBERS = 4
+
+
+def item_key(item: Any) -> int:
+    """Its address. A new tuple nearly always gets that of the last one freed, so its members count too."""
+    if not issubclass(type(item), tuple):
+        return id(item)
+    return hash((id(item), *map(id, tuple.__getitem__(item, slice(_KEY_MEMBERS)))))
+
+
+def _changes_of(items: deque[object]) -> int:
+    """The field that `changes_of_deque` in c/compat.h reads."""
+    offset = object.__basicsize__ + 5 * ctypes.sizeof(ctypes.c_void_p)
+    return ctypes.c_size_t.from_address(id(items) + offset).value
 
 
 class _Ledger:
     def __init__(self) -> None:
-        self.origins: dict[int, Any] = {}  # by id(item), a deque of origins
+        self.origins: dict[int, Any] = {}  # by key, a deque of origins
         self.count = 0
         self.puts_to_skip = 0
-        self.lent = 0  # the last item with a known put that went to no worker
-        self.is_a_pool = False  # such an item came back, so the items are resources and no jobs
+        self.changes = 0  # how many its deque has had, if none was unseen
+        self.takers: set[int | None] = set()
         self.refused = [0] * _REFUSALS
 
     def enter(self, item: object, origin: Put) -> None:
-        self.origins.setdefault(id(item), deque()).append(origin)
+        self.origins.setdefault(item_key(item), deque()).append(origin)
         self.count += 1
 
     def remove(self, item: object, newest_first: bool) -> Put:
-        origins = self.origins.get(id(item))
+        origins = self.origins.get(item_key(item))
         if origins is None:
             return None
         if len(origins) == 1:
-            del self.origins[id(item)]
+            del self.origins[item_key(item)]
         self.count -= 1
         origin: Put = origins.pop() if newest_first else origins.popleft()
         return origin
@@ -53,12 +70,10 @@ class _Ledger:
 
 
 _ledgers: WeakTable[_Ledger] = WeakTable()
-_give_to_worker: Callable[[FrameType, object, Put, int], bool | None]
+_give_to_worker: Callable[[FrameType, Any, Put, int], bool | None]
 
 
-def find_workers_with(
-    function: Callable[[FrameType, object, Put, int], bool | None], deque_type: type
-) -> None:
+def find_workers_with(function: Callable[[FrameType, Any, Put, int], bool | None], deque_type: type) -> None:
     global _give_to_worker
     _give_to_worker = function
 
@@ -73,7 +88,15 @@ def _open_ledger(hook: Hook, frame: FrameType, starting: bool) -> tuple[_Ledger,
     ledger = _ledgers.get(queue)
     if ledger is None:
         ledger = _ledgers[queue] = _Ledger()
-    return ledger, getattr(queue, str(hook.attribute))
+    items = getattr(queue, str(hook.attribute))
+    if type(items) is deque and ctypes is not None:
+        # The program may swap one item for another at the same address, which leaves the length as it was.
+        # A take has made its own change by now, and a put is about to.
+        changes = _changes_of(items)
+        if changes != ledger.changes + hook.takes:
+            ledger.clear()
+        ledger.changes = changes + hook.puts
+    return ledger, items
 
 
 def _job_from(ledger: _Ledger, frame: FrameType | None) -> tuple[Any, int]:
@@ -103,20 +126,12 @@ def put_item(hook: Hook, frame: FrameType) -> None:
         ledger.puts_to_skip = len(items) // _ITEMS_PER_PUT
         for unseen in list(items):
             ledger.enter(unseen, None)
-    ledger.is_a_pool |= id(item) == ledger.lent
-    job, _ = _job_from(ledger, frame)
-    is_given_back = job is not None and job._item_id == id(item)
-    if is_given_back:
-        job.give_back()
-        if sys.exception() is None:  # after an error it may be a job to retry
-            ledger.enter(item, False)
-            return
-    if ledger.is_a_pool:
-        ledger.enter(item, False)
-        return
     origin = capture_from(frame.f_back)
-    if is_given_back or origin._links >= _MOST_QUEUED_LINKS:
+    if origin._links >= _MOST_QUEUED_LINKS:
         origin = origin._on_its_own()
+    job, _ = _job_from(ledger, frame)
+    if job is not None and job._item_id == item_key(item):
+        origin = job.give_back(origin)
     ledger.enter(item, origin)
 
 
@@ -127,17 +142,14 @@ def take_item(hook: Hook, frame: FrameType, item: object) -> None:
     origin = ledger.remove(item, hook.newest_first)
     job, path = _job_from(ledger, frame)
     if job is not None and job._path == path:
-        job.origin, job._item_id = origin or None, id(item)
+        job.origin, job._item_id = job.without_takers(origin) if origin else None, item_key(item)
         return
     question = path + (origin is not None)
-    lent = 0 if origin is None else id(item)
     if ledger.refused[question % _REFUSALS] == question:
-        ledger.lent = lent
         return
-    answer = _give_to_worker(frame, ledger, origin, id(item))
+    answer = _give_to_worker(frame, ledger, origin, item_key(item))
     job, path = _job_from(ledger, frame)
     if answer is None:
         ledger.refused[question % _REFUSALS] = question
-        ledger.lent = lent
     elif job is not None:
         job._path = path if answer else 0

@@ -24,6 +24,13 @@ _NOTHING = continuing(None)
 
 _fetch: Callable[[], Origin | None] | None = None
 _find_base: Callable[[], Origin | None] | None = None
+_is_shared: Callable[[object], bool] | None = None
+
+
+def find_shared_workers_with(function: Callable[[object], bool] | None) -> None:
+    """It is asked about the op of each pooled `Resumes` that a capture reaches. True ends the stack there."""
+    global _is_shared
+    _is_shared = function
 
 
 def find_bases_with(function: Callable[[], Origin | None] | None) -> None:
@@ -105,6 +112,9 @@ def _origin_of_job(frame: FrameType, hook: Hook) -> Origin | None:
         op = argument_of(frame, hook.resumes, starting=True)
         if op is not None and hook.attribute is not None:
             op = getattr(op, hook.attribute, None)  # a worker may have no job yet
+        is_shared = _is_shared
+        if is_shared is not None and hook.pooled and is_shared(op):
+            return None
         return stored_origin(op)
     except RecursionError:
         raise  # as in a callback, it is no fault of the adapter

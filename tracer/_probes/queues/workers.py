@@ -6,15 +6,15 @@ the item itself, or through a helper, a generator or `wait_for`.
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import CodeType, FrameType
+from typing import Protocol
 
 from ..._blame.state import state_of
 from ..._capture.core import core
 from ..._capture.hook import NO_ARGUMENT, Hook
-from ..._capture.job import HEADING, Job, Put
+from ..._capture.job import REMARK, Job, Put, functions_in
 from ..._capture.origin import Origin
 from ..._capture.running import innermost_running, running_in
 from ..._compat import AWAIT, instruction_at
@@ -30,45 +30,93 @@ _GENERATES = CO_GENERATOR | CO_ASYNC_GENERATOR
 _WRAPPERS = ("wait_for", "__anext__")  # functions of engines that only pass the item on to their caller
 
 
-def put_by(sender: FrameType, ledger: object, item_id: int) -> Put:
+class Ledger(Protocol):
+    # The id of the outermost function's code, for each thread or task that has taken from the queue.
+    # None stands for all takers that were no workers, such as a request's handler or a `with` statement.
+    takers: set[int | None]
+
+
+def put_by(sender: FrameType, ledger: Ledger, item_id: int) -> Put:
     """For a ledger outside the core. It follows the rules of `origin_of_put` in queues.c."""
+    origin = core.capture_at(sender)
+    if origin._links >= _MOST_LINKS:
+        origin = origin._on_its_own()
     job = innermost_running(sender)
     if isinstance(job, Job) and job._ledger is ledger and job._item_id == item_id:
-        job.give_back()
-        return False if sys.exception() is None else core.capture_at(sender)._on_its_own()
-    origin = core.capture_at(sender)
-    return origin._on_its_own() if origin._links >= _MOST_LINKS else origin
+        return job.give_back(origin)
+    return origin
 
 
-def give_to_worker(getter: FrameType, ledger: object, put: Put, item_id: int) -> bool | None:
-    """`getter` is the queue's method. Returns None if no worker took the item, or else as `Job.take`."""
-    if put is None and not isinstance(innermost_running(getter), Job):
+def give_to_worker(getter: FrameType, ledger: Ledger, put: Put, item_id: int) -> bool | None:
+    """`getter` is the queue's method.
+
+    Returns None if no worker took the item, or else whether the core may handle the next such take by itself.
+    """
+    method = _outermost_method(getter)
+    callers = [] if _drops_the_item(method) else _callers_of(method)
+    if not callers:
         return None
-    methods = _methods_of_the_queue(getter)
-    if methods[-1].f_code.co_name == "shutdown":
-        return None  # it drops the items
     creator = core.capture()._parent
-    callers = _callers_of(methods[-1])
-    if not callers or any(frame.f_code.co_name in ("__enter__", "__aenter__") for frame in callers):
-        return None  # what a `with` statement takes is a resource
     frames = _frames_of_one_owner(callers)
-    worker = next((frame for frame in frames if running_in(frame) is not None), None)
-    if worker is None and put is not None:
-        worker = _new_worker(frames, callers, creator)
+    worker = _find_worker(frames, callers, creator)
     job = None if worker is None else running_in(worker)
-    if not isinstance(job, Job):
+    if worker is None or not isinstance(job, Job | None):
+        ledger.takers.add(None)
         return None
+    if job is not None and job._ledger is ledger:
+        return job.take_again(put, item_id)
+
+    # Main code that takes one item is no worker: all the rest of the program would continue that put.
+    continues = job is not None or creator is not None
+    function = id(frames[-1].f_code)
+    if put and _may_be_returned(put, ledger, frames, job, is_main_code=creator is None):
+        # Whoever returned a connection is no caller of its next user, and only a second take shows that this
+        # is a worker. Until then an error shows no more than a line of its own function, such as a retry.
+        continues = False
+        if function not in functions_in(put._own_entries()):
+            put = False
+        elif put._parent is not None:
+            put = put._on_its_own()
+    ledger.takers.add(function)
+    if job is None and put is None:
+        return None
+    if job is None:
+        job = Job()
+        _arm(worker.f_code, _WORKS)
+        core.enter(job, worker)
     job.queues_file = getter.f_code.co_filename
-    _arm(methods[-1].f_code, _TAKES)
-    return job.take(ledger, put, item_id)
+    _arm(method.f_code, _TAKES)
+    job.take_first(ledger, put, item_id, continues)
+    return False
 
 
-def _methods_of_the_queue(getter: FrameType) -> list[FrameType]:
-    """Innermost first, as `_get`, `get_nowait` and `get`."""
-    methods = [getter]
-    while methods[-1].f_back and methods[-1].f_back.f_code.co_filename == getter.f_code.co_filename:
-        methods.append(methods[-1].f_back)
-    return methods
+def _may_be_returned(
+    put: Origin, ledger: Ledger, frames: list[FrameType], job: Job | None, is_main_code: bool
+) -> bool:
+    """True if the item may have been put by one who takes from this queue, or by work that they started."""
+    own = put._own_entries()
+    # All work was started by the main code, so that says nothing when the main code is the taker.
+    functions = functions_in(own if is_main_code else put._entries())
+    if None in ledger.takers or not ledger.takers.isdisjoint(functions):
+        return True
+    if job is None and own[:1] == (REMARK,):
+        return False  # the stages of a pipeline may all run one function
+    # A pool that grows on demand gets its first connection from a function that has not taken one yet.
+    return not {id(frames[0].f_code), id(frames[-1].f_code)}.isdisjoint(functions_in(own))
+
+
+def _outermost_method(getter: FrameType) -> FrameType:
+    """Of the queue's methods that led to this one, as `get` leads to `get_nowait` and `_get`."""
+    method = getter
+    while method.f_back and method.f_back.f_code.co_filename == getter.f_code.co_filename:
+        method = method.f_back
+    return method
+
+
+def _drops_the_item(method: FrameType) -> bool:
+    """`shutdown` empties a standard queue through the method that takes an item."""
+    code = method.f_code
+    return code.co_name == "shutdown" and in_force().view.owners.of_file(code.co_filename) == ENGINE
 
 
 def _callers_of(method: FrameType) -> list[FrameType]:
@@ -116,10 +164,15 @@ def _frames_of_one_owner(callers: list[FrameType]) -> list[FrameType]:
     return callers
 
 
-def _new_worker(
+def _find_worker(
     frames: list[FrameType], callers: list[FrameType], creator: Origin | None
 ) -> FrameType | None:
-    """Gives the outermost of `frames` a job, unless they serve a request or a call of the program."""
+    """The outermost of `frames`, unless they serve a request or a call of the program."""
+    if any(frame.f_code.co_name in ("__enter__", "__aenter__") for frame in callers):
+        return None  # what a `with` statement takes is a resource
+    for frame in frames:
+        if running_in(frame) is not None:
+            return frame
     if _owners_name(frames[0]) != PROGRAM:
         if PROGRAM in map(_owners_name, callers):
             return None  # a library uses a queue within one call
@@ -135,10 +188,7 @@ def _new_worker(
         # The stack of a thread or task begins with a remark. This one runs an engine's op, whose own
         # origin says more than a put.
         return None
-    worker = frames[:_MOST_HELPERS][-1]
-    _arm(worker.f_code, _WORKS)
-    core.enter(Job(is_main_code=creator is None), worker)
-    return worker
+    return frames[:_MOST_HELPERS][-1]
 
 
 def _owners_name(frame: FrameType) -> str:
@@ -179,7 +229,7 @@ def _worker_failed(frame: FrameType, error: BaseException) -> None:
     if put is not None and state_of(error) is None and in_force().view.owner(put) != ENGINE:
         # An empty list of origins, unlike None, makes this the report on an op. So it takes the place of
         # the report on the worker's thread or task, and does not join it.
-        attach(error, (), label=f"the worker {frame.f_code.co_name}", related={HEADING: put})
+        attach(error, (), label=f"the worker {frame.f_code.co_name}", related={job.heading: put})
 
 
 _WORKS = Hook(on_return=_worker_returned, on_raise=_worker_failed)

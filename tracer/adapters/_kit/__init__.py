@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from types import FrameType, TracebackType
 
+from ..._blame.libraries import STARTED_BY_A_LIBRARY
 from ..._blame.propagation import entries
 from ..._bundles import as_in_code
 from ..._capture.core import core
@@ -18,12 +19,14 @@ from ..._render.settings import in_force
 from ..._render.source import codes_in
 
 __all__ = [
+    "STARTED_BY_A_LIBRARY",
     "as_in_code",
     "callers_of",
     "cells",
     "codes_in",
     "entries_of",
     "evicting",
+    "find_shared_workers_with",
     "forget_locals",
     "frames_of",
     "ignoring_warnings",
@@ -37,6 +40,7 @@ __all__ = [
     "warn_once",
 ]
 
+find_shared_workers_with = core.find_shared_workers_with
 instances_in = core.instances_in
 is_outside = core.is_outside
 keep_with = core.keep_with

@@ -10,6 +10,7 @@ from collections import deque
 from types import FrameType
 
 from ... import Probe, WeakTable, owner_of
+from ..._capture.core import core
 from ..._capture.job import Put
 from ..._probes.queues.workers import give_to_worker, put_by
 
@@ -20,6 +21,7 @@ class _Ledger:
     def __init__(self) -> None:
         self._puts: dict[int, deque[Put]] = {}
         self._count = 0
+        self.takers: set[int | None] = set()
 
     def add(self, item: object, put: Put) -> None:
         self._puts.setdefault(id(item), deque()).append(put)
@@ -90,7 +92,7 @@ class Channels:
             return
         if ledger is None:
             ledger = self._ledgers[state] = _Ledger()
-        ledger.add(item, put_by(caller, ledger, id(item)))
+        ledger.add(item, put_by(caller, ledger, core.item_key(item)))
 
     def _full(self, frame: FrameType, error: BaseException) -> None:
         """`send` now waits with its item, behind those that were sent before."""
@@ -110,10 +112,10 @@ class Channels:
         ledger = self._ledgers.get(state)
         if ledger is not None:
             items_left = len(getattr(state, self._buffer)) + len(getattr(state, self._senders))
-            give_to_worker(frame, ledger, ledger.remove(item, items_left), id(item))
+            give_to_worker(frame, ledger, ledger.remove(item, items_left), core.item_key(item))
 
     def _handed(self, frame: FrameType, item: object) -> None:
         variables = frame.f_locals
         ledger = self._ledgers.get(variables["self"]._state)
         if ledger is not None and self._waiting_receiver in variables:
-            give_to_worker(frame, ledger, ledger.remove(item, None), id(item))
+            give_to_worker(frame, ledger, ledger.remove(item, None), core.item_key(item))
