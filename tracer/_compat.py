@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import gc
 import linecache
@@ -52,6 +53,11 @@ class RLock(_thread.RLock):  # type: ignore[misc]
                 self.release()
             raise
         return True
+
+
+def signal_handlers() -> list[object]:
+    """Not by `signal.getsignal`, which tries to make an enum of each, and takes six times as long."""
+    return list(filter(callable, map(_signal.getsignal, range(1, _signal.NSIG))))
 
 
 def namespace_of(module: object) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import warnings
 from inspect import CO_VARARGS
 from types import CodeType, FrameType
 
 from ._bundles import as_in_code
+from ._compat import signal_handlers
 
 TRACER_FOLDER = as_in_code(os.path.dirname(__file__)) + os.sep
 
@@ -36,8 +36,7 @@ def warn_once(message: str) -> None:
 
 def raise_if_interruption(error: BaseException) -> None:
     """A signal's handler runs in the middle of our code. What it raises is the program's, and no fault."""
-    handlers = filter(callable, map(signal.getsignal, range(1, signal.NSIG)))
-    installed = list(map(_code_of, handlers))
+    installed = list(map(_code_of, signal_handlers()))
     entry = error.__traceback__
     while entry is not None:
         frame = entry.tb_frame

@@ -69,7 +69,7 @@ def _take(module: str, owner: Hashable) -> Callable[[], None] | None:
 def _call_back(frame: object, imported: object) -> None:
     # All are checked each time, since an import made inside a probe fires no event.
     # That happens a thousand times as a large package loads, so the loop over the absent ones is left to C.
-    for module in filter(sys.modules.__contains__, list(_awaited)):
+    for module in sorted(sys.modules.keys() & tuple(_awaited)):
         if not is_being_imported(sys.modules.get(module)):
             _call_back_for(module)
 
