@@ -160,6 +160,30 @@ weak_reference_of_type(PyObject *object, PyTypeObject *type)
     return (PyObject *)reference;
 }
 
+/* A subclass of weak references can be made only from a tuple of arguments, which every op would pay for.
+   With the GIL one tuple serves every call, since no Python code runs while it borrows the two. */
+static inline PyObject *
+new_weak_reference(PyTypeObject *type, PyObject *object, PyObject *callback)
+{
+#ifdef Py_GIL_DISABLED
+    PyObject *args = PyTuple_Pack(2, object, callback);
+    PyObject *reference = args ? _PyWeakref_RefType.tp_new(type, args, NULL) : NULL;
+    Py_XDECREF(args);
+    return reference;
+#else
+    static PyObject *args;
+    if (args == NULL) {
+        if ((args = PyTuple_New(2)) == NULL) {
+            return NULL;
+        }
+        PyObject_GC_UnTrack(args); /* so that nothing ever finds what it has borrowed */
+    }
+    PyTuple_SET_ITEM(args, 0, object);
+    PyTuple_SET_ITEM(args, 1, callback);
+    return _PyWeakref_RefType.tp_new(type, args, NULL);
+#endif
+}
+
 /* The object that the collector began to track last, apart from tuples; borrowed, or NULL without an error.
    With the GIL, new objects join the end of a ring, which a new list is a way into. Without it there is none. */
 static inline PyObject *

@@ -90,9 +90,7 @@ origin_in(Record *record)
 static int
 add_record(PyObject *op, PyObject *origin, Hook *spawner)
 {
-    PyObject *args = origin ? PyTuple_Pack(2, op, on_death) : NULL;
-    Record *record = args ? (Record *)_PyWeakref_RefType.tp_new(&RecordType, args, NULL) : NULL;
-    Py_XDECREF(args);
+    Record *record = origin ? (Record *)new_weak_reference(&RecordType, op, on_death) : NULL;
     if (record == NULL) {
         Py_XDECREF(origin);
         return -1;
