@@ -58,31 +58,12 @@ examine(Frame *frame, Running *running)
     return calls_handlers ? START_OVER : GO_ON;
 }
 
-/* From a notable step, outward past the coroutines that are only awaited, which is most of an async stack.
-   A task's coroutine has a record, which is a weak reference, or else it is called from code with a site. */
-static inline int
-skip_awaited(const Step *steps, int index)
-{
-    Frame *frame = steps[index].frame;
-    if (frame->owner != FRAME_OWNED_BY_GENERATOR || frame_code(frame)->co_extra) {
-        return index;
-    }
-    for (; index > 1 && !owner_has_weak_references(frame); index--) {
-        frame = steps[index - 1].frame;
-        if (frame->owner != FRAME_OWNED_BY_GENERATOR || frame_code(frame)->co_extra) {
-            break;
-        }
-    }
-    return index;
-}
-
 /* Narrows `first` and `last` to the steps that an origin holds. Fills `running` as settle() does.
    Gives 1 if a frame runs an op, 0 if none does, and -1 on an error. */
 static Py_NO_INLINE int
 find_running(const Step *steps, int *first, int *last, Running *running)
 {
     for (int index = steps[*last].notable; index; index = steps[index - 1].notable) {
-        index = skip_awaited(steps, index);
         Verdict verdict = examine(steps[index].frame, running);
         if (verdict == FAILED) {
             return -1;

@@ -52,6 +52,15 @@ first_changed(Step *step)
     return step;
 }
 
+/* For a notable frame. Most of an async stack is coroutines that another one awaits, and these run no op.
+   A task's coroutine has a record, which is a weak reference, or else its loop calls it. */
+static inline int
+is_only_awaited(Frame *frame, Frame *caller)
+{
+    return !frame_code(frame)->co_extra && !owner_has_weak_references(frame) && caller && frame_coroutine(caller) &&
+           !frame_code(caller)->co_extra;
+}
+
 /* After its first `stayed` steps, gives the trunk the `added` frames that end in `top`. */
 static Py_NO_INLINE int
 extend(Trunk *trunk, Frame *top, int stayed, int added)
@@ -67,11 +76,13 @@ extend(Trunk *trunk, Frame *top, int stayed, int added)
         trunk->capacity = 2 * depth;
     }
     Step *steps = trunk->steps;
-    for (int index = depth; index > stayed; index--, top = skip_shims(top->previous)) {
+    for (int index = depth; index > stayed; index--) {
+        Frame *caller = skip_shims(top->previous);
         steps[index].frame = top;
         steps[index].position = frame_position(top);
-        steps[index].notable = is_notable(top) ? index : 0;
+        steps[index].notable = is_notable(top) && !is_only_awaited(top, caller) ? index : 0;
         *hint_for(trunk, top) = index;
+        top = caller;
     }
     for (int index = stayed + 1, notable = steps[stayed].notable; index <= depth; index++) {
         steps[index].notable = notable = Py_MAX(notable, steps[index].notable);
