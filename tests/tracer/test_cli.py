@@ -114,6 +114,8 @@ def test_version_names_the_core():
         ("run --builds engine app/script.py", "engine"),
         ("run --runs engine:evaluate app/script.py", "engine:evaluate"),
         ("run missing.py", "can't open file"),
+        ("run --version", "unknown option '--version'; see --help"),
+        ("run -X dev app/script.py", "-X is an option of Python; put it before '-m tracer'"),
         ("reprot ops.jsonl", "did you mean report?"),
         ("report", "report needs a file"),
         ("report missing.jsonl", "cannot read 'missing.jsonl': No such file"),

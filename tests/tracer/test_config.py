@@ -143,7 +143,11 @@ def test_every_key(project):
         ("[tool.op-tracer]\nreport = true", "must be a string"),
         ('[tool.op-tracer]\nnotes = "on"', '"printed", "attached" or false'),
         ("[tool.op-tracer]\nzzz = 1", "the keys are adapters, builds"),
-        ("[tool.op_tracer]\nfull = true", "with a hyphen"),
+        ("[tool.op_tracer]\nfull = true", "is named [tool.op-tracer], not [tool.op_tracer]"),
+        ("[tool.tracer]\ncheck_nan_inf = true", "not [tool.tracer]"),
+        ("[tools.Op-Tracer]\nfull = true", "not [tools.Op-Tracer]"),
+        ("[op-tracer]\nfull = true", "not [op-tracer]"),
+        ('[tool.op-tracer]\nreport = "C:\\temp\\new.jsonl"', "in single quotes"),
         ("[tool]\nop-tracer = 1", "must be a table"),
         ("tool = 'op-tracer'", "must be a table"),
         ("[tool.op-tracer]\nfull = ", "Invalid value"),
@@ -154,6 +158,10 @@ def test_a_wrong_file_names_the_cause(project, content, cause):
     with pytest.raises(UsageError) as refusal:
         read(project, content)
     assert str(refusal.value).startswith(f"{project}/pyproject.toml: ") and cause in str(refusal.value)
+
+
+def test_another_tool_may_be_named_tracer(project):
+    assert read(project, "[tool.tracer]\nfull = true\nendpoint = 'localhost'") == {}
 
 
 def test_a_file_that_does_not_name_the_tracer_cannot_stop_the_program(project):

@@ -32,6 +32,7 @@ Each command has a --help of its own.
 `run` also reads options from TRACER_OPTIONS, and from [tool.op-tracer] in pyproject.toml.
 TRACER=1 in the environment traces any Python process, with the options in TRACER_OPTIONS.
 TRACER=0 turns all tracing off."""
+_PYTHONS_FLAGS = ("-X", "-W", "-O", "-B", "-u", "-i")  # the common ones
 
 
 def main() -> None:
@@ -53,6 +54,9 @@ def main() -> None:
 def _start_tracing(words: list[str]) -> launch.Program:
     launcher = sys.orig_argv[: -len(words) - 1]
     flags, command = split_off_program(words)
+    for flag in flags:
+        if flag.startswith(_PYTHONS_FLAGS):
+            raise UsageError(f"{flag} is an option of Python; put it before '-m tracer'")
     config.given_to_run.update(options_in(flags))
     options = config.options_for()
     program = _prepare_program(command)

@@ -70,20 +70,35 @@ def _table_in(path: str) -> object:
     with open(path, "rb") as file:
         content = file.read()
     # A file that does not name us is not ours to judge. One in UTF-16 does, with nulls between the letters.
-    if not re.search(rb"op[-_]tracer", content.replace(b"\0", b"")):
+    if not re.search(rb"(?i)op[-_]?tracer|\[tool\.tracer\]", content.replace(b"\0", b"")):
         return {}
     with tracers_imports():
         import tomllib  # only a project that names us pays for this import
 
         try:
-            tools = tomllib.loads(content.decode("utf-8-sig")).get("tool", {})
+            document = tomllib.loads(content.decode("utf-8-sig"))
         except UnicodeDecodeError:
             raise UsageError("it is not UTF-8, as TOML must be; save it again in that encoding") from None
+    tools = document.get("tool", {})
     if not isinstance(tools, dict):
         raise UsageError("tool must be a table")
-    if "op_tracer" in tools:
-        raise UsageError(f"the table is named [tool.{_TABLE}], with a hyphen")
+    if _TABLE not in tools:
+        _refuse_a_misnamed_table(document)
     return tools.get(_TABLE, {})
+
+
+def _refuse_a_misnamed_table(document: dict[str, Any]) -> None:
+    """Its options would be ignored in silence. A `tracer` with other keys may be another tool's."""
+    tables = dict(document)
+    for parent in ("tool", "tools"):
+        if isinstance(document.get(parent), dict):
+            tables |= {f"{parent}.{name}": table for name, table in document[parent].items()}
+    for name, table in tables.items():
+        is_near = re.fullmatch(r"(?i)(tools?\.)?(op[-_]?)?tracer", name) and isinstance(table, dict)
+        if not is_near or not table:
+            continue
+        if "op" in name.lower() or all(key.replace("_", "-") in _KEYS for key in table):
+            raise UsageError(f"the table is named [tool.{_TABLE}], not [{name}]")
 
 
 def _checked(table: object) -> dict[str, Any]:
@@ -115,6 +130,9 @@ def _kind_expected_instead(key: str, value: object) -> str | None:
     elif "action" in flag:
         items = value if isinstance(value, list) else [value]
         fits, kind = all(type(item) is str for item in items), "a list of strings"
+    elif type(value) is str and re.search(r"[\b-\r]", value):
+        # In double quotes, TOML reads the \t of C:\temp as a tab.
+        fits, kind = False, "in single quotes if it has backslashes"
     else:
         fits, kind = type(value) is str, "a string"
     return None if fits else kind

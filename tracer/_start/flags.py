@@ -142,7 +142,10 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     with tracers_imports():
         from difflib import get_close_matches  # only a mistake pays for this import
 
-    return next(iter(get_close_matches(word, list(known), n=1)), None)
+    # The dashes would make any two flags look alike.
+    by_bare_name = {each.lstrip("-"): each for each in known}
+    matches = get_close_matches(word.lstrip("-"), by_bare_name, n=1)
+    return by_bare_name[matches[0]] if matches else None
 
 
 def unknown(kind: str, word: str, known: Iterable[str]) -> UsageError:
