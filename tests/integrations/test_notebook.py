@@ -109,9 +109,19 @@ def test_an_attached_note_is_shown_once_and_stays_plain(cell):
         ("%%time\ndef make():\n    return left + right\nkept = [make()]", [(4, "<module>"), (3, "make")]),
         ("%%time\npass\npass\n%time kept = [left + right]", [(4, "<module>")]),
         ("pass\n%time kept = [left + right]", [(2, "<module>")]),
+        ("%%timeit -n1 -r1\n\nglobal kept\nkept = [left + right]", [(4, "inner")]),
+        ("kept = []\n%timeit -n1 -r1 kept.append(left + right)", [(2, "inner")]),
+        (
+            "%%prun -q\n\ndef make():\n    return left + right\nkept = [make()]",
+            [(5, "<module>"), (4, "make")],
+        ),
+        ("%%prun -q kept = []\nkept.append(left + right)", [(2, "<module>")]),
+        ("pass\npass\n%prun -q kept = [left + right]", [(3, "<module>")]),
+        ("%%capture\n\nkept = []\nkept.append(left + right)", [(4, "<module>")]),
+        ("%%capture\n%%time\nkept = [left + right]", [(3, "<module>")]),
     ],
 )
-def test_timed_code_has_its_cell_and_its_source(cell, source, places):
+def test_code_under_a_magic_has_its_cell_and_its_source(cell, source, places):
     cell(source)
     built = cell.name
     cell("%%time\nother = 1")
@@ -119,6 +129,12 @@ def test_timed_code_has_its_cell_and_its_source(cell, source, places):
     assert frames[::2] == [f"  {built}, line {line}, in {name}" for line, name in places]
     assert "left + right" in frames[-1]
     assert cell("tracer.origin_of(kept[0])") == f"<Origin {built}, line {places[-1][0]}>"
+
+
+def test_the_set_up_of_timeit_is_not_taken_for_its_body(cell):
+    cell("kept = []")
+    cell("%%timeit -n1 -r1 kept.append(left + right)\npass")
+    assert frames_in(cell("kept[0].compute()")) == ['  File "<magic-timeit>", line 1, in inner']
 
 
 def test_the_magic_sets_options_and_keeps_origins(cell):
@@ -135,6 +151,7 @@ def test_the_magic_sets_options_and_keeps_origins(cell):
 def test_a_mistake_is_one_line_and_changes_nothing(cell):
     assert cell("%tracer --ful") == "UsageError: unknown option '--ful'; did you mean --full?\n"
     assert cell("%tracer pendng") == "UsageError: unknown command 'pendng'; did you mean pending?\n"
+    assert cell("%tracer full") == "UsageError: unknown command 'full'; did you mean --full?\n"
     assert "cannot load the adapter 'nowhere'" in cell("%tracer --adapters nowhere")
     assert cell("%tracer") == "Tracing, with --context=0\n"
     assert "%tracer last" in cell("%tracer --help")
@@ -168,6 +185,7 @@ def test_pending_work(cell):
     cell("import asyncio\nidle = asyncio.create_task(asyncio.sleep(600), name='idler')")
     built = cell.name
     listing = cell("%tracer pending")
+    assert "Heartbeat" not in listing and "Heartbeat" in cell("%tracer pending --full")
     cell("idle.cancel()")
     assert listing.startswith(f"1 started here:\n  {built}, line 2") and "idler" in listing
     assert "It was cancelled here:" in cell("await idle")

@@ -32,7 +32,21 @@ class _Work(NamedTuple):
 
 def pending() -> str:
     """Each thread, running job and unfinished task, as text, grouped by origin; then who awaits whom."""
-    unfinished = [*_threads(), *roster.unfinished_work()]
+    return _listed([*_threads(), *roster.unfinished_work()])
+
+
+def pending_of_the_program() -> str:
+    """Without the work that has no frame of the program, such as a notebook kernel's own threads."""
+    view = in_force().view
+    kept = []
+    for each in [*_threads(), *roster.unfinished_work()]:
+        work = _work(*each[:3])
+        if view.has_program(work.place) or (work.origin is not None and view.has_program(work.origin)):
+            kept.append(each)
+    return _listed(kept)
+
+
+def _listed(unfinished: list[Any]) -> str:
     work = [_work(*each[:3]) for each in unfinished]
     # The program's own work comes first among those that await, too.
     ranked = sorted(zip(unfinished, work, strict=True), key=lambda pair: not _is_the_programs(pair[1]))

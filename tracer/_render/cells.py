@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from types import CodeType
 from typing import Any, NamedTuple
 
-from .._capture.tables import WeakTable
+from .._capture.tables import BoundedTable, WeakTable
 
 
 class Excerpt(NamedTuple):
@@ -19,6 +20,14 @@ class Excerpt(NamedTuple):
 
 
 excerpts: WeakTable[Excerpt] = WeakTable()  # by code
+excerpts_by_value: BoundedTable[CodeType, Excerpt] = BoundedTable(256)  # for text that was given to `exec`
+
+
+def excerpt_of(code: CodeType) -> Excerpt | None:
+    if code.co_filename == "<string>" and excerpts_by_value:
+        with suppress(TypeError):  # generated code may have a constant that has no hash
+            return excerpts_by_value.get(code)
+    return excerpts.get(code)
 
 
 def shell() -> Any:
@@ -44,5 +53,5 @@ def as_text(filename: str, line: int | None) -> str:
 
 def line_in_cell(code: CodeType, line: int) -> tuple[str, int]:
     """The file and line that a reader knows this line of the code by."""
-    excerpt = excerpts.get(code)
+    excerpt = excerpt_of(code)
     return (code.co_filename, line) if excerpt is None else (excerpt.cell, line + excerpt.offset)

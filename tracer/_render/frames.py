@@ -62,7 +62,7 @@ def without_source(call: core.Call, hidden: bool) -> Frame:
 
 def with_source(call: core.Call, context: int) -> Frame:
     frame = without_source(call, hidden=False)
-    excerpt = cells.excerpts.get(call.code)
+    excerpt = cells.excerpt_of(call.code)
     lines = source_lines(call.code) if excerpt is None else excerpt.lines
     if lines is None:
         return frame._replace(source=None)

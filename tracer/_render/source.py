@@ -199,16 +199,16 @@ def _is_instrumented(code: CodeType, codes: Codes, lines: Sequence[str]) -> bool
     originals = [each for (name, _), named in codes.items() if name == code.co_name for each in named]
     if not originals:
         return False
-    return is_instrumented(code, originals, _compile_quietly(lines, ast.PyCF_ONLY_AST))
+    return is_instrumented(code, originals, compile_quietly(lines, ast.PyCF_ONLY_AST))
 
 
 def _compile(lines: Sequence[str], like: CodeType) -> Codes:
     """A launcher that compiles the script, as Scalene does, may pass on its own `__future__` import."""
-    module = _compile_quietly(lines, like.co_flags & __future__.annotations.compiler_flag)
+    module = compile_quietly(lines, like.co_flags & __future__.annotations.compiler_flag)
     return {} if module is None else _by_name_and_line(module)
 
 
-def _compile_quietly(lines: Sequence[str], flags: int) -> Any:
+def compile_quietly(lines: Sequence[str], flags: int = 0) -> Any:
     """None if the text is no Python."""
     try:
         with ignoring_warnings(_SCRATCH_MODULE, Warning):  # the program has seen this source's warnings once

@@ -10,12 +10,12 @@ from typing import Any
 from .._blame.lookup import exceptions_in, explain
 from .._blame.report import Priority, Report
 from .._outputs.printed import waiting_report
-from .._probes.pending import pending
+from .._probes.pending import pending, pending_of_the_program
 from .._render import colours
 from .._render.advice import StartedBy
 from .._render.settings import in_force
 from . import config, environment
-from .flags import UsageError, flags_for, options_in, unknown
+from .flags import FLAGS, UsageError, flags_for, options_in, unknown
 from .trace import trace
 
 _OPTIONS_OF_A_NOTE = ("full", "rerun", "context", "hide", "show")
@@ -28,7 +28,10 @@ class _Magic:
     %tracer FLAG...         change options, such as --check-nan-inf, --context 2 or --no-rerun
     %tracer reset           go back to those of pyproject.toml and TRACER_OPTIONS
     %tracer last [FLAG...]  the note of the last error; --full hides no frames, --rerun may settle candidates
-    %tracer pending         the threads and tasks that have not finished, and where each was started
+    %tracer pending         your unfinished threads and tasks, and where each started; --full lists all
+    %unload_ext tracer      stop tracing
+
+    The flags are those that `!python -m tracer run --help` lists.
     """
 
     def __init__(self, shell: Any) -> None:
@@ -49,13 +52,17 @@ class _Magic:
             case ["reset"]:
                 self._restart(self.configured)
             case ["pending"]:
+                print(pending_of_the_program() or "No work of yours is pending; --full lists all.")
+            case ["pending", "--full"]:
                 print(pending())
             case ["last", *flags]:
                 self._show_last_note(_options_in(flags))
-            case ["reset" | "pending" as command, *_]:
-                raise UsageError(f"%tracer {command} takes no arguments")
+            case ["reset", *_]:
+                raise UsageError("%tracer reset takes no arguments")
+            case ["pending", *_]:
+                raise UsageError("%tracer pending takes only --full")
             case [word, *_] if not word.startswith("-"):
-                raise unknown("command", word, ["last", "pending", "reset"])
+                raise unknown("command", word, ["last", "pending", "reset", *FLAGS])
             case flags:
                 self._restart(self.options | _options_in(flags))
 

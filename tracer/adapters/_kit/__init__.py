@@ -16,7 +16,7 @@ from ..._faults import raise_if_interruption, warn_once
 from ..._render import cells
 from ..._render.advice import StartedBy
 from ..._render.settings import in_force
-from ..._render.source import codes_in
+from ..._render.source import codes_in, compile_quietly
 
 __all__ = [
     "STARTED_BY_A_LIBRARY",
@@ -24,6 +24,7 @@ __all__ = [
     "callers_of",
     "cells",
     "codes_in",
+    "compile_quietly",
     "entries_of",
     "evicting",
     "find_shared_workers_with",
