@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tracer
-from tests.support import blamed_line, caught, fail, lines_of, warns_once, write_source
+from tests.support import blamed_line, caught, fail, lines_of, run_python, warns_once, write_source
 
 torch = pytest.importorskip("torch", minversion="2.6", reason="PyTorch is large and optional")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -168,6 +168,15 @@ def test_a_second_backward_shows_the_first(traced):
     assert list(tracer.explain(error).details.values()) == ["0 (Tanh)"]
 
 
+def test_a_pass_of_an_earlier_trace_is_not_called_the_last():
+    with tracer.trace():
+        leaf().exp().sum().backward()
+    loss = leaf().exp().sum()
+    loss.backward()
+    with tracer.trace():
+        assert "freed" not in printed(caught(loss.backward))
+
+
 def test_explaining_a_failure_unpacks_no_tensor_through_the_programs_hooks(traced):
     unpacked = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: x.detach(), lambda x: unpacked.append(x) or x):
@@ -196,6 +205,22 @@ def test_dynamo_compiles_the_same_graphs_of_a_model():
     untraced = compile_and_count()
     with tracer.trace():
         assert compile_and_count() == untraced
+
+
+def test_dynamo_prints_nothing_at_exit(tmp_path):
+    source = """
+        import torch
+        layer = torch.nn.Linear(3, 3)
+        def body(x):
+            hidden = layer(x)
+            torch._dynamo.graph_break()
+            return layer(hidden).sum()
+        torch.compile(body, backend="eager")(torch.ones(3))
+        torch._dynamo.reset()
+        exec("layer(layer.bias)\\n" * 1000)  # more stacks than the core keeps
+    """
+    ran = run_python("-m", "tracer", "run", write_source(tmp_path / "app.py", source))
+    assert ran.returncode == 0 and "Exception ignored" not in ran.stderr
 
 
 def test_the_line_of_an_op_in_an_installed_model_is_not_folded(tmp_path, monkeypatch):

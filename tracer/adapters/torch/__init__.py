@@ -102,7 +102,7 @@ def _by_module_calls() -> Adapter:
         own_work=(),
         relies_on=_GRAPH_NAMES + _FX_NAMES,
         start=hide_the_tracer_from_dynamo,
-        stop=module_calls.forget,
+        stop=old_backward.stop,
     )
 
 

@@ -57,7 +57,7 @@ def stop() -> None:
     passes.forget()
     switch_check(False)
     unhook_thread()
-    places.forget_threads()
+    places.forget()
     optimisers.forget()
 
 

@@ -11,11 +11,10 @@ from torch.autograd.function import BackwardCFunction
 
 from ... import Origin, attach, capture
 from .._kit import frames_of, raise_if_interruption
-from . import layers
+from . import layers, module_calls, places
 from .graphs import CHANGED_IN_PLACE, SECOND_TIME, Request, may_be_late, message_of
 from .modes import no_torch_function
 from .module_calls import Call, calls_by_node, next_number
-from .places import listed_paths
 from .too_old import say_why_there_is_no_line, why_no_line
 
 _SAVED = "_raw_saved_"
@@ -32,6 +31,13 @@ class _LastFreeing:
 
     origin: Origin | None = None
     number = _NEVER  # it can only have freed nodes below this
+
+
+def stop() -> None:
+    """A later trace has missed the passes in between, so it must not call this one the last."""
+    _LastFreeing.origin, _LastFreeing.number = None, _NEVER
+    module_calls.forget()
+    places.forget()
 
 
 def hooks_entered(frame: FrameType, _: object) -> None:
@@ -94,7 +100,7 @@ def _name(error: BaseException, label: str, call: Call, related: dict[str, Origi
 def _list(
     error: BaseException, nodes: list[Any], calls: list[Call | None], related: dict[str, Origin]
 ) -> None:
-    paths = listed_paths(call.place for call in calls if call)
+    paths = places.listed_paths(call.place for call in calls if call)
     attach(
         error,
         [call and call.place.shown() for call in calls],

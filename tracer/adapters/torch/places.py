@@ -171,9 +171,8 @@ def _new_place(site: _Site, module: object) -> Place:
     return place
 
 
-def forget_threads() -> None:
-    """The next trace may have one thread. Otherwise the places stay, and spare it the walks."""
-    if not were_made_on_one_thread():
-        _sites.clear()
-        _Known.threads.clear()
-        _Known.count = 0
+def forget() -> None:
+    """A place keeps code alive. Dynamo prints an error if its code dies only as Python clears the modules."""
+    _sites.clear()
+    _Known.threads.clear()
+    _Known.count = 0
