@@ -1,5 +1,6 @@
 """Layers, kept tensors and module calls. These tests run on every PyTorch from 2.6 on."""
 
+import asyncio
 import copy
 import dataclasses
 import pickle
@@ -63,6 +64,52 @@ def test_the_layer_that_set_the_width_is_shown_too(traced):
     assert "first = nn.Linear(3, 5)" in upstream
     assert "first =" in printed(caught(nn.CrossEntropyLoss(), first(leaf(1)), torch.tensor([5])))
     assert "from the result" not in printed(caught(first, first(leaf())))
+
+
+def test_a_layer_that_is_still_running_has_no_result(traced):
+    head = nn.Linear(4, 1)
+
+    class Scale(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Parameter(torch.ones(2, 3))
+
+        def forward(self):
+            return head(self.table * 2)
+
+    note = printed(caught(Scale()))
+    assert "head = nn.Linear(4, 1)" in note and "from the result" not in note
+
+
+def test_weights_that_do_not_fit_show_the_line_that_made_the_module(traced):
+    narrow = nn.Linear(2, 3)
+    assert "narrow = nn" in printed(caught(narrow.load_state_dict, nn.Linear(4, 3).state_dict()))
+    compiled = torch.compile(narrow, backend="eager")  # which renames every key
+    assert "compiled = torch" in printed(caught(compiled.load_state_dict, narrow.state_dict()))
+    narrow.register_load_state_dict_pre_hook(lambda *_: fail(RuntimeError()))
+    assert not printed(caught(narrow.load_state_dict, narrow.state_dict()))
+
+
+def test_a_batch_that_cannot_be_collated_shows_its_loader(traced):
+    samples = [torch.ones(1), torch.ones(2)]
+    pairs = torch.utils.data.DataLoader(samples, batch_size=2)
+    singles = torch.utils.data.DataLoader(samples)
+    assert "pairs = torch" in printed(caught(list, zip(singles, pairs, strict=True)))
+    finished = iter(singles)
+    assert len(list(finished)) == 2 and not printed(caught(next, finished))
+    assert not printed(caught(list, torch.utils.data.DataLoader(samples, collate_fn=lambda _: fail())))
+
+
+def test_looking_for_a_modules_results_runs_no_code_of_the_program(traced):
+    reads = []
+
+    class Proxy:
+        __dict__ = property(lambda _: reads.append(1) or {})
+
+    with asyncio.Runner() as runner:
+        future = runner.get_loop().create_future()
+        Calls(lambda _, x: (x * 2, Proxy(), future))(leaf())
+    assert not reads
 
 
 def test_a_layer_that_was_loaded_has_the_line_that_loaded_it(traced):

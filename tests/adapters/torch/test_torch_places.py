@@ -117,6 +117,14 @@ def test_a_hook_on_a_view(traced):
     assert blamed_line(caught(viewed.cos().sum().backward)).startswith("viewed =")
 
 
+def test_a_hook_on_a_view_that_autograd_refuses_leaves_the_adapter_on(traced):
+    base = leaf() * 2
+    first = base.unbind()[0]
+    base.mul_(2)
+    assert type(caught(first.register_hook, print)) is RuntimeError
+    assert lines_of(tracer.origin_of(leaf().sin()))
+
+
 def test_a_view_that_fails_is_a_candidate(traced):
     table = torch.ones(2, 3, requires_grad=True).view(3, 2)
     rows = nn.functional.embedding(torch.tensor([0]), table, sparse=True)

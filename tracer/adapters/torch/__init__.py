@@ -61,12 +61,17 @@ def _without_backward() -> Adapter:
 
 
 def _forward_probes() -> list[Probe]:
-    from . import layers, tensors
+    from . import layers, loaders, tensors
 
+    iterator = "torch.utils.data.dataloader:_BaseDataLoaderIter"
     return [
         Probe("torch.nn:Module.__init__", on_start=layers.module_made, reads="self"),
         Probe("torch.nn:Module.__setstate__", on_start=layers.module_restored, reads="self"),
         Probe("torch.nn:Module._call_impl", on_raise=layers.call_failed, reads="self, args"),
+        Probe("torch.nn:Module.load_state_dict", on_raise=layers.loading_failed, reads="self"),
+        Probe("torch.utils.data:DataLoader.__init__", on_start=loaders.loader_made, reads="self"),
+        Probe(f"{iterator}.__init__", on_start=loaders.loop_began, reads="self, loader"),
+        Probe(f"{iterator}.__next__", on_raise=loaders.batch_failed, reads="self"),
         Probe("torch:Tensor.__deepcopy__", on_raise=tensors.copy_refused, reads="self"),
         *_FX_PROBES,
     ]

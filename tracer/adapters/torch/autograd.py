@@ -19,7 +19,7 @@ from .._kit import frames_of
 from . import checkpoints, hook_stack, layers, nan_check, nan_stops, optimisers, passes, places, views, writes
 from .certainty import FailedPass
 from .dynamo import hide_from_dynamo
-from .graphs import HOW_TO_SETTLE, SECOND_TIME, Request
+from .graphs import HOW_TO_SETTLE, LEAF, SECOND_TIME, Request, node_of
 from .hooks import contain, raise_fault
 from .passes import Backward, Compiled
 from .places import ORIGIN, PLACE, place_for_hook, place_of, shown
@@ -28,7 +28,6 @@ _CALLING_THREAD = 0  # in place of its id, which takes time to get
 
 _is_active = False
 _marker: Any = None  # a node takes its tensor hooks from a tensor, and all share this one's
-_leaf_type = torch._C._functions.AccumulateGrad
 _running_node = torch._C._current_autograd_node
 _call_at_the_end = torch.autograd.Variable._execution_engine.queue_callback
 _running_passes = passes.running
@@ -81,7 +80,7 @@ def switch_check(is_on: bool) -> None:
 
 def _node_created(node: Any) -> None:
     kind = type(node)
-    if kind is _leaf_type or not _is_active:
+    if kind is LEAF or not _is_active:
         return
     try:
         origin = capture()
@@ -106,8 +105,7 @@ def _node_created(node: Any) -> None:
 
 def tensor_hooked(frame: FrameType, _: None) -> None:
     """With a hook of the program, a view can fail like any node."""
-    with torch._C.DisableTorchFunction():
-        node = getattr(frame.f_locals["self"], "grad_fn", None)
+    node = node_of(frame.f_locals["self"])
     if node is not None and views.is_unmarked(node):
         node._register_hook_dict(_marker)
         node.metadata[PLACE] = place_of(node)
@@ -214,7 +212,7 @@ def _blame(error: BaseException, failure: FailedPass, backward: Backward) -> Non
             related["That layer, which has inplace=True, was made here:"] = made
     attach(
         error,
-        [shown(place) for place in map(place_of, candidates)],
+        [shown(place_of(candidate)) for candidate in candidates],
         label=node.name(),
         labels=[candidate.name() for candidate in candidates],
         details={name: value for name, value in details.items() if value},

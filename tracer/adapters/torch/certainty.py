@@ -5,11 +5,10 @@ from __future__ import annotations
 from types import CodeType, FrameType
 from typing import Any
 
-import torch
 from torch.utils.hooks import RemovableHandle
 
 from . import views, writes
-from .graphs import CHANGED_IN_PLACE, SECOND_TIME, Request, may_be_late, message_of, reachable_from
+from .graphs import CHANGED_IN_PLACE, LEAF, SECOND_TIME, Request, may_be_late, message_of, reachable_from
 from .modes import no_torch_function
 from .nan_check import came_from_a_kernel
 from .places import ORIGIN, PLACE
@@ -79,7 +78,7 @@ class FailedPass:
                 uncertainties.append("a hook of one of its leaves may have returned something unfit")
             if any(map(_has_a_gradient, self._leaves)):
                 uncertainties.append("adding its result to the .grad of a leaf may have failed")
-        if any(ORIGIN not in other.metadata and not _is_leaf(other) for other in self._graph):
+        if any(ORIGIN not in other.metadata and type(other) is not LEAF for other in self._graph):
             uncertainties.append("a part of this graph was built without tracing")
         return uncertainties
 
@@ -99,12 +98,8 @@ def _called_by_the_engine(error: BaseException) -> FrameType | None:
     return entry.tb_next.tb_frame
 
 
-def _is_leaf(node: object) -> bool:
-    return type(node) is torch._C._functions.AccumulateGrad
-
-
 def _leaves_of(node: Any) -> list[Any]:
-    return [following for following, _ in node.next_functions if _is_leaf(following)]
+    return [following for following, _ in node.next_functions if type(following) is LEAF]
 
 
 def _has_a_gradient(leaf: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 import torch
@@ -26,6 +27,12 @@ def _items_of(value: Any) -> Iterable[Any]:
         return list.copy(value)
     if issubclass(kind, tuple):
         return tuple.__iter__(value)
-    if kind.__dictoffset__ and not callable(value):  # such as a dataclass, or a UserDict
+    if kind.__dictoffset__ and not callable(value) and _has_a_plain_dict(kind):  # a dataclass, a UserDict
         return list(object.__getattribute__(value, "__dict__").values())
     return ()
+
+
+def _has_a_plain_dict(kind: type) -> bool:
+    """A proxy's `__dict__` is a property that loads its object, and some classes in C show none."""
+    owner = next((base for base in kind.__mro__ if "__dict__" in vars(base)), None)
+    return owner is not None and type(vars(owner)["__dict__"]) in (GetSetDescriptorType, MemberDescriptorType)

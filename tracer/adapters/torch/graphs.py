@@ -9,10 +9,13 @@ from typing import Any
 
 import torch
 
+from .._kit import raise_if_interruption
 from .modes import no_torch_function
 
 CHANGED_IN_PLACE = "modified by an inplace operation"
 SECOND_TIME = "through the graph a second time"
+LEAF = torch._C._functions.AccumulateGrad  # the type of a leaf's node
+SAVED = "_raw_saved_"
 HOW_TO_SETTLE = "To see the op that caused a CUDA error, run again with CUDA_LAUNCH_BLOCKING=1."
 
 _ARGUMENTS = ("grad_tensors", "keep_graph", "create_graph", "inputs")
@@ -56,6 +59,22 @@ def reachable_from(roots: Iterable[Any]) -> Iterator[Any]:
             seen.add(node)
             pending += [following for following, _ in node.next_functions]
             yield node
+
+
+def node_of(value: Any) -> Any:
+    if not issubclass(type(value), torch.Tensor):
+        return None
+    with no_torch_function():
+        try:
+            return value.grad_fn
+        except RuntimeError as error:  # a view whose base was changed in a way that autograd forbids
+            raise_if_interruption(error)
+            return None
+
+
+def saved_names(node: Any) -> list[str]:
+    """The names under which this kind of node saves tensors."""
+    return [name.removeprefix(SAVED) for name in dir(type(node)) if name.startswith(SAVED)]
 
 
 def message_of(error: BaseException) -> str:

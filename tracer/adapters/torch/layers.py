@@ -10,10 +10,9 @@ import torch
 
 from ... import Blame, Origin, WeakTable, attach, capture, owner_of
 from .._kit import frames_of
-from .graphs import may_be_late
+from .graphs import may_be_late, node_of
 from .modes import no_torch_function
 from .places import PLACE, Place
-from .tensors import node_of
 
 _MOST_STEPS_BACK = 32
 
@@ -65,6 +64,15 @@ def call_failed(frame: FrameType, error: BaseException) -> None:
     attach(error, diagnose, label="a layer", printed=True)  # which gives way to the note of any op
 
 
+def loading_failed(frame: FrameType, error: BaseException) -> None:
+    """The message lists the keys and sizes that do not fit, but not the line that chose the module's."""
+    module = frame.f_locals["self"]
+    made = where_made(module)
+    if made is not None and type(error) is RuntimeError and len(frames_of(error)) == 1:
+        label = f"the loading of weights into a module ({type(module).__name__})"
+        attach(error, None, label=label, related={"The module was made here:": made}, printed=True)
+
+
 def _last_with_weights(node: Any) -> Place | None:
     """The call of the layer that last set a tensor's width. Activations and norms only pass it on."""
     for _ in range(_MOST_STEPS_BACK):
@@ -91,7 +99,8 @@ def _blame(kind: str, call: Place, made: Origin | None, source: Place | None) ->
         return None
     related = {"The layer was made here:": made}
     earlier = innermost(source)
-    if source is not None and earlier is not None and earlier is not innermost(call):
+    is_running = any(module is earlier for module in call.running_modules())  # and so has no result yet
+    if source is not None and earlier is not None and not is_running:
         name = source.module_path() or type(earlier).__name__
         related[f"Its input was computed from the result of {name}, made here:"] = where_made(earlier)
     label = f"in the layer {path}" if path else f"in a layer ({kind})"

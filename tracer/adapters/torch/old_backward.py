@@ -12,12 +12,11 @@ from torch.autograd.function import BackwardCFunction
 from ... import Origin, attach, capture
 from .._kit import frames_of, raise_if_interruption
 from . import layers, module_calls, places
-from .graphs import CHANGED_IN_PLACE, SECOND_TIME, Request, may_be_late, message_of
+from .graphs import CHANGED_IN_PLACE, SECOND_TIME, Request, may_be_late, message_of, saved_names
 from .modes import no_torch_function
 from .module_calls import Call, calls_by_node, next_number
 from .too_old import say_why_there_is_no_line, why_no_line
 
-_SAVED = "_raw_saved_"
 _MOST_BLOCKS = 4096
 _NEVER = 1 << 64
 
@@ -136,15 +135,14 @@ def _raises(node: Any, message: str) -> bool:
     """Whether reading what it saved gives this error."""
     if _may_have_hooks(node._sequence_nr()):
         return False  # reading would run the program's code, and such a tensor's version is never checked
-    for name in dir(type(node)):
-        if name.startswith(_SAVED):
-            try:
-                with no_torch_function():
-                    getattr(node, name.removeprefix("_raw"), None)
-            except RuntimeError as error:
-                raise_if_interruption(error)
-                if message_of(error).partition("\n")[0] == message:
-                    return True
+    for name in saved_names(node):
+        try:
+            with no_torch_function():
+                getattr(node, f"_saved_{name}", None)
+        except RuntimeError as error:
+            raise_if_interruption(error)
+            if message_of(error).partition("\n")[0] == message:
+                return True
     return False
 
 

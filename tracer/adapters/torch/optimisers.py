@@ -6,12 +6,9 @@ from types import FrameType
 from typing import Any
 from weakref import ref
 
-import torch
-
 from ... import Origin, capture
 from .._kit import raise_if_interruption
-
-_no_torch_function = torch._C.DisableTorchFunction
+from .modes import no_torch_function
 
 
 class _LastStep:
@@ -46,7 +43,7 @@ def step_ended(frame: FrameType, _: object) -> None:
 
 def _versions_in(optimiser: Any) -> dict[int, int]:
     try:
-        with _no_torch_function():
+        with no_torch_function():
             return {id(each): each._version for group in optimiser.param_groups for each in group["params"]}
     except (RuntimeError, AttributeError, KeyError) as error:  # an inference tensor has none, nor a stand-in
         raise_if_interruption(error)

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import Any
-
-import torch
 
 from ... import Origin, attach
-from .._kit import raise_if_interruption
 from . import module_calls
-from .modes import no_torch_function
+from .graphs import node_of
 from .places import place_of, shown
 
 
@@ -36,14 +32,3 @@ def copy_refused(frame: FrameType, error: BaseException) -> None:
             details={"module": path} if path else None,
             related={heading: place.shown()},
         )
-
-
-def node_of(value: Any) -> Any:
-    if not issubclass(type(value), torch.Tensor):
-        return None
-    with no_torch_function():
-        try:
-            return value.grad_fn
-        except RuntimeError as error:  # a view whose base was changed in a way that autograd forbids
-            raise_if_interruption(error)
-            return None

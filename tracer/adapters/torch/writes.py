@@ -11,6 +11,8 @@ import torch
 from ... import WeakTable
 from .._kit import raise_if_interruption
 from . import optimisers
+from .graphs import SAVED, saved_names
+from .modes import no_torch_function
 from .places import PLACE, Place, were_made_on_one_thread
 from .spelling import Write
 
@@ -19,7 +21,6 @@ _VERSION_ERROR = re.compile(
     r"modified by an inplace operation: \[\S+ (\[.*?\])\].* is at version (\d+); expected version (\d+)"
 )
 _RESULT = re.compile(r"which is output (\d+) of (\w+)")
-_SAVED = "_raw_saved_"
 _OWN_RESULTS = ("result", "result0", "result1", "result2", "output", "tensors")
 _ASSIGNS = ("CopySlices", "CopyBackwards", "IndexPutBackward", "FillBackward")
 # A write also makes these, to fit its other operands.
@@ -62,7 +63,7 @@ def _holds_a_tensor(frame: FrameType, variable: str) -> bool:
 def _is_result_modified(node: Any, index: int) -> bool:
     """That very result: a Function saves its inputs and its results side by side."""
     for name in _OWN_RESULTS:
-        version_error = _version_error_for(node, name) if hasattr(type(node), _SAVED + name) else ""
+        version_error = _version_error_for(node, name) if hasattr(type(node), SAVED + name) else ""
         result = _RESULT.search(version_error)
         if result and int(result[1]) == index and result[2] in node.name():
             # An input may come from a node of the same name, but is saved with its history.
@@ -73,7 +74,7 @@ def _is_result_modified(node: Any, index: int) -> bool:
 def _saved_under(node: Any, name: str) -> list[Any]:
     """Those behind the program's hooks have no version, and reading one would run a hook."""
     try:
-        saved = getattr(node, _SAVED + name)
+        saved = getattr(node, SAVED + name)
     except RuntimeError as error:  # they were freed
         raise_if_interruption(error)
         return []
@@ -96,9 +97,8 @@ def _version_error_for(node: Any, name: str) -> str:
 
 
 def has_a_changed_tensor(node: Any) -> bool:
-    names = [name.removeprefix(_SAVED) for name in dir(type(node)) if name.startswith(_SAVED)]
-    with torch._C.DisableTorchFunction():
-        return any(_version_error_for(node, name) for name in names)
+    with no_torch_function():
+        return any(_version_error_for(node, name) for name in saved_names(node))
 
 
 def _by_an_optimiser(tensor: Any, expected: int) -> Change | None:
@@ -121,12 +121,12 @@ def change_behind(node: Any, message: str) -> Change | None:
     if version_error is None:
         return None
     shape, version, expected = version_error[1], int(version_error[2]), int(version_error[3])
-    with torch._C.DisableTorchFunction():
+    with no_torch_function():
         modified = {
             id(tensor): tensor
-            for attribute in dir(type(node))
-            if attribute.startswith(_SAVED) and _version_error_for(node, attribute.removeprefix(_SAVED))
-            for tensor in _saved_under(node, attribute.removeprefix(_SAVED))
+            for name in saved_names(node)
+            if _version_error_for(node, name)
+            for tensor in _saved_under(node, name)
             if tensor._version == version and not tensor.is_nested and str(list(tensor.shape)) == shape
         }
         for tensor in modified.values():
