@@ -1,6 +1,7 @@
 """Tests that need the stand-in device. test_torch_device.py runs them in a process of their own."""
 
 import threading
+import traceback
 
 import pytest
 import torch
@@ -159,6 +160,17 @@ def test_the_note_is_the_same_as_on_the_cpu(program):
     with tracer.trace(check_nan_inf=program in NANS):
         on_the_cpu, on_the_device = [tracer.explain(caught(program, device)) for device in (CPU, TOY)]
     assert on_the_cpu.certain and str(on_the_device) == str(on_the_cpu)
+
+
+def test_the_programs_own_guard_gets_the_same_note_as_on_the_cpu():
+    def guarded(device):
+        roots = leaf(device).sqrt()
+        if (roots * 2).isnan().any():
+            raise ValueError
+
+    with tracer.trace(check_nan_inf=True):
+        on_the_cpu, on_the_device = [traceback.format_exception(caught(guarded, each)) for each in (CPU, TOY)]
+    assert "made by sqrt here:" in "".join(on_the_cpu) and on_the_device == on_the_cpu
 
 
 def test_two_threads_that_share_the_device_each_get_their_own_line(traced):

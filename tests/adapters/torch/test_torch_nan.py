@@ -1,12 +1,14 @@
 """`check_nan_inf` names the op that made a NaN, and leaves a healthy run as it is."""
 
+import math
 import threading
+import traceback
 
 import numpy as np
 import pytest
 
 import tracer
-from tests.support import blamed_line, caught, lines_of, note_of, run_python, write_source
+from tests.support import blamed_line, caught, fail, lines_of, note_of, run_python, write_source
 
 torch = pytest.importorskip("torch", minversion="2.14", reason="PyTorch is large and optional")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -69,6 +71,82 @@ def test_an_infinite_gradient_is_named_before_the_nan_that_follows(checked):
     error = stop_of(length.sum().backward)
     assert blamed_line(error).startswith("length =")
     assert [line[:9] for line in related(error).values()] == ["squares ="]
+
+
+def test_two_infinities_of_one_kind_of_op_are_both_shown(checked):
+    first = leaf(200.0).exp()
+    second = leaf(300.0).exp()
+    lines = related(stop_of((first - second).sum().backward)).values()
+    assert [line.split()[0] for line in lines] == ["first", "second"]
+
+
+def printed(error):
+    return "".join(traceback.format_exception(error)).partition("The failing operation")[2]
+
+
+def guard_by_isfinite(loss):
+    if not torch.isfinite(loss):
+        raise RuntimeError(f"{loss} in {loss.expand(2)}")
+
+
+def guard_by_isnan(loss):
+    assert not loss.isnan().any()
+
+
+def guard_by_numbers(loss):
+    value, accuracy = loss.item(), torch.ones(1).item()
+    if math.isnan(value):
+        raise ValueError(accuracy)
+
+
+@pytest.mark.parametrize("guard", [guard_by_isfinite, guard_by_isnan, guard_by_numbers])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_the_programs_own_guard_shows_the_op(checked, guard, mode):
+    with mode():
+        logs = torch.tensor([-1.0, 2]).log()
+        error = caught(guard, logs.sum() * 2)
+    assert type(error) is not FloatingPointError
+    assert "logs = " in printed(error).partition("The NaN was made by log here:")[2]
+
+
+def test_a_guard_shows_the_infinity_behind_a_nan_and_each_of_several_ops(checked):
+    scores = leaf().masked_fill(torch.tensor(True), -INF)
+    note = printed(caught(guard_by_isnan, scores.softmax(0)))
+    assert "scores = " in note.partition("The NaN came from an infinity, made by masked_fill here:")[2]
+    first = leaf(-1.0, 1.0).log()
+    second = leaf(1.0, -1.0).log()
+    note = printed(caught(guard_by_isnan, first + second))
+    assert note.count("may have been made by log") == 2 and "first =" in note and "second =" in note
+
+
+def test_a_guard_shows_a_nan_that_was_in_the_data(checked):
+    batch = torch.tensor([math.nan])
+    note = printed(caught(guard_by_isfinite, batch * 2))
+    assert "batch = " in note.partition("The NaN was already in a tensor made from data here:")[2]
+
+
+def test_an_error_that_no_guard_raised_gets_no_nan(checked):
+    def after_testing(tensor, how):
+        tensor.isnan()
+        if how == "lookup":
+            return {}[how]
+        if how == "callee":
+            fail()
+        for _ in range(10 * (how == "later")):
+            torch.ones(1).isnan()
+        raise ValueError
+
+    assert not printed(caught(after_testing, leaf(), "raise"))
+    for how in ("lookup", "callee", "later"):
+        assert not printed(caught(after_testing, leaf().log(), how))
+    assert printed(caught(after_testing, leaf().log(), "raise"))
+
+
+def test_a_guard_is_not_watched_after_the_check(traced):
+    with tracer.trace(check_nan_inf=True):
+        logs = leaf().log()
+        assert printed(caught(guard_by_isnan, logs))
+    assert not printed(caught(guard_by_isnan, logs))
 
 
 def test_a_guard_that_fails_in_backward(checked):

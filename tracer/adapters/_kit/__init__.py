@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from types import FrameType, TracebackType
+from collections.abc import Callable
+from types import CodeType, FrameType, TracebackType
 
 from ..._blame.libraries import STARTED_BY_A_LIBRARY
 from ..._blame.propagation import entries
 from ..._bundles import as_in_code
 from ..._capture.core import core
+from ..._capture.hook import Hook
 from ..._capture.origin import Origin
 from ..._capture.running import callers_of
 from ..._capture.tables import evicting
 from ..._compat import ignoring_warnings
 from ..._faults import raise_if_interruption, warn_once
+from ..._probes import monitor
 from ..._render import cells
 from ..._render.advice import StartedBy
 from ..._render.settings import in_force
@@ -38,7 +41,9 @@ __all__ = [
     "lines_of",
     "raise_if_interruption",
     "spelled",
+    "unwatch_raises",
     "warn_once",
+    "watch_raises",
 ]
 
 find_shared_workers_with = core.find_shared_workers_with
@@ -68,6 +73,15 @@ def lines_of(origin: Origin | None) -> tuple[object, ...]:
 def spelled(option: str) -> str:
     """How the user would turn this option on, given the way that tracing was started."""
     return (in_force().started_by or StartedBy.CODE).spell(option)
+
+
+def watch_raises(code: CodeType, handler: Callable[[FrameType, BaseException], None]) -> None:
+    """A probe on code that is only known as the program runs. The handler must contain its own faults."""
+    if all(hook.on_raise is not handler for hook in monitor.hooks_on(code)):
+        monitor.arm(handler, None, code, Hook(on_raise=handler))
+
+
+unwatch_raises = monitor.disarm  # given that handler
 
 
 def forget_locals(frame: FrameType) -> None:

@@ -11,9 +11,10 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ... import capture, options
-from . import nan_queue, nan_spread, refills, writes
+from . import nan_guards, nan_queue, nan_spread, refills, writes
 from .containers import tensors_inside
 from .dynamo import hide_from_dynamo
+from .graphs import LEAF
 from .hooks import contain
 from .modes import active_modes, modes_below, no_torch_function, outside_every_mode, set_modes
 from .nan_sources import COMPILED_REGION, explain
@@ -28,7 +29,6 @@ _is_on = False
 _ops: dict[int, Op] = {}
 
 _running_node = torch._C._current_autograd_node
-_leaf_type = torch._C._functions.AccumulateGrad
 
 # Under any mode these use another formula, which rounds differently.
 _SENSITIVE_NODES = frozenset(
@@ -62,7 +62,7 @@ class _Check(TorchDispatchMode):
             before: dict[int, Any] = {}
             stop = None
             try:
-                accumulates = type(_running_node()) is _leaf_type and _is_the_engine(sys._getframe().f_back)
+                accumulates = type(_running_node()) is LEAF and _is_the_engine(sys._getframe().f_back)
                 if accumulates and not op.is_blank:
                     stop = check_gradient(op.operands(args, kwargs))  # before it spoils `.grad`
                 if op.written and op.computes:
@@ -87,6 +87,8 @@ class _Check(TorchDispatchMode):
                     stop = check_results(op, args, kwargs, before, result)
                     if accumulates and op.written:
                         stop = check_gradient([result])
+                    if op.may_test and op.is_a_test(args):
+                        nan_guards.tested(args[0], sys._getframe().f_back)
                 except Exception as error:
                     contain(error)
         if stop is not None:
@@ -211,6 +213,7 @@ def switch(is_on: bool) -> None:
     else:
         leave_thread()
         nan_queue.forget()
+        nan_guards.forget()
 
 
 def join_thread() -> None:

@@ -10,17 +10,19 @@ from typing import Any
 
 import torch
 
-from ... import attach, capture
+from ... import Origin, attach, capture
 from . import checkpoints, generated, passes
+from .graphs import LEAF
 from .nan_values import INFINITY, NAN
 from .places import PLACE, Place, callers, listed_paths, place_of, shown
 
+A = {NAN: "a NaN", INFINITY: "an infinity"}
 COMPILED_REGION = "a compiled region"
+DATA = "a tensor made from data"
+WITHOUT_WORKERS = "To see the line that made it in the worker, run again with num_workers=0."
 
-_A = {NAN: "a NaN", INFINITY: "an infinity"}
 _AN_INPUT = "an input"
-_WITHOUT_WORKERS = "To see the line that made it in the worker, run again with num_workers=0."
-_MOST_INFINITIES = 3  # each is a related place, with a whole traceback
+_MOST_PLACES = 3  # each is a related place, with a whole traceback
 
 
 class Moment:
@@ -44,12 +46,12 @@ class Moment:
         ]
         is_recomputing, checkpoint = checkpoints.recomputing(reversed(frames), node)
         backward = passes.current()
-        base = backward.base if backward else self.here.origin.from_frames([])
+        base = backward.base if backward else Origin.from_frames([])
         if is_recomputing:
             self.place = self.here.continuing(checkpoint, base)
             return
         self.is_in_backward = True
-        if frames and type(node) is torch._C._functions.AccumulateGrad:
+        if frames and type(node) is LEAF:
             self.remark = ", in the hook of a leaf"
             return
         self.place, name = place_of(node), node.name()
@@ -156,7 +158,7 @@ def _name_of_weight(tensor: Any, place: Place) -> str | None:
 def error_for(kind: str, sources: Sequence[Source], reached: str) -> FloatingPointError:
     causes = _causes_of_all(sources)
     what = _what_happened(causes[0]) if _are_one_op(causes) else "several ops made such values"
-    error = FloatingPointError(f"{what}, and {_A[kind]} reached {reached}")
+    error = FloatingPointError(f"{what}, and {A[kind]} reached {reached}")
     explain(error, kind, sources)
     return error
 
@@ -167,7 +169,7 @@ def explain(error: BaseException, kind: str, sources: Sequence[Source]) -> None:
         return _name(error, causes, sources[0], kind)
     advice = "Each made or read values that are not finite, and their results were mixed."
     if any(cause.is_from_a_worker for cause in causes):
-        advice += f" {_WITHOUT_WORKERS}"
+        advice += f" {WITHOUT_WORKERS}"
     holders = ", ".join(dict.fromkeys(cause.holder for cause in causes if cause.holder))
     attach(
         error,
@@ -204,19 +206,14 @@ def _name(error: BaseException, runs: Sequence[Source], last: Source, kind: str)
     if source.is_from_a_worker:
         loop = {f"The {kind} arrived from a DataLoader worker here:": shown(source.place)}
         label = "one in a DataLoader worker"
-        attach(error, None, label=label, related=loop, advice=_WITHOUT_WORKERS)
+        attach(error, None, label=label, related=loop, advice=WITHOUT_WORKERS)
         return
-    infinities = source.infinities
     related: dict[str, Place | None] = {}
     if all(run.key != last.key for run in runs):
         kind = INFINITY
         related[f"It became a NaN in {last.title()}, made here:"] = last.place
     related[f"Its code made the {kind} here:"] = source.code
-    for infinity in infinities[:_MOST_INFINITIES]:
-        verb = "came" if len(infinities) == 1 else "may have come"
-        how = "first read by" if infinity.was_found else "made by"
-        how = "which arrived from" if infinity.is_from_a_worker else how
-        related[f"The NaN {verb} from an infinity, {how} {infinity.title()} here:"] = infinity.place
+    related.update(places_of_infinities(source))
     if source.reader and source.place and source.reader.origin.location() != source.place.origin.location():
         related[f"It was read from {source.holder} here:"] = source.reader
     details = {
@@ -226,7 +223,7 @@ def _name(error: BaseException, runs: Sequence[Source], last: Source, kind: str)
     }
     if source.label.startswith((COMPILED_REGION, "CompiledFunction")):
         details["to see the line inside it"] = "run again with TORCH_COMPILE_DISABLE=1"
-    if any(infinity.is_from_a_worker for infinity in infinities):
+    if any(infinity.is_from_a_worker for infinity in source.infinities):
         details["to see the line in the worker"] = "run again with num_workers=0"
     attach(
         error,
@@ -237,6 +234,31 @@ def _name(error: BaseException, runs: Sequence[Source], last: Source, kind: str)
         details={name: value for name, value in details.items() if value},
         related={heading: place.shown() for heading, place in related.items() if place is not None},
         certain=all(run.uncertainty is None for run in runs),
+    )
+
+
+def places_of(sources: Sequence[Source], if_certain: str, otherwise: str) -> dict[str, Place]:
+    """As related places, under headings that begin with one of the two phrases."""
+    places = {}
+    for number, source in enumerate(sources[:_MOST_PLACES], start=1):
+        start = if_certain if len(sources) == 1 and source.uncertainty is None else otherwise
+        how = "made by"
+        if source.is_from_a_worker:
+            how = "sent by"
+        elif source.label == DATA:
+            how = "already in"
+        elif source.was_found and source.uncertainty is None:
+            how = "first read by"
+        # Two lines that call the same op would otherwise have one heading, and only one be shown.
+        which = f" ({number} of {len(sources)})" if len(sources) > 1 else ""
+        if source.place is not None:
+            places[f"{start} {how} {source.title()}{which} here:"] = source.place
+    return places
+
+
+def places_of_infinities(nan: Source) -> dict[str, Place]:
+    return places_of(
+        nan.infinities, "The NaN came from an infinity,", "The NaN may have come from an infinity,"
     )
 
 

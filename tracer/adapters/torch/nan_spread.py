@@ -11,7 +11,7 @@ import torch
 from ... import WeakTable
 from .._kit import raise_if_interruption
 from . import refills
-from .nan_sources import Source, found_in, from_a_worker
+from .nan_sources import DATA, Source, found_in, from_a_worker
 from .nan_values import INFINITY, NAN, TESTS, Op, is_finite, tensors_in, values_of
 
 type Sources = dict[str, list[Source]]  # by the kind of value
@@ -148,7 +148,7 @@ def _sources_in(call: KernelCall, result: Any) -> Sources:
         else:
             makes = _makes_its_own(call, kind, mask, carriers, guess=bool(infinities))
         if makes:
-            maker = maker or _new_source("a tensor made from data" if op.is_data else op.name, masks)
+            maker = maker or _new_source(DATA if op.is_data else op.name, masks)
             maker.infinities = maker.infinities or infinities
             maker.is_given = maker.is_given or op.is_data or _has_a_constant(operands, kind)
             passed = _merged([*passed, maker])

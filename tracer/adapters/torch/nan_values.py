@@ -26,6 +26,7 @@ _OTHER_NAMESPACES = ("c10d", "_c10d_functional", "profiler", "prim")
 # These overwrite their first argument without reading it.
 _OVERWRITE = {"copy_", "fill_", "zero_", "_foreach_copy_", "_foreach_zero_"}
 _OVERWRITE |= {"uniform_", "normal_", "bernoulli_", "random_", "exponential_", "cauchy_", "log_normal_"}
+_TESTS_OF_ONE = ("isnan", "isinf", "isfinite", "item", "_local_scalar_dense")
 _ELEMENTWISE = {"copy_", "_to_copy", "masked_fill", "masked_fill_", "where"}  # though they may lack the tag
 
 
@@ -65,6 +66,11 @@ class Op:
         )
         self.can_run_again = namespace == "aten" and not has_effects
         self.is_loss = "loss" in self.name or "cross_entropy" in self.name
+        self.may_test = namespace == "aten" and self.name in (*_TESTS_OF_ONE, "eq", "ne")
+
+    def is_a_test(self, args: Any) -> bool:
+        """Whether it can tell the caller that its first argument is not finite. `isfinite` runs `x == x`."""
+        return self.name in _TESTS_OF_ONE or args[0] is args[1]
 
     def targets(self, args: Any, kwargs: Any) -> list[Any]:
         given = [args[index] if index < len(args) else kwargs.get(name) for index, name in self.written]
