@@ -4,6 +4,6 @@ Where that route is not taken, it still costs up to 0.5 microseconds for each sm
 an expression on a large array with too little work. So a statement that was not fused 16 times in a row is
 tried less often.
 
-Under the NaN check each op goes through `checked` instead. A traceback then has the executor's frames, a
-result may have another memory order, and NaNs that are already in the operands are not reported.
+Under the NaN check each op goes through `checked` instead. A result may then have another memory order, and
+NaNs that are already in the operands are not reported.
 """

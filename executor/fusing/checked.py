@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import operator
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
+from io import StringIO
 from types import BuiltinMethodType, FunctionType
 from typing import Any
 
@@ -22,6 +24,8 @@ from ..runtime.nan_check import check_result, held_before_writing, without_warni
 from .expression import OPERATORS
 from .source import SCOPES
 from .templates import Templates, is_mangled
+
+type Caller = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
 _BINARY = {**OPERATORS, ast.MatMult: (operator.matmul, np.matmul)}
 _IN_PLACE = {
@@ -68,21 +72,16 @@ class Checker(ast.NodeTransformer):
                 fields |= {"get": getattr, "put": setattr, "owner": owner, "key": name}
             case _:
                 return node
-        text = "updater(op, get, put, owner, key)(value)"
-        return self._templates.statements(text, node, updater=_updater, **fields)[0]
+        text = "unseen(updater, op, get, put, owner, key)"
+        finish = self._templates.expression(text, node.target, unseen=_unseen, updater=_updater, **fields)
+        return self._templates.statements("finish(value)", node, finish=finish, value=node.value)[0]
 
 
 def _bind(function: Callable[..., Any], left: Any, right: Any) -> Callable[[], Any]:
     """The program's frame calls the result, so an op that is not NumPy's sees no frame of ours."""
     if _is_checked([left, right]):
-        return partial(_call_checked, function, left, right)
+        return partial(_unseen, _call_checked, function, left, right)
     return partial(function, left, right)
-
-
-def _updater(function: Any, get: Any, put: Any, owner: Any, key: Any) -> Callable[[Any], Any]:
-    """For `owner[key] += value`, which reads its target before it evaluates the value."""
-    old = get(owner, key)
-    return lambda value: put(owner, key, _bind(function, old, value)())
 
 
 def _watch(callee: Any) -> Any:
@@ -90,8 +89,35 @@ def _watch(callee: Any) -> Any:
     is_method = kind is BuiltinMethodType and issubclass(type(callee.__self__), ndarray | np.ufunc)
     is_function = kind in _NUMPY_FUNCTIONS and str(callee.__module__).partition(".")[0] == "numpy"
     if kind is np.ufunc or is_method or is_function:
-        return partial(_call_checked, callee)
+        return partial(_unseen, _call_checked, callee)
     return callee
+
+
+def _unseen(work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Keeps our frames out of tracebacks. `work` gets a caller, whose warnings name the program's line."""
+    try:
+        return work(caller_in(sys._getframe(1), GENERAL), *args, **kwargs)
+    except Exception as error:
+        drop_caller_frames(error)
+        entry = error.__traceback__
+        while entry is not None and str(entry.tb_frame.f_globals.get("__name__")).startswith("executor."):
+            entry = entry.tb_next
+        error.__traceback__ = entry
+        raise  # a bare raise does not put this frame back
+
+
+def _updater(caller: Caller, function: Any, get: Any, put: Any, owner: Any, key: Any) -> Callable[[Any], Any]:
+    """For `owner[key] += value`, which reads its target before it evaluates the value."""
+    old = caller(get, (owner, key), {})
+
+    def finish(caller: Caller, value: Any) -> None:
+        if _is_checked([old, value]):
+            new = _call_checked(caller, function, old, value)
+        else:
+            new = caller(function, (old, value), {})
+        caller(put, (owner, key, new), {})
+
+    return partial(_unseen, finish)
 
 
 def _is_checked(operands: list[Any]) -> bool:
@@ -103,41 +129,40 @@ def _is_checked(operands: list[Any]) -> bool:
     return bool(arrays) and is_readable and current_scope.get().checked
 
 
-def _call_checked(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    frame = sys._getframe(1)
-    if frame.f_globals is globals() and frame.f_back is not None:  # by way of `_updater`
-        frame = frame.f_back
-    call = partial(caller_in(frame, GENERAL), function, args, kwargs)
+def _call_checked(caller: Caller, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", None)
     read = {name: value for name, value in kwargs.items() if name != "out"}
     operands = [*args, *read.values()]
     if isinstance(owner, ndarray):
         operands.insert(0, owner)
-    try:
-        if not _is_checked([*operands, *_items_of_sequences(operands)]):
-            return call()
-        ufunc = _UFUNCS.get(function, function)
-        name = f"{owner.__name__}.{name_of(ufunc)}" if isinstance(owner, np.ufunc) else name_of(ufunc)
-        has_out = "out" in kwargs or len(args) > getattr(ufunc, "nin", len(args))
-        if has_out or function in _IN_PLACE.values():  # it may overwrite an operand
-            operands = [each.copy() if isinstance(each, ndarray) else each for each in operands]
-        return _check(Kernel(name, ufunc, tuple(read), key=f"numpy.{name}"), operands, call)
-    except Exception as error:
-        drop_caller_frames(error)
-        raise
+    items = [each for operand in operands if type(operand) in (list, tuple) for each in operand]
+    if not _is_checked([*operands, *items]):
+        return caller(function, args, kwargs)
 
-
-def _items_of_sequences(operands: list[Any]) -> list[Any]:
-    return [each for operand in operands if type(operand) in (list, tuple) for each in operand]
-
-
-def _check(kernel: Kernel, operands: list[Any], call: Callable[[], Any]) -> Any:
+    ufunc = _UFUNCS.get(function, function)
+    name = f"{owner.__name__}.{name_of(ufunc)}" if isinstance(owner, np.ufunc) else name_of(ufunc)
+    kernel = Kernel(name, ufunc, tuple(read), key=f"numpy.{name}")
+    has_out = "out" in kwargs or len(args) > getattr(ufunc, "nin", len(args))
+    if has_out or function in _IN_PLACE.values():  # it may overwrite an operand
+        operands = [each.copy() if isinstance(each, ndarray) else each for each in operands]
     held = held_before_writing(operands)
-    with without_warnings():
-        result = call()
-        try:
+    log = StringIO()
+    with _logging_warnings(log):
+        result = caller(function, args, kwargs)
+    try:
+        with without_warnings():
             check_result(kernel, operands, result, held)
-        except FloatingPointError as error:
-            tracer.attach(error, tracer.capture(), label=label_of(kernel, operands))
-            raise
+    except FloatingPointError as error:
+        tracer.attach(error, tracer.capture(), label=label_of(kernel, operands))
+        raise
+    for line in log.getvalue().splitlines():  # such as that of an integer division by zero
+        caller(warnings.warn, (line.removeprefix("Warning: "), RuntimeWarning), {})
     return result
+
+
+def _logging_warnings(log: StringIO) -> np.errstate:
+    """NumPy's warnings wait for the check. Under `-W error` one would come in place of the check's error."""
+    if np.geterrcall() is not None:
+        return np.errstate()  # NumPy has room for only one log, and the program uses it
+    modes: Any = {kind: "log" for kind, mode in np.geterr().items() if mode == "warn"}
+    return np.errstate(call=log, **modes)

@@ -107,10 +107,10 @@ class Update(Expression):
     """`grid[1:, 1:] += value`, as `grid[1:, 1:] + value` and a copy. NumPy is slow to update such rows."""
 
     def _compute(self, evaluation: _Evaluation) -> None:
-        assert isinstance(self.node, ast.BinOp)
-        target = evaluation.value(self.node.left)
-        if type(target) is not ndarray or _may_overlap_itself(target):
-            raise Declined("its target is not a plain array in row order")
+        assert isinstance(self.node, ast.BinOp) and isinstance(self.node.left, ast.Subscript)
+        grid, target = evaluation.value(self.node.left.value), evaluation.value(self.node.left)
+        if type(grid) is not ndarray or not grid.flags.c_contiguous:  # or its elements might overlap
+            raise Declined("its target is not a slice of a plain contiguous array")
         result = evaluation.result(self.node, like=target)
         # The only write. It is one call, and what it can refuse it refuses before it starts.
         _call_silently(operator.setitem, [target, ..., result])
@@ -250,15 +250,6 @@ def _known(value: Any, node: ast.expr) -> Any:
     if value is operands.UNKNOWN:
         raise Declined(f"{ast.unparse(node)} is not a stored attribute, a stored item or a slice")
     return value
-
-
-def _may_overlap_itself(array: Any) -> bool:
-    extent = array.itemsize
-    for size, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
-        if size > 1 and stride < extent:
-            return True
-        extent += (size - 1) * stride
-    return False
 
 
 def _is_real(dtype: np.dtype[Any]) -> bool:

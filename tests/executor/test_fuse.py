@@ -399,6 +399,56 @@ def test_the_nan_check_names_the_op_that_made_one(rows):
     assert type(error) is FloatingPointError and blamed_line(error) == "y = np.sqrt(x)"
 
 
+def updates_a_missing_item(x):
+    totals = {}
+    totals["sum"] += x
+
+
+def updates_integers_with_floats(x):
+    whole = x.astype(int)
+    whole[1:] += x[1:]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        updates_a_missing_item,
+        updates_integers_with_floats,
+        lambda x: x + x[:, :3],
+        lambda x: np.reshape(x, 7),
+    ],
+)
+def test_under_the_nan_check_another_error_has_the_eager_frames(function):
+    with tracer.trace(check_nan_inf=True):
+        assert places(caught(executor.fuse(function), data(rows=2))) == places(caught(function, data(rows=2)))
+
+
+def updates_a_broadcast(x):
+    rows = np.broadcast_arrays(x[0], x[:1])[0]
+    rows[:] += 1
+    whole = x.astype(int)
+    whole[0] //= 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [updates_a_broadcast, lambda x: np.int64(2**62) * 4, lambda x: np.where(x > 1, x, np.nan).astype(int)],
+)
+def test_under_the_nan_check_other_warnings_are_the_eager_ones(function):
+    with tracer.trace(check_nan_inf=True):
+        assert warnings_of(executor.fuse(function)) == warnings_of(function) != []
+
+
+def test_a_nan_in_a_pool_job_is_blamed_on_its_op():
+    @executor.fuse
+    def model(x):
+        return np.log(-x)
+
+    with tracer.trace(check_nan_inf=True), ThreadPoolExecutor(1) as pool:
+        error = pool.submit(model, data(rows=2)).exception()
+    assert blamed_line(error) == traceback.extract_tb(error.__traceback__)[-1].line == "return np.log(-x)"
+
+
 def overflows_an_item(x):
     x[0, :2] /= 0
 
