@@ -208,7 +208,7 @@ class Adapter:
 def split_target(target: str) -> tuple[str, str]:
     module, _, path = target.partition(":")
     names = [*module.split("."), *path.replace(".<locals>", "").split(".")]
-    if not all(name.isidentifier() for name in names):
+    if not all(map(str.isidentifier, names)):
         raise ValueError(f"{target!r} is not of the form MODULE:NAME, such as jobs.queue:Job")
     if module == "__main__":
         raise ValueError(f"{target}: in the program itself, use @tracer.builds and @tracer.runs")

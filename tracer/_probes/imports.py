@@ -67,8 +67,7 @@ def _take(module: str, owner: Hashable) -> Callable[[], None] | None:
 
 
 def _call_back(frame: object, imported: object) -> None:
-    # All are checked each time, since an import made inside a probe fires no event.
-    # That happens a thousand times as a large package loads, so the loop over the absent ones is left to C.
+    # All are checked, since an import made inside a probe or a debugger fires no event.
     for module in sorted(sys.modules.keys() & tuple(_awaited)):
         if not is_being_imported(sys.modules.get(module)):
             _call_back_for(module)
@@ -77,7 +76,7 @@ def _call_back(frame: object, imported: object) -> None:
 def _call_back_for(module: str) -> None:
     waking = code_that_wakes(sys.modules.get(module))
     if waking is not None:
-        monitor.arm(__name__, None, waking, _AFTER_IMPORT)
+        monitor.arm(__name__, None, waking, _AFTER_WAKING)
     if is_loaded(module):
         for owner in list(_awaited.get(module, ())):
             callback = _take(module, owner)
@@ -85,4 +84,7 @@ def _call_back_for(module: str) -> None:
                 callback()
 
 
-_AFTER_IMPORT = Hook(on_return=_call_back)
+# A large package imports a thousand submodules. So the core calls back only if the name, which is the first
+# argument, is awaited or has no dot.
+_AFTER_IMPORT = Hook(on_return=_call_back, when=0, test=(_awaited.__contains__, str.isidentifier))
+_AFTER_WAKING = Hook(on_return=_call_back)

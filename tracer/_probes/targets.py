@@ -117,8 +117,10 @@ def check_member(module: object, path: str) -> None:
     """The last name may be one that only instances have. Then the methods of their class must use it."""
     outer, _, name = path.rpartition(".")
     holder = find(module, outer) if outer and "<locals>" not in path else None
-    if not isinstance(holder, type) or name not in _names_used_by(holder):
+    if not isinstance(holder, type):
         find_all(module, path)
+    elif not any(name in vars(base) for base in holder.__mro__) and name not in _names_used_by(holder):
+        find_all(module, path)  # which says what is missing
 
 
 def _names_used_by(cls: type) -> Iterator[str]:

@@ -17,11 +17,9 @@ from . import schema
 from .statements import Hint, Row, Statement
 
 # A value that has no separator, and that PostgreSQL does not cut at 64 bytes when it prints a whole row.
-_PRINTED_WHOLE = re.compile(r"[\w-][\w .@-]{0,14}|(?a:[\w-][\w .@-]{0,62})")
-_KEY = re.compile(
-    r"Key \((.+?)\)=\((.*)\) (?:already exists|is not present|is still referenced|is referenced)", re.DOTALL
-)
-_PARTITION_KEY = re.compile(r"Partition key of the failing row contains \((.+?)\) = \((.*)\)\.", re.DOTALL)
+_PRINTED_WHOLE = r"[\w-][\w .@-]{0,14}|(?a:[\w-][\w .@-]{0,62})"
+_KEY = r"(?s)Key \((.+?)\)=\((.*)\) (?:already exists|is not present|is still referenced|is referenced)"
+_PARTITION_KEY = r"(?s)Partition key of the failing row contains \((.+?)\) = \((.*)\)\."
 
 # PostgreSQL's SQLSTATE codes.
 _ANY_CONSTRAINT = "23"
@@ -201,7 +199,7 @@ def _from_constraint(said: ServerError, statement: Statement) -> Violation | Non
     if changed_table is None or schema.is_another_table(table, changed_table):
         return None
 
-    key = _KEY.match(said.detail) or _PARTITION_KEY.match(said.detail)
+    key = re.match(_KEY, said.detail) or re.match(_PARTITION_KEY, said.detail)
     if key:
         names = [name.strip('"') for name in key[1].split(", ")]
         if not schema.stores_all(table, names):
@@ -274,7 +272,7 @@ def _from_printed_row(
     names = [
         name
         for name in statement.rows[0].values
-        if all(_PRINTED_WHOLE.fullmatch(each.get(name, "")) for each in texts.values())
+        if all(re.fullmatch(_PRINTED_WHOLE, each.get(name, "")) for each in texts.values())
     ]
 
     def is_printed(row: Row, names: list[str]) -> bool:
