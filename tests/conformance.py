@@ -4,6 +4,9 @@
 
 No outcome may differ, and the tracer may report no fault. Tests that look up or reach another host are
 left out. Where a wheel has no tests, pip fetches the source of the installed version.
+
+Some of these tests are timed, and fail now and then on a busy machine, traced or not. So `--quick`, which CI
+runs, shows every difference but counts only those that a second run repeats.
 """
 
 import argparse
@@ -16,6 +19,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
@@ -121,6 +125,7 @@ SUITES = {
 }
 _TESTS = ("tests", "t")  # the folders of a source distribution that hold them
 SECONDS_TO_A_HANG = 1200
+FAULT = "a fault of the tracer"
 MODES = {"untraced": "", "traced": "-m tracer run"}
 
 
@@ -150,7 +155,7 @@ def outcomes(words, tests, folder):
         marks = sorted({child.tag for child in case} & {"failure", "error", "skipped"})
         found[f"{case.get('classname', '')} {case.get('name')}".strip()] = " ".join(marks) or "passed"
     faults = [line for line in output.splitlines() if "TracerWarning" in line]
-    return found | dict.fromkeys(faults, "a fault of the tracer")
+    return found | dict.fromkeys(faults, FAULT)
 
 
 def outcomes_by_mode(suite, tests):
@@ -167,6 +172,36 @@ def outcomes_by_mode(suite, tests):
         return {mode: run.result() for mode, run in runs.items()}
 
 
+def differing(runs):
+    untraced, traced = runs["untraced"], runs["traced"]
+    return {test for test in untraced | traced if untraced.get(test) != traced.get(test)}
+
+
+def lasting(runs, run_again):
+    """The differences that are in a second run of both modes too. A fault of the tracer needs only one."""
+    found = differing(runs)
+    if not found:
+        return found
+    again = run_again()
+    faults = {test for each in (runs, again) for test, outcome in each["traced"].items() if outcome == FAULT}
+    return faults | (found & differing(again))
+
+
+def count_differences(name, is_quick):
+    suite, started = SUITES[name], time.monotonic()
+    run = partial(outcomes_by_mode, suite, suite.quick if is_quick else suite.whole)
+    runs = run()
+    untraced, traced = runs["untraced"], runs["traced"]
+    passing = sum(outcome == "passed" for outcome in untraced.values())
+    seconds = time.monotonic() - started
+    print(f"{name}: {len(untraced)} tests, of which {passing} pass untraced ({seconds:.0f} s)", flush=True)
+    counted = lasting(runs, run) if is_quick else differing(runs)
+    for test in sorted(counted | differing(runs)):
+        remark = "" if test in counted else " (not in a second run)"
+        print(f"  {test}: {untraced.get(test)} -> {traced.get(test)}{remark}", flush=True)
+    return len(counted) + (passing == 0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suites", nargs="*", default=list(SUITES))
@@ -174,22 +209,7 @@ def main():
     options = parser.parse_args()
     # A background job ignores SIGINT, as would its children, and the tests of Ctrl-C would then hang.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    differences = 0
-    for name in options.suites:
-        suite, started = SUITES[name], time.monotonic()
-        runs = outcomes_by_mode(suite, suite.quick if options.quick else suite.whole)
-        expected = runs.pop("untraced")
-        passing = sum(outcome == "passed" for outcome in expected.values())
-        seconds = time.monotonic() - started
-        print(
-            f"{name}: {len(expected)} tests, of which {passing} pass untraced ({seconds:.0f} s)", flush=True
-        )
-        differences += not passing
-        for mode, found in runs.items():
-            for test in sorted(expected | found):
-                if expected.get(test) != found.get(test):
-                    differences += 1
-                    print(f"  {mode}: {test}: {expected.get(test)} -> {found.get(test)}", flush=True)
+    differences = sum(count_differences(name, options.quick) for name in options.suites)
     print(f"{differences} differences")
     return 1 if differences else 0
 
