@@ -48,7 +48,7 @@ _EMPTY_SCRIPT = str(Path(__file__).with_name("__init__.py"))
 PROCESSES = {
     "imports": Process(
         "Importing pandas, SQLAlchemy, matplotlib and FastAPI",
-        limit=1.04,
+        limit=1.03,
         needs=("pandas", "sqlalchemy", "matplotlib", "fastapi"),
         traced=["-c", f"import tracer; tracer.trace().start(); {_IMPORTS}"],
         baseline=["-c", f"import tracer; tracer.trace(); {_IMPORTS}"],

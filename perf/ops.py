@@ -177,7 +177,7 @@ def deep_task() -> Work:
     return _empty_tasks(awaits=30)
 
 
-@budget(1.28, "A task that fails, and is handled", 500, notes="printed")
+@budget(1.27, "A task that fails, and is handled", 500, notes="printed")
 def failing() -> Work:
     async def fail() -> None:
         raise ConnectionError
@@ -194,7 +194,7 @@ def failing() -> Work:
     return in_a_loop(main)
 
 
-@budget(1.38, "The same with `notes=True`", 500, notes=True)
+@budget(1.37, "The same with `notes=True`", 500, notes=True)
 def failing_notes() -> Work:
     return failing()
 
@@ -221,7 +221,7 @@ def timeout() -> Work:
     return in_a_loop(main)
 
 
-@budget(1.31, "A `wait_for` that expires", 100)
+@budget(1.30, "A `wait_for` that expires", 100)
 def expired() -> Work:
     async def main() -> None:
         for _ in range(100):
