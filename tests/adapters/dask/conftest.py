@@ -25,8 +25,10 @@ def cluster(request):
 
 
 def _stop_cluster(folder):
-    folder.stash[_CLUSTER].close()
+    cluster = folder.stash[_CLUSTER]
     del folder.stash[_CLUSTER]
+    with cluster:
+        cluster.wait_for_workers(1, timeout=SECONDS_TO_A_HANG)  # the last test may have killed it
 
 
 def _start_cluster():
@@ -51,6 +53,22 @@ def client(cluster):
     with Client(cluster) as client:
         client.wait_for_workers(1, timeout=SECONDS_TO_A_HANG)
         yield client
+
+
+@pytest.fixture(autouse=True)
+def no_task_outlives_its_test():
+    """When a task fails, the threaded scheduler does not wait for the others that are running."""
+    yield
+    from dask import threaded
+
+    pools = [
+        threaded.default_pool,
+        *(pool for by_size in threaded.pools.values() for pool in by_size.values()),
+    ]
+    threaded.default_pool = None
+    threaded.pools.clear()
+    for pool in filter(None, pools):
+        pool.shutdown()
 
 
 @pytest.fixture
