@@ -109,6 +109,39 @@ def test_the_note_is_printed_once_without_the_launcher(tmp_path, way):
     assert done.stdout == "untouched: True\n"
 
 
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "earlier",
+        "chained(chained(earlier))",
+        "functools.partial(lambda inner, *info: inner(*info), earlier)",
+        "type('Hook', (), {'__call__': lambda _, *info: earlier(*info)})()",
+    ],
+)
+@pytest.mark.parametrize("launcher", [[], ["-m", "tracer", "run"]])
+def test_an_uncaught_error_leaves_files_to_be_flushed_and_calls_unwatched(tmp_path, hook, launcher):
+    source = f"""
+        import atexit, functools, sys, tracer
+        from concurrent.futures import ThreadPoolExecutor
+        def chained(inner):
+            return lambda *info: inner(*info)
+        def main():
+            log = open(sys.argv[1], "w")
+            log.write("kept")
+            with ThreadPoolExecutor() as pool:
+                job = pool.submit(int, "text")
+            job.result()
+        earlier = sys.excepthook
+        sys.excepthook = {hook}
+        tracer.trace().start()
+        atexit.register(lambda: print(sys.monitoring.get_events(4) & sys.monitoring.events.CALL))
+        main()
+    """
+    done = run_python(*launcher, write_source(tmp_path / "main.py", source), tmp_path / "log")
+    assert done.stderr.count("was built here:") == 1
+    assert (done.stdout, (tmp_path / "log").read_text()) == ("0\n", "kept")
+
+
 def test_a_hook_that_prints_no_traceback_sees_no_note(tmp_path):
     source = PRELUDE + "sys.excepthook = lambda kind, error, _: print(error, vars(error)); work()"
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source))

@@ -7,16 +7,20 @@ from __future__ import annotations
 
 import _thread
 import sys
-from types import FrameType
+from functools import partial
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from ... import _faults
 from ..._capture.core import core
 from ..._capture.hook import Hook
+from ..._capture.running import callers_of
 from ..._outputs import loans, printed
 from .. import monitor
 
-_errors: dict[int, BaseException] = {}  # that a hook has now, by thread
+# The error that a hook has now, by thread. None stands for `sys.last_exc`: if this table held that one at
+# exit, its frames and the program's globals would never be finalised, nor their files flushed.
+_errors: dict[int, BaseException | None] = {}
 
 
 def watch_main_thread() -> None:
@@ -27,11 +31,14 @@ def watch_main_thread() -> None:
 def _hook_is_due(arguments: tuple[Any, ...]) -> None:
     hook, kind, error, traceback = arguments
     try:
-        _end()  # at the prompt, that of an earlier error
         if not printed.notes_for(error):
             return
         if hook is not sys.__excepthook__:
-            return _begin(error)
+            code = _code_of(hook)
+            if code is not None:
+                monitor.arm(__name__, None, code, _UNTIL_IT_ENDS)
+                _begin(None)
+            return
         loans.lend(__name__, error)
         try:
             hook(kind, error, traceback)
@@ -41,6 +48,25 @@ def _hook_is_due(arguments: tuple[Any, ...]) -> None:
         return _faults.broke("printing a note", fault)
     # No event would follow the interpreter's own call and end the loan. Raising this skips that call.
     raise RuntimeError("the error has been printed")
+
+
+def _code_of(hook: object) -> CodeType | None:
+    while isinstance(hook, partial):
+        hook = hook.func
+    if not isinstance(hook, FunctionType | MethodType):
+        hook = type(hook).__call__
+    return getattr(hook, "__code__", None)
+
+
+def _hook_ended(frame: FrameType, _: object) -> None:
+    """Other threads and `atexit` may run long after it, and must not have their calls watched."""
+    # One wrapper may stand twice in a chain of hooks.
+    if all(caller.f_code is not frame.f_code for caller in callers_of(frame.f_back)):
+        monitor.disarm(__name__)
+        _end()
+
+
+_UNTIL_IT_ENDS = Hook(on_return=_hook_ended, on_raise=_hook_ended)
 
 
 def _thread_hook_is_due(frame: FrameType, _: None) -> None:
@@ -53,7 +79,7 @@ def _thread_hook_ended(frame: FrameType, _: object) -> None:
     _end()
 
 
-def _begin(error: BaseException) -> None:
+def _begin(error: BaseException | None) -> None:
     with monitor.lock:
         _errors[_thread.get_ident()] = error
         monitor.watch_every_call(_before_call, _after_call)
@@ -61,7 +87,8 @@ def _begin(error: BaseException) -> None:
 
 def _end() -> None:
     with monitor.lock:
-        if _errors.pop(_thread.get_ident(), None) is not None and not _errors:
+        _errors.pop(_thread.get_ident(), None)
+        if not _errors:
             monitor.stop_watching_calls()
 
 
@@ -70,10 +97,11 @@ def _is_a_printer(function: object) -> bool:
 
 
 def _before_call(code: object, offset: int, function: object, argument: object) -> None:
-    if _is_a_printer(function):
+    if _is_a_printer(function) and _thread.get_ident() in _errors:
         thread = _thread.get_ident()
         try:
-            loans.lend((__name__, thread), _errors.get(thread))
+            error = _errors[thread]
+            loans.lend((__name__, thread), vars(sys).get("last_exc") if error is None else error)
         except Exception as fault:
             _faults.broke("printing a note", fault)
 
