@@ -24,6 +24,7 @@ UNCAUGHT_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 13)  # later, by the `
 IGNORED_ERRORS_ARE_PRINTED_IN_C = sys.version_info < (3, 15)  # likewise
 FINALISER_ERRORS_NAME_THEIR_OBJECT = sys.version_info < (3, 14)  # later, only their message has its repr
 COLLECTOR_HAS_GENERATIONS = "t" not in getattr(sys, "abiflags", "")  # that of a free-threaded build has none
+FILES_ARE_RECORDED_BY_NAME = not (FINALISER_ERRORS_NAME_THEIR_OBJECT and COLLECTOR_HAS_GENERATIONS)
 MAIN_HAS_ANNOTATIONS = sys.version_info < (3, 14)  # PEP 649 made them lazy
 COMMANDS_ARE_DEDENTED = sys.version_info >= (3, 14)  # the text of `-c`
 MAIN_HAS_CACHED = sys.version_info < (3, 15)

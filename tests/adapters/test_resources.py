@@ -27,7 +27,7 @@ from tracer._compat import COLLECTOR_HAS_GENERATIONS, FINALISER_ERRORS_NAME_THEI
 from tracer._outputs.unclosed import opening_of
 from tracer._probes.printers.warnings import text_on_recorded
 
-needs_files = pytest.mark.skipif(not COLLECTOR_HAS_GENERATIONS, reason="files are not recorded on this build")
+needs_files = pytest.mark.skipif(not COLLECTOR_HAS_GENERATIONS, reason="files are known only by name here")
 needs_sqlite = pytest.mark.skipif(sys.version_info < (3, 13), reason="sqlite3 does not warn yet")
 
 IMPORTS = "import asyncio, gc, logging, os, pathlib, socket, sqlite3, subprocess, sys, warnings\n"
@@ -74,11 +74,36 @@ def test_a_resource_that_is_dropped(tmp_path, kind, call, action):
 
 
 @pytest.mark.parametrize("action", ["default", "error"])
-@pytest.mark.parametrize(("kind", "call"), [COMPILED[0], *COMPILED[-2:]])
+@pytest.mark.parametrize(("kind", "call"), [("file", "open(os.devnull, 'w')"), *COMPILED[-2:]])
 def test_a_resource_that_the_collector_finds(tmp_path, kind, call, action):
     done = run(tmp_path, f"{IMPORTS}a = [{call}]\na.append(a)\ndel a\ngc.collect()", f"-W{action}")
-    is_unknown = action == "error" and not FINALISER_ERRORS_NAME_THEIR_OBJECT and "sqlite" not in call
-    assert shown(done.stderr) == ([] if is_unknown else [(f"The {kind} was opened", f"a = [{call}]")])
+    is_found = COLLECTOR_HAS_GENERATIONS and (action == "default" or FINALISER_ERRORS_NAME_THEIR_OBJECT)
+    heading = (
+        "A file of that name was opened" if kind == "file" and not is_found else f"The {kind} was opened"
+    )
+    assert shown(done.stderr) == [(heading, f"a = [{call}]")]
+
+
+@pytest.mark.skipif(FINALISER_ERRORS_NAME_THEIR_OBJECT, reason="every file is found on this version")
+def test_a_file_that_is_known_only_by_name_gets_a_line_if_only_one_opened_it_that_way(tmp_path):
+    program = """
+        import gc, os, sys
+        os.chdir(sys.path[0])
+        def lose(file):
+            box = [file]
+            box.append(box)
+            del box, file
+            gc.collect()
+        lose(open("it's", "w"))
+        lose(open("it's"))
+        lose(open("it's", "a+"))
+        open("twice", "w").close()
+        lose(open("twice", "w"))
+        lose(open(os.open("twice", os.O_RDONLY)))
+    """
+    stderr = run(tmp_path, program, "-Werror").stderr
+    assert stderr.count("ResourceWarning: unclosed file") == 5
+    assert [line for _, line in shown(stderr)] == re.findall("lose.*it's.*", program)
 
 
 @pytest.mark.parametrize("action", ["default", "error"])
@@ -202,6 +227,26 @@ def test_resources_that_are_freed_as_the_interpreter_ends(tmp_path, action):
     assert sorted(line.split()[0] for _, line in shown(traced)) == sorted(expected)
     plain = run_python(f"-W{action}", tmp_path / "main.py").stderr
     assert traced.count("ResourceWarning: ") == plain.count("ResourceWarning: ")
+
+
+@pytest.mark.parametrize(
+    ("conditions", "lines"),
+    [
+        ("message='overflow'", []),
+        ("module='elsewhere'", []),
+        ("message='unclosed.*type=2'", ["second = socket.socket(type=socket.SOCK_DGRAM)"]),
+    ],
+)
+def test_nothing_is_said_at_exit_about_a_warning_that_stays_ignored(tmp_path, conditions, lines):
+    program = f"""
+        import socket, warnings
+        warnings.filterwarnings("always", {conditions})
+        first = socket.socket()
+        second = socket.socket(type=socket.SOCK_DGRAM)
+    """
+    stderr = run(tmp_path, program).stderr
+    assert [line for _, line in shown(stderr)] == lines
+    assert stderr.count("ResourceWarning: unclosed") == len(lines)
 
 
 @pytest.mark.parametrize("action", ["default", "error"])
@@ -515,6 +560,46 @@ def test_closed_httpx_clients():
 
 
 @pytest.mark.usefixtures("traced")
+def test_an_httpx_client_that_is_closed_during_a_request():
+    httpx = pytest.importorskip("httpx")
+
+    def fail_with(error, closes):
+        def respond(request):
+            if closes:
+                client.close()
+            raise error
+
+        client = httpx.Client(transport=httpx.MockTransport(respond), trust_env=False)
+        return caught(client.get, "http://127.0.0.1/")
+
+    assert tracer.explain(fail_with(RuntimeError("unrelated"), closes=True)) is None
+    assert tracer.explain(fail_with(httpx.ReadError("lost"), closes=False)) is None
+    error = fail_with(httpx.ReadError("lost"), closes=True)
+    assert place_of(error) == ("The client was closed here:", "client.close()")
+    assert "a request that was under way as its client was closed" in note_of(error)
+
+
+@pytest.mark.usefixtures("traced")
+def test_an_aiohttp_session_that_is_closed_during_a_request():
+    aiohttp = pytest.importorskip("aiohttp")
+
+    async def main(error):
+        async def close(*_):
+            await session.close()
+            raise error
+
+        config = aiohttp.TraceConfig()
+        config.on_request_start.append(close)  # so nothing is sent
+        session = aiohttp.ClientSession(trace_configs=[config])
+        await session.get(f"http://127.0.0.1:{server.getsockname()[1]}/")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        assert tracer.explain(caught(asyncio.run, main(RuntimeError("unrelated")))) is None
+        error = caught(asyncio.run, main(aiohttp.ServerDisconnectedError()))
+    assert place_of(error) == ("The session was closed here:", "await session.close()")
+
+
+@pytest.mark.usefixtures("traced")
 def test_a_closed_aiohttp_session():
     aiohttp = pytest.importorskip("aiohttp")
 
@@ -617,6 +702,43 @@ def test_an_async_generator_that_is_still_closing_as_its_loop_ends(caplog):
     assert shown(caplog.text) == [("The async generator was first iterated", "await anext(numbers())")]
 
 
+def test_an_async_generator_that_met_no_loop_gets_no_line_of_an_earlier_one(tmp_path):
+    program = """
+        import asyncio, contextlib
+        async def numbers(fails):
+            try:
+                yield 1
+            finally:
+                if fails:
+                    raise ValueError
+        async def main():
+            for each in [numbers(False) for _ in range(50)]:
+                async for _ in each:
+                    pass
+        asyncio.run(main())
+        for each in [numbers(True) for _ in range(50)]:
+            with contextlib.suppress(StopIteration):
+                anext(each).send(None)
+        del each
+    """
+    stderr = run(tmp_path, program, "-Wdefault").stderr
+    assert stderr.count("\nValueError") == 50 and shown(stderr) == []
+
+
+def test_trios_warning_about_an_async_generator_as_an_error(tmp_path):
+    pytest.importorskip("trio")
+    program = """
+        import trio
+        async def numbers():
+            yield 1
+        async def main():
+            await anext(numbers())
+        trio.run(main)
+    """
+    stderr = run(tmp_path, program, "-Werror::ResourceWarning").stderr
+    assert shown(stderr) == [("The async generator was first iterated", "await anext(numbers())")]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it signals one thread")
 @pytest.mark.parametrize("hook", ["pass", "sys.unraisablehook = lambda error: sys.__unraisablehook__(error)"])
 def test_ctrl_c_while_python_waits_for_threads(tmp_path, hook):
@@ -632,14 +754,16 @@ def test_ctrl_c_while_python_waits_for_threads(tmp_path, hook):
         import atexit; atexit.register(os._exit, 0)
         never, pool = threading.Event(), ThreadPoolExecutor(1)
         pool.submit(never.wait)
-        threading.Thread(target=never.wait).start()
+        forgotten = threading.Thread(target=never.wait)
+        forgotten.start()
         threading.Thread(target=interrupt, args=[threading.get_ident()], daemon=True).start()
         HOOK
     """
     stderr = run(tmp_path, program.replace("HOOK", hook)).stderr
     assert sorted(shown(stderr)) == [
+        ("1 made", "forgotten = threading.Thread(target=never.wait)"),
+        ("1 started", "forgotten.start()"),
         ("1 started", "pool.submit(never.wait)"),
-        ("1 started", "threading.Thread(target=never.wait).start()"),
     ]
     assert "KeyboardInterrupt" in stderr
 

@@ -16,7 +16,7 @@ from .. import _faults
 from .._capture.core import core
 from .._compat import namespace_of, warning_filters
 from .._render.settings import in_force
-from .unclosed import Opening, first_filter_that_may_warn, instances_of, opening_of
+from .unclosed import Opening, filters_that_may_warn, instances_of, opening_of
 
 _INTRODUCTION = "A resource was still open as Python exited."
 _MOST_NOTES = 100
@@ -29,22 +29,32 @@ is_logged: dict[str, Callable[[], bool]] = {}
 def prepare() -> None:
     """Call it as the last trace is about to stop at exit."""
     try:
-        position = first_filter_that_may_warn()
-        classes = _recorded_classes(position is not None) if in_force().options.notes else []
+        if not in_force().options.notes:
+            return
+        # A bystander is not told the module or line, so it cannot know if a filter that tests them applies.
+        filters = [each for each in filters_that_may_warn() if not each.tests_the_place]
+        headings = {heading for heading, test in is_logged.items() if test()}
+        classes = _recorded_classes(bool(filters), headings)
         notes = _notes_on(instances_of(*classes)) if classes else {}
-        if any(notes.values()):
-            # It comes after the filters that silence some of these warnings, and so is not asked about those.
-            warning_filters().insert(position or 0, ("ignore", _Bystander(notes), ResourceWarning, None, 0))
+        # Each stands just before its filter, so it is not asked about a warning that an earlier one decides.
+        for each in reversed(filters):
+            _add_bystander(each.position, each.message, notes)
+        logged = [key for key, text in notes.items() if any(heading in text for heading in headings)]
+        _add_bystander(0, None, {key: notes.pop(key) for key in logged})
     except Exception as fault:
         _faults.broke("looking for unclosed resources", fault)
 
 
-def _recorded_classes(may_warn: bool) -> list[type]:
-    headings = {heading for heading, test in is_logged.items() if test()}
+def _add_bystander(index: int, message: Any, notes: dict[object, str]) -> None:
+    if any(notes.values()):
+        warning_filters().insert(index, ("ignore", _Bystander(message, notes), ResourceWarning, None, 0))
+
+
+def _recorded_classes(may_warn: bool, headings: set[str]) -> list[type]:
     entries = [entry for entry in list(core.openings.values()) if isinstance(entry, tuple)]
     ids = {kind for _, heading, kind in entries if may_warn or heading in headings}
     classes = [kind for kind in _subclasses_of(object) if id(kind) in ids] if ids else []
-    if may_warn and core.openings:
+    if may_warn and (core.openings or core.openings_by_name):
         classes += _FILES
         for module, name in ("socket", "socket"), ("_sqlite3", "Connection"):
             classes += _subclasses_of(namespace_of(sys.modules.get(module)).get(name))
@@ -91,9 +101,10 @@ def _subclasses_of(base: Any) -> Iterator[type]:
 
 
 class _Bystander:
-    """Stands in a filter in place of a regular expression. It holds only text and numbers."""
+    """Stands in a filter in place of a regular expression. It holds none of the program's objects."""
 
-    def __init__(self, notes: dict[object, str]) -> None:
+    def __init__(self, message: Any, notes: dict[object, str]) -> None:
+        self.message = message  # the pattern of the filter that follows, if it has one
         self.notes = notes
 
     def match(self, text: str, sys: Any = sys, id: Any = id, type: Any = type) -> None:
@@ -101,6 +112,8 @@ class _Bystander:
         if not sys.is_finalizing():
             return  # the program may still close a resource, and open another in its place
         try:
+            if self.message is not None and not self.message.match(text):
+                return
             note = self.notes.get(text[text.find("<") :]) if text.startswith("unclosed ") else None
             frame = sys._getframe().f_back
             if note is None and frame is not None and frame.f_code.co_name == "__del__":

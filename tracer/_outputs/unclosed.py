@@ -1,28 +1,34 @@
-"""Where a resource was opened, for the warning or the error of its finaliser.
-
-From Python 3.14 a file or socket in a reference cycle gets no line if its warning is an error: that error
-has only the resource's repr, and `instances_of` misses what the collector is freeing.
-"""
+"""Where a resource was opened, for the warning or the error of its finaliser."""
 
 from __future__ import annotations
 
 import gc
 import io
+import os
 import re
 import sys
 import weakref
+from ast import literal_eval
 from dataclasses import dataclass
-from types import FrameType
-from typing import Any
+from inspect import CO_ASYNC_GENERATOR
+from types import AsyncGeneratorType, FrameType
+from typing import Any, NamedTuple
 
 from .._blame.blame import Blame
 from .._capture.core import core
 from .._capture.origin import Origin
-from .._capture.tables import WeakTable
-from .._compat import FINALISER_ERRORS_NAME_THEIR_OBJECT, is_being_finalised, namespace_of, warning_filters
+from .._capture.tables import BoundedTable, WeakTable
+from .._compat import (
+    COLLECTOR_HAS_GENERATIONS,
+    FINALISER_ERRORS_NAME_THEIR_OBJECT,
+    is_being_finalised,
+    namespace_of,
+    warning_filters,
+)
 from .._render.settings import in_force
 
 _FILE = "The file was opened here:"
+_NAMESAKE = "A file of that name was opened here:"
 _SOCKET = "The socket was opened here:"
 _CONNECTION = "The database connection was opened here:"
 _BUFFERS = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
@@ -47,18 +53,26 @@ class Opening:
 
 # By a `WarningMessage` that has no source. pytest reads it only after the finaliser has ended.
 _behind_messages: WeakTable[Opening] = WeakTable()
+# By the repr of a socket. From 3.14 the error of its finaliser has only that, made a moment before.
+sockets_by_repr: BoundedTable[str, Opening | None] = BoundedTable(64)
 
 
-def first_filter_that_may_warn() -> int | None:
-    """Its index, which is past the end for the default action. None if every ResourceWarning is ignored."""
-    filters = list(warning_filters())
+class Filter(NamedTuple):
+    position: int  # past the end for the default action
+    message: re.Pattern[str] | None
+    tests_the_place: bool
+
+
+def filters_that_may_warn() -> list[Filter]:
+    """Those that may show a ResourceWarning or raise it."""
+    filters, found = list(warning_filters()), []
     for index, (action, message, category, module, line) in enumerate(filters):
         covers_all = issubclass(ResourceWarning, category)
         if action != "ignore" and (covers_all or issubclass(category, ResourceWarning)):
-            return index
+            found.append(Filter(index, message, module is not None or line != 0))
         if covers_all and message is None and module is None and line == 0:
-            return None
-    return len(filters)
+            return found
+    return [*found, Filter(len(filters), None, False)]
 
 
 def opening_at(address: int, kind: type) -> Opening | None:
@@ -79,7 +93,11 @@ def opening_of(resource: object) -> Opening | None:
     if _is_a(resource, "_sqlite3", "Connection"):
         return _if_visible(_CONNECTION, entry)
     file = _raw_file_of(resource)
-    return None if file is None else _if_visible(_FILE, core.openings.get(id(file)))
+    if file is None:
+        return None
+    if not COLLECTOR_HAS_GENERATIONS:
+        return _opening_of_namesake(file.name, file.mode)
+    return _if_visible(_FILE, core.openings.get(id(file)))
 
 
 def opening_behind_warning(warning: object, source: object) -> Opening | None:
@@ -107,13 +125,15 @@ def opening_behind_error(unraisable: Any) -> Opening | None:
     traceback = unraisable.exc_traceback
     if traceback is not None and _is_a_finaliser(traceback.tb_frame):
         return opening_of(being_finalised(traceback.tb_frame))
+    message = unraisable.err_msg or ""
+    if type(unraisable.object) is AsyncGeneratorType or "<async_generator object" in message:
+        # An error that comes from no hook of a loop means that the generator was never recorded, so the
+        # entry at its address is that of an earlier one.
+        if traceback is None or traceback.tb_frame.f_code.co_flags & CO_ASYNC_GENERATOR:
+            return None
     if FINALISER_ERRORS_NAME_THEIR_OBJECT or unraisable.object is not None:
         return opening_of(unraisable.object)
-    message, error = unraisable.err_msg or "", unraisable.exc_value
-    if "finalizing file <" in message and type(error) is ResourceWarning:
-        # The message names the raw file, but the one that was dropped may be a layer above it.
-        message = str(error).replace("unclosed", "finalizing", 1)
-    return _opening_by_repr(message)
+    return _opening_by_repr(message, unraisable.exc_value)
 
 
 def being_finalised(frame: FrameType | None) -> object:
@@ -129,18 +149,36 @@ def _is_a_finaliser(frame: FrameType) -> bool:
     return frame.f_code.co_name == "__del__" or frame.f_code is _CALLS_A_FINALISER
 
 
-def _opening_by_repr(message: str) -> Opening | None:
-    """A compiled finaliser gives only text, such as "Exception ignored while finalizing file <...>"."""
-    connection = re.search(r"finalizing database connection <.* at (0x[0-9a-fA-F]+)>$", message)
-    if connection:
-        return _if_visible(_CONNECTION, core.openings.get(int(connection[1], 16)))
-    found: list[Any] = []
-    if "finalizing file <" in message:
-        found = list(filter(is_being_finalised, instances_of(io.TextIOWrapper, io.FileIO, *_BUFFERS)))
-    elif "finalizing socket <" in message and "socket" in sys.modules:
-        found = instances_of(sys.modules["socket"].socket, *sys.modules["socket"].socket.__subclasses__())
-    openings = {opening_of(each) for each in found if message.endswith(repr(each))}
-    return openings.pop() if len(openings) == 1 else None
+def _opening_by_repr(message: str, error: object) -> Opening | None:
+    """From 3.14 a compiled finaliser gives only text, as "Exception ignored while finalizing file <...>"."""
+    address = re.search(r" at (0x[0-9a-fA-F]+)>$", message)
+    if address and "finalizing database connection <" in message:
+        return _if_visible(_CONNECTION, core.openings.get(int(address[1], 16)))
+    if address and "generator <async_generator object" in message:
+        return opening_at(int(address[1], 16), AsyncGeneratorType)
+    if "finalizing socket <" in message:
+        return sockets_by_repr.get(message[message.index("<") :])
+    if "finalizing file <" not in message:
+        return None
+    # The message names the raw file, but the one that was dropped may be a layer above it.
+    dropped = str(error) if type(error) is ResourceWarning else message
+    found = filter(is_being_finalised, instances_of(io.TextIOWrapper, io.FileIO, *_BUFFERS))
+    openings = {opening_of(each) for each in found if dropped.endswith(repr(each))}
+    if len(openings) == 1:
+        return openings.pop()
+    raw = re.search(r"""file <_io.FileIO name=(['"].*) mode='(.b\+?)' closefd=True>$""", message)
+    return None if raw is None else _opening_of_namesake(literal_eval(raw[1]), raw[2])
+
+
+def _opening_of_namesake(name: object, mode: str) -> Opening | None:
+    """For a file that could not be found as it was opened, or cannot be found now."""
+    if "+" in mode:
+        access = os.O_RDWR
+    elif "r" in mode:
+        access = os.O_RDONLY
+    else:
+        access = os.O_WRONLY
+    return _if_visible(_NAMESAKE, core.openings_by_name.get((name, access)))
 
 
 def instances_of(*classes: type) -> list[Any]:

@@ -13,6 +13,7 @@ from .._capture.hook import NO_ARGUMENT
 from .._capture.job import Job
 from .._capture.origin import Origin
 from .._capture.running import callers_of, running_in
+from .._capture.tables import WeakTable
 from .._render.folding import fold
 from .._render.owners import PROGRAM
 from .._render.settings import in_force
@@ -22,40 +23,50 @@ from .awaits import Waiter, describe_awaits
 
 _MOST_NAMES = 3
 
+thread_starts: WeakTable[Origin] = WeakTable()  # a thread's own origin is where it was made
+
 
 class _Work(NamedTuple):
     label: str
     origin: Origin | None
     place: Origin  # where it waits
     is_held: bool = False
+    start: Origin | None = None  # of a thread that was started on another line than it was made
+    waiter: Waiter | None = None
 
 
 def pending() -> str:
     """Each thread, running job and unfinished task, as text, grouped by origin; then who awaits whom."""
-    return _listed([*_threads(), *roster.unfinished_work()])
+    return _listed(_all_work())
 
 
 def pending_of_the_program() -> str:
     """Without the work that has no frame of the program, such as a notebook kernel's own threads."""
     view = in_force().view
     kept = []
-    for each in [*_threads(), *roster.unfinished_work()]:
-        work = _work(*each[:3])
+    for work in _all_work():
         if view.has_program(work.place) or (work.origin is not None and view.has_program(work.origin)):
-            kept.append(each)
+            kept.append(work)
     return _listed(kept)
 
 
-def _listed(unfinished: list[Any]) -> str:
-    work = [_work(*each[:3]) for each in unfinished]
+def _all_work() -> list[_Work]:
+    found = list(_threads())
+    for each in roster.unfinished_work():
+        waiter = Waiter(each[0], each[3], each[4]) if len(each) == 5 else None
+        found.append(_work(*each[:3])._replace(waiter=waiter))
+    return found
+
+
+def _listed(work: list[_Work]) -> str:
     # The program's own work comes first among those that await, too.
-    ranked = sorted(zip(unfinished, work, strict=True), key=lambda pair: not _is_the_programs(pair[1]))
-    waiters = [Waiter(each[0], each[3], each[4]) for each, _ in ranked if len(each) == 5]
+    ranked = sorted(work, key=lambda each: not _is_the_programs(each))
+    waiters = [each.waiter for each in ranked if each.waiter is not None]
     return "\n".join(filter(None, [_grouped(work), describe_awaits(waiters)]))
 
 
 def threads_that_block_exit() -> str:
-    return _grouped([_work(*each) for each in _threads(only_blocking=True)])
+    return _grouped(list(_threads(only_blocking=True)))
 
 
 def _work(label: str, origin: Origin | None, frames: list[FrameType] | None) -> _Work:
@@ -82,19 +93,23 @@ def _grouped(work: list[_Work]) -> str:
     groups: dict[tuple[bool, object, bool], list[_Work]] = {}
     for each in work:
         places = () if each.origin is None else view.places(each.origin)
-        groups.setdefault((_is_the_programs(each), places, each.is_held), []).append(each)
+        started = () if each.start is None else view.places(each.start)
+        groups.setdefault((_is_the_programs(each), (places, started), each.is_held), []).append(each)
     # With no frame of the program anywhere, a library is the application, and its frames are what matters.
     folds = not view.full and any(is_own for is_own, _, _ in groups)
 
     parts = []
     for _, group in sorted(groups.items(), key=lambda item: (not item[0][0], -len(item[1]))):
-        origin = group[0].origin
+        origin, start = group[0].origin, group[0].start
         if group[0].is_held and origin is not None:
             held = _names([each.label for each in group])
             parts.append(f"\n{len(group)} held ({held}), taken here:\n{_text(origin, folds)}")
             continue
         if origin is None or not view.places(origin):
             parts.append(f"\n{len(group)} with no recorded origin.\n")
+        elif start is not None:
+            parts.append(f"\n{len(group)} made here:\n{_text(origin, folds)}")
+            parts.append(f"{len(group)} started here:\n{_text(start, folds)}")
         else:
             parts.append(f"\n{len(group)} started here:\n{_text(origin, folds)}")
         labels: dict[str, list[str]] = {}  # by the text of where they wait
@@ -104,14 +119,27 @@ def _grouped(work: list[_Work]) -> str:
     return "".join(parts).lstrip("\n")
 
 
-def _threads(only_blocking: bool = False) -> Iterator[tuple[str, Origin | None, list[FrameType]]]:
+def _threads(only_blocking: bool = False) -> Iterator[_Work]:
     threading = sys.modules.get("threading")
     threads = {thread.ident: thread for thread in threading.enumerate()} if threading else {}
     for number, top in sys._current_frames().items():
         if only_blocking and (number not in threads or threads[number].daemon or number == get_ident()):
             continue
-        label = f"the thread {threads[number].name if number in threads else 'of the main code'}"
-        yield _innermost_job(label, list(callers_of(top))[::-1])
+        label = f"the thread {threads[number].name}" if number in threads else "a thread without a name"
+        work = _work(*_innermost_job(label, list(callers_of(top))[::-1]))
+        is_a_job = work.label != label
+        yield work if is_a_job else _with_start(work, thread_starts.get(threads.get(number)))
+
+
+def _with_start(thread: _Work, start: Origin | None) -> _Work:
+    view = in_force().view
+    if start is None or not view.places(start):
+        return thread
+    if thread.origin is None or not view.places(thread.origin):
+        return thread._replace(origin=start)
+    if view.location(start) == view.location(thread.origin):
+        return thread
+    return thread._replace(start=start)
 
 
 def _innermost_job(label: str, frames: list[FrameType]) -> tuple[str, Origin | None, list[FrameType]]:

@@ -6,13 +6,12 @@ import logging
 from types import FrameType
 
 from .. import Adapter, Place, Probe, options
-from ._kit.resources import at_exit, text_for_finaliser
+from ._kit.resources import at_exit, label_for_closed, text_for_finaliser
 
 _SESSION = Place("The session was opened here:")
 _CONNECTOR = Place("The connector was opened here:")
 _CLOSED = Place("The session was closed here:")
 _CONNECTOR_CLOSED = Place("The session's connector was closed here:")
-_LABEL = "the use of a closed session"
 
 
 def _logged(frame: FrameType, _: None) -> None:
@@ -35,10 +34,11 @@ def _start() -> None:
 def _request_failed(frame: FrameType, error: BaseException) -> None:
     """A session is also closed when another one closes the connector that they share."""
     session = frame.f_locals["self"]
-    if type(error) is RuntimeError and session.closed:
-        _CLOSED.show(error, session, label=_LABEL)
+    label = label_for_closed("session", frame, error, "ClientConnectionError")
+    if label is not None and session.closed:
+        _CLOSED.show(error, session, label=label)
         if session.connector is not None and _CLOSED.get(session) is None:
-            _CONNECTOR_CLOSED.show(error, session.connector, label=_LABEL)
+            _CONNECTOR_CLOSED.show(error, session.connector, label=label)
 
 
 ADAPTER = Adapter(

@@ -8,8 +8,16 @@ from __future__ import annotations
 
 from types import FrameType
 
-from .. import Adapter, Place, Probe
-from ._kit.resources import WAITS_FOR_THREADS, record_audited_openings, record_opening, unclosed, unraisable
+from .. import Adapter, Place, Probe, capture
+from ._kit.resources import (
+    FINALISER_ERRORS_NAME_THEIR_OBJECT,
+    WAITS_FOR_THREADS,
+    record_audited_openings,
+    record_opening,
+    thread_starts,
+    unclosed,
+    unraisable,
+)
 
 _IS_NOT_IGNORE = ("action", "ignore".__ne__)
 
@@ -33,7 +41,7 @@ _may_warn = False  # once true, it stays so until the trace stops
 
 def _follow_filters(*_: object) -> None:
     global _may_warn
-    if unclosed.first_filter_that_may_warn() is not None:
+    if unclosed.filters_that_may_warn():
         _may_warn = True
         record_audited_openings(True)
         unraisable.watch()
@@ -54,11 +62,24 @@ def _warned(frame: FrameType, _: None) -> None:
     unclosed.remember_opening_behind(frame.f_locals["msg"])
 
 
+def _socket_described(frame: FrameType, text: str) -> None:
+    if _may_warn:
+        unclosed.sockets_by_repr[text] = unclosed.opening_of(frame.f_locals["self"])
+
+
+def _thread_started(frame: FrameType, _: None) -> None:
+    thread = frame.f_locals["self"]
+    if thread not in thread_starts:  # a second start fails
+        thread_starts[thread] = capture()
+
+
 def _exit_begun(frame: FrameType, _: None) -> None:
     """Ctrl-C from now on is an ignored exception."""
     if frame.f_globals["active_count"]() > 1:
         unraisable.watch()
 
+
+_SOCKET_DESCRIBED = Probe("socket:socket.__repr__", on_return=_socket_described, reads="self")
 
 ADAPTER = Adapter(
     "resources",
@@ -68,7 +89,9 @@ ADAPTER = Adapter(
         Probe("warnings:resetwarnings", on_return=_follow_filters),
         Probe("warnings:_showwarnmsg", on_start=_warned, reads="msg", optional=True),
         Probe("weakref:finalize.__init__", on_start=_registered, when=("self", lambda _: _may_warn)),
+        Probe("threading:Thread.start", on_start=_thread_started, reads="self"),
         Probe(f"threading:{WAITS_FOR_THREADS}", on_start=_exit_begun),
+        *([] if FINALISER_ERRORS_NAME_THEIR_OBJECT else [_SOCKET_DESCRIBED]),
         *(
             Place(heading).opened_at(target, optional=True)
             for heading, targets in _OPENED_AT.items()

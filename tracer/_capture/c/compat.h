@@ -208,6 +208,9 @@ newest_container(void)
 #endif
 }
 
+/* From 3.14 the error of a file's finaliser has only its repr, and the build may be free-threaded. */
+#define FILES_ARE_RECORDED_BY_NAME (PY_VERSION_HEX >= 0x030E0000)
+
 /* try_incref fails for an object that is being freed but is still listed in a weak table. */
 #ifdef Py_GIL_DISABLED
 typedef PyMutex Lock;

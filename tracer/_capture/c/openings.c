@@ -1,18 +1,20 @@
 /* Where each resource was opened, by its address. twin/openings.py says why no weak reference would do. */
 #include "core.h"
 
+#include <fcntl.h>
+
 enum { MOST_OPENINGS = 16384 }; /* as in twin/openings.py */
 
-static PyObject *openings;
+static PyObject *openings, *openings_by_name;
 static PyObject *file_type, *closed_name;
 static int records_audited;
 
 static int
-drop_oldest_openings(void)
+drop_oldest_openings(PyObject *table)
 {
-    PyObject *keys = PyDict_Keys(openings);
+    PyObject *keys = PyDict_Keys(table);
     for (Py_ssize_t i = 0; keys && i < PyList_GET_SIZE(keys) / 4; i++) {
-        if (PyDict_DelItem(openings, PyList_GET_ITEM(keys, i)) < 0) {
+        if (PyDict_DelItem(table, PyList_GET_ITEM(keys, i)) < 0) {
             PyErr_Clear(); /* another thread was quicker */
         }
     }
@@ -32,7 +34,33 @@ keep_opening(PyObject *resource, PyObject *entry)
     int status = key ? PyDict_SetItem(openings, key, entry) : -1;
     Py_XDECREF(key);
     Py_DECREF(entry);
-    return RARELY(PyDict_GET_SIZE(openings) > MOST_OPENINGS) && status == 0 ? drop_oldest_openings() : status;
+    if (RARELY(PyDict_GET_SIZE(openings) > MOST_OPENINGS) && status == 0) {
+        return drop_oldest_openings(openings);
+    }
+    return status;
+}
+
+/* `args` are those of the event `open`: a name, a mode and flags. */
+static int
+keep_opening_by_name(PyObject *args, PyObject *origin)
+{
+    PyObject *name = PyTuple_GET_ITEM(args, 0), *flags = PyTuple_GET_ITEM(args, 2);
+    if (!PyUnicode_CheckExact(name) || !PyLong_CheckExact(flags)) {
+        return 0;
+    }
+    PyObject *access = PyLong_FromLong(PyLong_AsUnsignedLongMask(flags) & (O_WRONLY | O_RDWR));
+    PyObject *key = access ? PyTuple_Pack(2, name, access) : NULL;
+    Py_XDECREF(access);
+    PyObject *first = key ? PyDict_SetDefault(openings_by_name, key, origin) : NULL; /* only compared */
+    int status = first ? 0 : -1;
+    if (first && first != origin && first != Py_None) {
+        status = PyDict_SetItem(openings_by_name, key, Py_None);
+    }
+    Py_XDECREF(key);
+    if (RARELY(PyDict_GET_SIZE(openings_by_name) > MOST_OPENINGS) && status == 0) {
+        return drop_oldest_openings(openings_by_name);
+    }
+    return status;
 }
 
 int
@@ -81,16 +109,27 @@ record_audited_opening(const char *event, PyObject *args)
         return 0;
     }
     PyObject *resource = NULL;
+    int is_named = 0;
     if (is_given && PyTuple_GET_SIZE(args)) {
         resource = PyTuple_GET_ITEM(args, 0);
     }
-    else if (is_a_file && PyTuple_GET_SIZE(args) > 1 && PyTuple_GET_ITEM(args, 1) != Py_None) {
+    else if (is_a_file && PyTuple_GET_SIZE(args) > 2 && PyTuple_GET_ITEM(args, 1) != Py_None) {
         resource = file_being_opened(); /* `os.open` gives no mode */
+        is_named = FILES_ARE_RECORDED_BY_NAME;
     }
-    if (resource == NULL) {
+    if (resource == NULL && !is_named) {
         return 0;
     }
-    return contain(keep_opening(resource, capture_apart(current_frame(PyThreadState_Get()))));
+    PyObject *origin = capture_apart(current_frame(PyThreadState_Get()));
+    int status = origin ? 0 : -1;
+    if (resource) {
+        status = keep_opening(resource, Py_XNewRef(origin));
+    }
+    if (is_named && status == 0) {
+        status = keep_opening_by_name(args, origin);
+    }
+    Py_XDECREF(origin);
+    return contain(status);
 }
 
 static PyObject *
@@ -127,8 +166,10 @@ openings_init(PyObject *module)
         file_type = io ? PyObject_GetAttrString(io, "FileIO") : NULL;
         Py_XDECREF(io);
         closed_name = file_type ? PyUnicode_InternFromString("closed") : NULL;
-        openings = closed_name ? PyDict_New() : NULL;
+        openings_by_name = closed_name ? PyDict_New() : NULL;
+        openings = openings_by_name ? PyDict_New() : NULL;
     }
     return openings == NULL || PyModule_AddObjectRef(module, "openings", openings) ||
+           PyModule_AddObjectRef(module, "openings_by_name", openings_by_name) ||
            PyModule_AddFunctions(module, openings_functions);
 }

@@ -6,7 +6,7 @@ from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import State, attributes_of, drop_empty_dict, ensure_state, state_of, store_report
 from .faults import configure
 from .kept import keep_with, kept_with
-from .openings import keep_opening, openings, record_audited_openings
+from .openings import keep_opening, openings, openings_by_name, record_audited_openings
 from .origin import Call, Snapshot
 from .precedents import follow_precedent, identities, precedent_key
 from .queues import find_workers_with, forget_queued_items, item_key
@@ -50,6 +50,7 @@ __all__ = [
     "on_unwind",
     "on_yield",
     "openings",
+    "openings_by_name",
     "precedent_key",
     "record_audited_openings",
     "running_by_frame",

@@ -8,13 +8,14 @@ address replaces it, and whoever stops recording a kind of resource empties the 
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from io import FileIO
 from itertools import chain
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ..._compat import COLLECTOR_HAS_GENERATIONS
+from ..._compat import COLLECTOR_HAS_GENERATIONS, FILES_ARE_RECORDED_BY_NAME
 from ..tables import WeakTable
 from . import audit, faults
 from .sites import argument_of
@@ -28,6 +29,8 @@ _MOST_OPENINGS = 16384
 
 # From an audit event, the origin. From a probe, also its heading and the id of the resource's class.
 openings: dict[int, Origin | tuple[Origin, str | None, int]] = {}
+# For a file whose object cannot be found: by name and access mode. None once two stacks have opened it.
+openings_by_name: dict[tuple[object, int], Origin | None] = {}
 _seen_files: WeakTable[bool] = WeakTable()
 _records_audited = False
 
@@ -44,8 +47,7 @@ def record_audited_openings(is_wanted: bool) -> None:
     if is_wanted:
         audit.watch_audit_event("socket.__new__", _given)
         audit.watch_audit_event("sqlite3.connect/handle", _given)
-        if COLLECTOR_HAS_GENERATIONS:
-            audit.watch_audit_event("open", _file_opened)
+        audit.watch_audit_event("open", _file_opened)
 
 
 def _given(arguments: tuple[Any, ...]) -> None:
@@ -55,18 +57,25 @@ def _given(arguments: tuple[Any, ...]) -> None:
 
 def _file_opened(arguments: tuple[Any, ...]) -> None:
     """The event has only the path, but its FileIO is among the newest objects. `os.open` gives no mode."""
-    if _records_audited and len(arguments) > 1 and arguments[1] is not None:
-        _record_audited(None)
+    if _records_audited and len(arguments) > 2 and arguments[1] is not None:
+        name, _, flags = arguments[:3]
+        is_named = FILES_ARE_RECORDED_BY_NAME and type(name) is str and type(flags) is int
+        _record_audited((), (name, flags & (os.O_WRONLY | os.O_RDWR)) if is_named else None)
 
 
-def _record_audited(resources: tuple[object, ...] | None) -> None:
+def _record_audited(resources: tuple[object, ...], name: tuple[str, int] | None = None) -> None:
     try:
-        resources = resources or _new_files()
+        if not resources and COLLECTOR_HAS_GENERATIONS:
+            resources = _new_files()
         for resource in resources:
             openings.pop(id(resource), None)
+        origin = capture_at(sys._getframe(3))
         # With two, another thread is at the same point, and nothing tells whose is which.
         if len(resources) == 1:
-            keep_opening(resources[0], capture_at(sys._getframe(3)))
+            keep_opening(resources[0], origin)
+        if name is not None and openings_by_name.setdefault(name, origin) is not origin:
+            openings_by_name[name] = None
+        _drop_oldest(openings_by_name)
     except (RecursionError, ValueError):  # too many frames, or no frame of Python at all
         openings.clear()
     except Exception as error:
@@ -92,6 +101,10 @@ def _new_files() -> tuple[FileIO, ...]:
 
 def keep_opening(resource: object, entry: Origin | tuple[Origin, str | None, int]) -> None:
     openings[id(resource)] = entry
-    if len(openings) > _MOST_OPENINGS:
-        for old in list(openings)[: len(openings) // 4]:
-            openings.pop(old, None)
+    _drop_oldest(openings)
+
+
+def _drop_oldest(table: dict[Any, Any]) -> None:
+    if len(table) > _MOST_OPENINGS:
+        for old in list(table)[: len(table) // 4]:
+            table.pop(old, None)
