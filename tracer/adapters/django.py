@@ -162,9 +162,14 @@ def _diagnose(steps: list[Origin], label: str, is_complete: bool, likeliest: fro
         methods = set(map(_method_of, line))
         return methods.isdisjoint(likeliest), methods.isdisjoint(_WITH_SQL), methods <= _PLAIN
 
-    by_line: dict[object, list[Origin]] = {}
+    by_line: dict[tuple[object, ...], list[Origin]] = {}
     for step in steps:
         by_line.setdefault(lines_of(step), []).append(step)
+    # In `Book.objects.popular()`, the calls in `popular` also show the line that began the chain.
+    callers = {place[:depth] for place in by_line for depth in range(len(place))}
+    for place in callers.intersection(by_line):
+        if _PLAIN.issuperset(map(_method_of, by_line[place])):
+            del by_line[place]
     newest_first = list(by_line.values())[::-1]
     lines = sorted(newest_first, key=rank)
     advice = _ADVICE if len(lines) > 1 else None

@@ -139,6 +139,14 @@ def test_a_manager_that_only_starts_the_chain_is_no_candidate(Book):
     assert blamed_line(caught(list, books)) == 'books = Book.managed.extra(where=["nope"])'
 
 
+def test_the_line_that_calls_a_querysets_own_method_is_no_second_candidate(Book):
+    books = Book.objects.ranked()
+    assert lines_of(tracer.explain(caught(list, books)).origin)[-2:] == [
+        "books = Book.objects.ranked()",
+        'return self.annotate(rank=models.Func("pages", function="no_such_function"))',
+    ]
+
+
 def test_an_unknown_field_puts_the_calls_that_take_names_first(Book):
     books = Book.objects.only("nope")
     books = books.annotate(count=Count("author"))
