@@ -4,6 +4,7 @@ import gc
 import inspect
 import itertools
 import re
+import traceback
 import weakref
 
 import pytest
@@ -96,7 +97,40 @@ def misspelt_by_an_earlier_step():
 @program
 def error_that_is_no_fault_of_the_keys():
     df = orders()
-    return df.groupby("id").apply(lambda group: group["absent"].sum(), meta=("sum", float))
+    return df.groupby("id").apply(lambda group: group.loc["absent"], meta=("sum", float))
+
+
+@program
+def never_read():
+    df = dd.from_pandas(table()[["id", "net"]], 2)  # Dask's metadata had no column of that name
+    return df[df.id > 0].apply(lambda row: row["qty"], axis=1, meta=("qty", str))
+
+
+@program
+def key_error_of_a_dict():
+    return orders().apply(lambda row: {}["absent"], axis=1, meta=("rate", float))
+
+
+@program
+def text_in_a_row():
+    df = dd.from_pandas(table(), 2)  # Column 'qty' got the type string in Dask's metadata
+    return df.apply(lambda row: row["qty"] / 2, axis=1, meta=("half", float))
+
+
+@program
+def filled_badly():
+    df = dd.from_pandas(table(), 2)  # Column 'qty' got the type string in Dask's metadata
+    df = df.fillna({"qty": "unknown"})  # Column 'qty' went through fillna
+    df = df.fillna({"net": 0})
+    return df.qty.astype(int)
+
+
+@program
+def gaps_from_a_concat():
+    old = dd.from_pandas(table(), 1)  # Column 'qty' got the type string in Dask's metadata
+    new = orders().rename(columns={"qty": "count"})  # Column 'qty' was renamed
+    df = dd.concat([old, new])  # Column 'qty' was stacked on a frame that lacks it
+    return df.assign(size=df.qty.map(len, meta=("qty", int)))
 
 
 @program
@@ -173,6 +207,82 @@ def test_the_earlier_steps(traced, scheduler, function):
 @pytest.mark.parametrize("scheduler", ["threads", "distributed"], indirect=True)
 def test_on_other_schedulers(scheduler, traced):
     assert_shows_its_comments(dropped)
+
+
+def related_in(error):
+    """The last source line under each heading of the printed note."""
+    printed = "".join(traceback.format_exception(error, chain=False))
+    found = re.findall(r"(?m)^(\S.* here:)\n(?:Traceback.*\n)((?:  .*\n)+)", printed)
+    return {heading: re.findall(r"File .*\n +(.*)", frames)[-1] for heading, frames in found}
+
+
+def test_a_value_that_arrow_cannot_write(traced, tmp_path):
+    df = orders()
+    df["n"] = df.qty.map(str, meta=("n", int))
+    shown = related_in(caught(df.to_parquet, tmp_path, compute_kwargs={"scheduler": "sync"}))
+    assert list(shown.values())[1:] == ['df["n"] = df.qty.map(str, meta=("n", int))']
+
+
+USES_OF_A_COLUMN = {
+    "item": lambda df: df["net"],
+    "attribute": lambda df: df.net,
+    "list": lambda df: df[["id", "net"]],
+    "loc": lambda df: df.loc[:, "net"],
+    "key of a grouping": lambda df: df.groupby("net"),
+    "column of a grouping": lambda df: df.groupby("id")["net"],
+    "dropna": lambda df: df.dropna(subset=["net"]),
+    "drop_duplicates": lambda df: df.drop_duplicates(subset="net"),
+    "query": lambda df: df.query("net > 1"),
+    "apply": lambda df: df.apply(lambda row: row["net"], axis=1),
+    "map_partitions": lambda df: df.map_partitions(lambda part: part["net"]),
+    "one side of a join": lambda df: orders().merge(df, on="net"),
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_A_COLUMN)
+def test_a_missing_column_that_dask_refuses_at_once(traced, use):
+    df = orders().drop(columns="net")
+    error = caught(USES_OF_A_COLUMN[use], df[df.id > 0])
+    assert related_in(error) == {"Column 'net' was dropped here:": 'df = orders().drop(columns="net")'}
+
+
+@pytest.mark.parametrize("use", [lambda df: df.id.dt, lambda df: df.id.mean()])
+def test_a_type_that_dask_refuses_at_once(traced, use):
+    df = orders().astype({"id": "string"})
+    assert related_in(caught(use, df)) == {
+        "Column 'id' got the type string in Dask's metadata here:": 'df = orders().astype({"id": "string"})'
+    }
+
+
+@pytest.mark.parametrize("use", [lambda df: df["tax"], lambda df: df.groupby("id")["tax"]])
+def test_a_column_that_was_never_read(traced, use):
+    df = dd.from_pandas(table(), 1)
+    assert related_in(caught(use, df[df.id > 0])) == {
+        "Dask's metadata had no column of that name here:": "df = dd.from_pandas(table(), 1)"
+    }
+
+
+@pytest.mark.filterwarnings("ignore:Merging dataframes")
+def test_a_join_that_dask_refuses_at_once_shows_both_sides(traced):
+    left = dd.from_pandas(table(), 1)
+    right = orders().astype({"id": "string"})
+    shown = related_in(caught(lambda: left.merge(right, on="id")))
+    assert [(heading[:12], line[:5]) for heading, line in shown.items()] == [
+        ("On the left,", "left "),
+        ("On the right", "right"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda df: df.id.astype("no type"),
+        lambda df: df.no_such_method(),
+        lambda df: df.drop(columns="net")["net"],
+    ],
+)
+def test_a_refusal_that_no_earlier_line_explains_has_no_note(traced, use):
+    assert "The failing operation" not in "".join(traceback.format_exception(caught(use, orders())))
 
 
 def test_the_note_calls_no_function_and_keeps_no_data(traced):

@@ -2,7 +2,8 @@
 
 While a program builds, `layers` and `expressions` note where. When a task fails, `shipped` reads its
 keys from the traceback, `local` or `cluster` brings them to the client, and `blame` names the op.
-`history` finds the steps that dropped or made the columns of a DataFrame that it failed on.
+`history` finds the steps that dropped or made the columns of a DataFrame that it failed on, and
+`refusals` shows them for a step that fails as it is built.
 `planning` and `pickling` explain what fails before any task runs. `warned` names the op of a warning in
 the same way, and `checking` turns NumPy's into failures. `leases` keeps the probes on a cluster's workers
 for as long as a traced client needs them.
@@ -30,6 +31,7 @@ from . import (
     local,
     pickling,
     planning,
+    refusals,
     tasks,
     warned,
 )
@@ -75,6 +77,20 @@ _PLANNING = [
         "dask._expr:Expr.lower_completely",
         "dask._expr:Expr.__dask_graph__",
     )
+]
+_REFUSING = [
+    Probe("dask._collections:new_collection", on_raise=refusals.step_refused, reads="expr", optional=True),
+    *(
+        Probe(target, on_raise=refusals.step_refused, optional=True)
+        for target in (
+            f"{_FRAMES}:FrameBase.__getattr__",
+            f"{_FRAMES}:DataFrame.drop_duplicates",
+            "dask.dataframe.dask_expr._expr:emulate",
+            "dask.dataframe.dask_expr._groupby:GroupBy.__init__",
+            "dask.dataframe.dask_expr._indexing:LocIndexer.__getitem__",
+            "dask.dataframe.dask_expr._util:_raise_if_object_series",
+        )
+    ),
 ]
 _RUNNING = [
     Probe(
@@ -132,7 +148,7 @@ def _stop() -> None:
 
 ADAPTER = Adapter(
     "dask",
-    [*_BUILDING, *_MOVING_TASKS, *_PLANNING, *_RUNNING, *_WARNING],
+    [*_BUILDING, *_MOVING_TASKS, *_REFUSING, *_PLANNING, *_RUNNING, *_WARNING],
     packages=["dask", "distributed", "xarray", "toolz"],
     oldest="2025.5",
     own_work=["dask", "distributed"],

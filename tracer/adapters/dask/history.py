@@ -1,19 +1,22 @@
 """What happened to a DataFrame's column before the op that failed on it. The line to edit is often there.
 
-It is read from the metadata of the expressions that the program built. Dask checks most uses of a column
-at once, so this serves functions that are given whole partitions or rows, and values that break their type.
+It is read from the metadata of the expressions that the program built.
 """
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
+from pathlib import PurePath
 from typing import Any
 
 from ... import Origin
+from .._kit import frames_of
 from .._kit.columns import ERRORS_ABOUT_VALUES, SIDES, Event
 from .expressions import expressions_in, own_origins
 from .lineages import Lineage, among
@@ -26,6 +29,10 @@ _RENAMING = frozenset(("RenameFrame", "ColumnsSetter", "AddPrefix", "AddSuffix")
 _CALLING_A_FUNCTION = frozenset(("MapPartitions", "MapPartitionsAlign", "Map", "Apply", "GroupByApply"))
 _DESCRIBING_THE_RESULT = ("meta", "parent_meta")
 _RESULT_UNLIKE_META = "The columns in the computed data do not match"
+_NOT_IN_A_GROUPING = "Column not found: "
+_ABOUT_TYPES = re.compile(r"dtype|operand type|accessor with|trying to merge on|not supported (with|between)")
+_ABOUT_TEXT = re.compile(r"'str'|\bstring\b")
+_TYPES_OF_TEXT = ("str", "string", "object")
 _LEAST_SIMILARITY = 0.8  # two swapped letters in a name of five
 
 
@@ -38,6 +45,8 @@ class _Step:
     origins: Origins
     inputs: list[_Step] = field(default_factory=list)
     assigned: dict[Any, _Step | None] = field(default_factory=dict)  # by column; None for a constant
+    stacks_rows: bool = False
+    filled: list[Any] = field(default_factory=list)  # the columns that a `fillna` was asked to fill
 
     @cached_property
     def kinds(self) -> set[str]:
@@ -46,6 +55,11 @@ class _Step:
     @property
     def is_series(self) -> bool:
         return is_instance(self.meta, "Series")
+
+    @property
+    def tables(self) -> list[_Step]:
+        """Its inputs, but for a further Series. That is a mask or a new column, and never the whole table."""
+        return [each for each in self.inputs if each is self.inputs[0] or not each.is_series]
 
     @cached_property
     def columns(self) -> dict[Any, str]:
@@ -63,22 +77,58 @@ type _Column = tuple[_Step, Any]  # and its name there
 def history_of(candidates: Sequence[Op], error: BaseException) -> Callable[[], list[Event]] | None:
     """Stores the facts. What it returns finds the events, once the note is wanted."""
     op = candidates[0]
-    failed = op.built and op.built()
+    failed = op.built() if op.built else None
     if failed is None or len(candidates) > 1 or not isinstance(error, ERRORS_ABOUT_VALUES):
         return None
     if not set(op.candidates()).issubset(own_origins(failed)):
         return None  # the optimiser made the op of several
-    # The program's own exception may have its own `__str__`.
-    message = " ".join(each for each in error.args if type(each) is str)
+    message = _message_of(error)
     if message.startswith(_RESULT_UNLIKE_META):
         return None  # the columns that it lists are the op's own, and not those of its input
     results = tuple(filter(None, (result() for result in op.results)))
-    history = _History(message, _words_of(failed), results)
-    return partial(history.before, _steps_up_to(failed))
+    history = _History(message, _words_of(failed), results, _is_a_failed_lookup(error, failed))
+    return partial(history.before, _steps_of(failed.dependencies()), is_instance(failed, "Merge"))
 
 
-def _steps_up_to(last: Any) -> _Step:
-    expressions = expressions_in([last])
+def history_of_refusal(
+    refused: Any | None, inputs: list[Any], error: BaseException, results: tuple[Lineage, ...]
+) -> Callable[[], list[Event]]:
+    """The same for a step that Dask refused at once, perhaps before it had an expression."""
+    message = _message_of(error)
+    words = set() if refused is None else _words_of(refused)
+    history = _History(message, words, results, _is_a_failed_lookup(error, refused))
+    if not _ABOUT_TYPES.search(message):  # then no value is at fault, since Dask has read none
+        return partial(history.absence, _steps_of(inputs))
+    return partial(history.before, _steps_of(inputs), is_instance(refused, "Merge"))
+
+
+def _message_of(error: BaseException) -> str:
+    """From its arguments, since the program's own exception may have its own `__str__`."""
+    parts = [each for each in error.args if type(each) is str]
+    for names in error.args:
+        # `dropna` and `drop_duplicates` list the columns that they lack.
+        if type(names) is list or type(names) is sys.modules["pandas"].Index:
+            parts += [repr(name) for name in names[:_MOST_COLUMNS] if type(name) is str]
+    return " ".join(parts)
+
+
+def _is_a_failed_lookup(error: BaseException, failed: Any) -> bool:
+    """True if pandas sought a column in vain. A dict or an index also raises KeyError."""
+    if not isinstance(error, KeyError):
+        return False
+    if _message_of(error).startswith(_NOT_IN_A_GROUPING):
+        return True
+    paths = [PurePath(frame.f_code.co_filename) for frame in reversed(frames_of(error))]
+    files = {path.name for path in takewhile(lambda path: "pandas" in path.parts, paths)}
+    if "indexing.py" in files:
+        return False
+    is_given_rows = type(failed).__name__ == "Apply"
+    return "frame.py" in files or "merge.py" in files or (is_given_rows and "series.py" in files)
+
+
+def _steps_of(last: list[Any]) -> list[_Step]:
+    """They are linked to all the steps before them."""
+    expressions = expressions_in(last)
     steps = {id(each): _Step(type(each), _meta_of(each), own_origins(each)) for each in expressions}
     for expression in expressions:
         step = steps[id(expression)]
@@ -86,7 +136,11 @@ def _steps_up_to(last: Any) -> _Step:
         if step.kind.__name__ == "Assign":
             values = [steps.get(id(value)) for value in expression.vals]
             step.assigned = dict(zip(expression.keys, values, strict=True))
-    return steps[id(last)]
+        if step.kind.__name__ == "Fillna":
+            value = expression.operand("value")
+            step.filled = list(value if type(value) is dict else step.columns)
+        step.stacks_rows = step.kind.__name__ == "Concat" and expression.operand("axis") == 0
+    return [steps[id(each)] for each in last]
 
 
 def _meta_of(expression: Any) -> Any:
@@ -112,33 +166,41 @@ class _History:
     message: str
     words: set[str]
     computed: tuple[Lineage, ...]
+    is_a_failed_lookup: bool
 
-    def before(self, failed: _Step) -> list[Event]:
-        frames = [each for each in failed.inputs if each.columns and not each.is_series]
-        events = list(self._removals(frames)) or self._similar_name(frames)
+    def before(self, inputs: list[_Step], is_merge: bool) -> list[Event]:
+        events = self.absence(inputs)
         if events:
             return events
 
-        every = [(frame, name) for frame in frames for name in frame.columns]
+        every = [(frame, name) for frame in _frames_among(inputs) for name in frame.columns]
         columns = [(frame, name) for frame, name in every if self._is_named(name)]
         columns = columns or [(frame, name) for frame, name in every if name in self.words]
-        columns += [(each, each.meta.name) for each in failed.inputs if each.is_series]
+        columns += [(each, each.meta.name) for each in inputs if each.is_series]
+        if not columns and _ABOUT_TEXT.search(self.message):
+            columns = [(frame, name) for frame, name in every if frame.columns[name] in _TYPES_OF_TEXT]
         if len(columns) > _MOST_COLUMNS:
             return []
         for step, name in columns:
             side = ""
-            if "Merge" in failed.kinds and len(set(failed.inputs)) == len(SIDES):
-                side = SIDES[failed.inputs.index(step)]
+            if is_merge and len(set(inputs)) == len(SIDES):
+                side = SIDES[inputs.index(step)]
             events += self._making(step, name, side)
         return events
+
+    def absence(self, inputs: list[_Step]) -> list[Event]:
+        """Why the column that the message names is not there."""
+        frames = _frames_among(inputs)
+        if self.is_a_failed_lookup:  # one side of a join may have the key that the other lacks
+            frames = [frame for frame in frames if not any(map(self._is_named, frame.columns))] or frames
+        return list(self._removals(frames)) or self._similar_name(frames) or self._never_there(frames)
 
     def _removals(self, frames: list[_Step]) -> Iterator[Event]:
         """Of a column that the message names and that these frames lack."""
         present = {name for frame in frames for name in frame.columns}
         pending = list(frames)
         for step in pending:
-            # A further Series is a mask or a new column, and never stood for the whole table.
-            tables = [each for each in step.inputs if each is step.inputs[0] or not each.is_series]
+            tables = step.tables
             gone = [name for each in tables for name in each.columns if name not in present]
             name = next(filter(self._is_named, gone), None)
             if name is None:
@@ -161,6 +223,23 @@ class _History:
             step = earlier[0]
         return [Event("a column with a similar name was added", name, self._origin_of(step))]
 
+    def _never_there(self, frames: list[_Step]) -> list[Event]:
+        """The readers and functions that could have given the column."""
+        if not (self.is_a_failed_lookup and self.message):
+            return []
+        events = []
+        pending = list(frames)
+        for step in pending:
+            if any(map(self._is_named, step.columns)):
+                return []
+            if step.inputs and step.kinds.isdisjoint(_CALLING_A_FUNCTION):
+                pending += [each for each in step.tables if each not in pending]
+            elif step.columns:
+                events.append(
+                    Event("Dask's metadata had no column of that name", None, self._origin_of(step))
+                )
+        return events
+
     def _making(self, step: _Step, name: Any, side: str) -> Iterator[Event]:
         """Where it got its type, and since then the last change of each kind."""
         pending: list[tuple[_Step, Any, set[str]]] = [(step, name, set())]
@@ -171,16 +250,25 @@ class _History:
                 continue
             seen.add((step, earlier))
             subject = side + ("COLUMN" if earlier == name else "the source of COLUMN")
+            if step.stacks_rows:
+                yield from self._gap(step, earlier, subject, name)
             dtype = step.columns[earlier]
             sources = [(each, old) for each, old in _sources(step, earlier) if each.columns[old] == dtype]
             if not sources:
                 yield Event(f"{subject} got the type {dtype} in Dask's metadata", name, self._origin_of(step))
                 continue
-            change = _change(step, sources[0][0])
+            change = _change(step, earlier, sources[0][0])
             if change is not None and change not in changes:
                 yield Event(f"{subject} {change}", name, self._origin_of(step))
                 changes = changes | {change}
             pending += [(*source, changes) for source in reversed(sources)]
+
+    def _gap(self, concat: _Step, earlier: Any, subject: str, name: Any) -> Iterator[Event]:
+        """The rows of a frame that lacks the column get missing values."""
+        lacking = [each for each in _frames_among(concat.inputs) if earlier not in each.columns]
+        if lacking and type(earlier) is str:
+            yield Event(f"{subject} was stacked on a frame that lacks it", name, self._origin_of(concat))
+            yield from replace(self, message=earlier, is_a_failed_lookup=False).absence(lacking)
 
     def _origin_of(self, step: _Step) -> Origin | None:
         """Equal expressions are one object, which several lines may have built."""
@@ -192,7 +280,16 @@ class _History:
         return origins[-1]
 
     def _is_named(self, name: Any) -> bool:
-        return type(name) is str and (name == self.message or repr(name) in self.message)
+        if type(name) is not str:
+            return False
+        if name == self.message or repr(name) in self.message:
+            return True
+        # Arrow and a grouping give the name without quotes.
+        return f"for column {name} with" in self.message or self.message == _NOT_IN_A_GROUPING + name
+
+
+def _frames_among(steps: list[_Step]) -> list[_Step]:
+    return [each for each in steps if each.columns and not each.is_series]
 
 
 def _removal(step: _Step, name: str) -> str:
@@ -219,13 +316,15 @@ def _sources(step: _Step, name: Any) -> list[_Column]:
     return found if "Concat" in step.kinds else found[:1]
 
 
-def _change(step: _Step, source: _Step) -> str | None:
+def _change(step: _Step, name: Any, source: _Step) -> str | None:
     """What the step may have done to the values of a column whose type it kept."""
     calls_a_function = not step.kinds.isdisjoint(_CALLING_A_FUNCTION)
     if step.is_series and (calls_a_function or ("Elemwise" in step.kinds and source.is_series)):
         return "was computed"
     if calls_a_function:
         return "went through a function"
+    if name in step.filled:
+        return "went through fillna"
     if "Merge" in step.kinds and source is not step.inputs[0]:
         return "was joined"  # which may leave gaps
     return None

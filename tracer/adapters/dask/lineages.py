@@ -35,7 +35,7 @@ def frame_built(frame: FrameType, _: None) -> None:
     parents: tuple[Lineage, ...] = ()
     if collection._expr.dependencies():  # a source, such as a persisted frame, needs nothing from before
         *_inner, entry = dask_callers(frame)
-        parents = lineages_of(_arguments(entry))
+        parents = lineages_of(arguments_of(entry))
     _lineages[collection] = Lineage(capture(), parents)
 
 
@@ -48,7 +48,7 @@ def origin_of_frame(collection: Any) -> Origin | None:
 
 def lineages_around(frame: FrameType) -> tuple[Lineage, ...]:
     """Of the DataFrames that the calls into Dask are working on."""
-    return lineages_of(value for caller in dask_callers(frame) for value in _arguments(caller))
+    return lineages_of(value for caller in dask_callers(frame) for value in arguments_of(caller))
 
 
 def among(origins: Iterable[Origin | None], results: Iterable[Lineage]) -> tuple[Origin, ...]:
@@ -70,7 +70,7 @@ def lineages_of(values: Iterable[Any]) -> tuple[Lineage, ...]:
     return tuple(dict.fromkeys(filter(None, map(_lineages.get, values))))
 
 
-def _arguments(frame: FrameType) -> Iterator[Any]:
+def arguments_of(frame: FrameType) -> Iterator[Any]:
     """What a call into Dask holds, also inside lists, dicts, groupings and accessors."""
     level = list(frame.f_locals.values())
     yield from level

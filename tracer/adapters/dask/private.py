@@ -35,6 +35,7 @@ _EXPRESSIONS = (
     "dask.dataframe.dask_expr._expr:Assign.keys",
     "dask.dataframe.dask_expr._expr:Assign.vals",
     "dask.dataframe.dask_expr._expr:PartitionsFiltered._filtered",
+    "dask.dataframe.dask_expr._merge:Merge",
     "dask.dataframe.dask_expr._repartition:Repartition",
     "dask.dataframe.dask_expr.io.io:FusedIO",
     "dask.dataframe.dask_expr._expr:assign(name)",
