@@ -612,7 +612,7 @@ def dramatiq() -> Work:
     return _queuing(actor(_receipt, broker=RedisBroker(url=f"unix://{_redis_socket()}")).send)
 
 
-@budget(1.07, "The same with `propagate=True`", _JOBS, "dramatiq", "redis", propagate=True)
+@budget(1.06, "The same with `propagate=True`", _JOBS, "dramatiq", "redis", propagate=True)
 def dramatiq_propagate() -> Work:
     return dramatiq()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FrameType
 
 from .. import Adapter, Probe, capture, options
-from ._kit import deliveries, headers
+from ._kit import callers_of, deliveries, headers
 from ._kit.jobs import blame
 
 # An AsyncResult would have to ask the backend for its task's name, and a refused message may have any text.
@@ -19,9 +19,22 @@ def _publishing(frame: FrameType, _: None) -> None:
         return
     fields = frame.f_locals["headers"]
     if isinstance(fields, dict) and "task" in fields and "id" in fields:  # not an event or a reply
-        header = deliveries.header_for(f"the task {fields['task']}", fields["id"], capture())
+        task_id = str(fields["id"])
+        under_way = deliveries.running.get(task_id)
+        if under_way is not None and _is_a_plain_retry(frame):
+            header = under_way.header
+        else:
+            header = headers.write(capture(), task_id)
         if header is not None:
             fields[headers.NAME] = header
+
+
+def _is_a_plain_retry(frame: FrameType) -> bool:
+    """`replace`, and a retry with new arguments, also keep the task's id. But their lines build new work."""
+    for caller in callers_of(frame):
+        if caller.f_code.co_qualname == "Task.retry":
+            return caller.f_locals["args"] is None and caller.f_locals["kwargs"] is None
+    return False
 
 
 def _task_began(frame: FrameType, _: None) -> None:
@@ -96,6 +109,6 @@ ADAPTER = Adapter(
     oldest="5.4",
     control_flow="celery:TaskPredicate",  # Retry, Ignore and Reject
     own_work="celery.beat, celery.worker, celery.concurrency, celery.backends.asynchronous, billiard",
-    relies_on="celery.app.trace:TraceInfo.handle_failure",
+    relies_on=["celery.app.trace:TraceInfo.handle_failure", "celery.app.task:Task.retry(args, kwargs)"],
     stop=deliveries.end_all,
 )

@@ -26,7 +26,8 @@ def _enqueuing(frame: FrameType, _: None) -> None:
         if "pipe_target" in fields:
             _remember_later_steps(fields, origin)
     if options().propagate:
-        header = deliveries.header_for(f"the actor {message.actor_name}", message_id, origin)
+        retried = deliveries.running.get(message_id)
+        header = headers.write(origin, message_id) if retried is None else retried.header
         if header is not None:
             fields[headers.NAME] = header
 

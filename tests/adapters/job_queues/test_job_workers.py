@@ -47,6 +47,9 @@ def test_what_a_worker_shows(run):
         assert HOP not in notes[name]
     if run.queue == "rq":
         assert re.search(r"DeserializationError.*\n\n.* built here:\n(.+\n)+.* in unreadable\n", run.log)
+    if run.queue == "celery":
+        for how in ("retry", "replace"):
+            assert outline(notes[f"new arguments by {how}"]) == ["<module>", "everything", HOP, "go_on"]
     assert outline(notes["forwarded"])[-3:] == ["forwarded", HOP, "forward"]
     assert outline(notes["unpicklable"]) == outline(notes["logged"]) == ["<module>", "everything"]
     assert outline(notes["in a pool"]) == ["<module>", "everything", HOP, "do", "do"]

@@ -12,26 +12,17 @@ from . import callers_of, headers
 class _Delivery(core.Running):
     """A job that a worker runs. What it builds continues its origin, and never the worker's own stack."""
 
-    __slots__ = ("header", "job")
+    __slots__ = ("header", "job_id")
 
     def __init__(self, label: str, job_id: object, header: object) -> None:
         self.origin, self.label, self.within = headers.read(header, job_id), label, None
         self._remark, self._pooled = headers.HOP, True
-        self.job = label, str(job_id)
+        self.job_id = str(job_id)
         self.header = None if self.origin is None else str(header)
 
 
 _by_frame: dict[int, _Delivery] = {}  # by the id of the frame that runs it
-_by_job: dict[tuple[str, str], _Delivery] = {}
-
-
-def header_for(label: str, job_id: object, origin: Origin) -> str | None:
-    """For a job that is being queued at `origin`. A retry is still the same job, and keeps its header."""
-    if _by_job:
-        retried = _by_job.get((label, str(job_id)))
-        if retried is not None:
-            return retried.header
-    return headers.write(origin, job_id)
+running: dict[str, _Delivery] = {}  # by the id of the job. A retry is still that job, and keeps its header.
 
 
 def header_in(fields: object) -> object:
@@ -41,7 +32,7 @@ def header_in(fields: object) -> object:
 def begin(frame: FrameType, label: str, job_id: object, fields: object) -> None:
     """`frame` runs a job until `end` is called. `fields` are those of its message that may have a header."""
     delivery = _Delivery(label, job_id, header_in(fields))
-    _by_frame[id(frame)] = _by_job[delivery.job] = delivery
+    _by_frame[id(frame)] = running[delivery.job_id] = delivery
     core.enter(delivery, frame)
 
 
@@ -66,7 +57,7 @@ def failed(frame: FrameType, error: object, label: str | None = None) -> None:
     for caller in callers_of(frame):
         delivery = _by_frame.get(id(caller))
         if delivery is not None:
-            return blame(error, delivery.origin, label or delivery.job[0])
+            return blame(error, delivery.origin, label or str(delivery.label))
 
 
 def blame_sender(error: object, job_id: object, fields: object, label: str) -> None:
@@ -83,5 +74,5 @@ def _forget(frame_id: int) -> None:
     delivery = _by_frame.pop(frame_id, None)
     if delivery is not None:
         core.running_by_frame.pop(frame_id, None)
-        if _by_job.get(delivery.job) is delivery:  # its retry may have begun already, in another thread
-            _by_job.pop(delivery.job, None)
+        if running.get(delivery.job_id) is delivery:  # its retry may have begun already, in another thread
+            running.pop(delivery.job_id, None)

@@ -53,24 +53,26 @@ _digests: WeakTable[str] = WeakTable()  # by code object
 def write(origin: Origin, job_id: object) -> str | None:
     """None if the origin has no line to show."""
     view = in_force().view
-    known = _payloads.get(id(origin))
+    known = _payloads._entries.get(id(origin))
     if known is None or known[1] is not view:
         known = _payloads[id(origin)] = origin, view, _encode(origin, view)
     payload = known[2]
-    return payload and _prefix(job_id) + payload
+    if payload is None:
+        return None
+    return f"{_VERSION} {_checksum(job_id)} {payload}"
 
 
 def read(header: object, job_id: object) -> Origin | None:
     """None if the header is missing, damaged, too long, of another version or meant for another job."""
     if type(header) is not str or len(header) > _MOST_CHARACTERS:
         return None
-    prefix = _prefix(job_id)
+    prefix = f"{_VERSION} {_checksum(job_id)} "
     return _decode(header.removeprefix(prefix)) if header.startswith(prefix) else None
 
 
-def _prefix(job_id: object) -> str:
+def _checksum(job_id: object) -> str:
     """Programs copy one job's headers to the next. The checksum keeps that from showing the wrong line."""
-    return f"{_VERSION} {crc32(str(job_id).encode('utf-8', 'replace')):08x} "
+    return crc32(str(job_id).encode("utf-8", "replace")).to_bytes(4).hex()
 
 
 def _encode(origin: Origin, view: View) -> str | None:

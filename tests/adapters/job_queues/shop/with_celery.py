@@ -22,6 +22,16 @@ def retry(self, name):
     raise self.retry(exc=ValueError(f"<{name}>"), countdown=0)
 
 
+@app.task(name="go_on", bind=True)
+def go_on(self, name, how=None):
+    """Both ways keep the task's id."""
+    if how == "retry":
+        raise self.retry(args=[name], countdown=0)
+    if how == "replace":
+        raise self.replace(go_on.si(name))
+    work.fail(name)
+
+
 @app.task(name="forward", bind=True)
 def forward(self, name):
     do.apply_async([name], headers=self.request.headers)
@@ -97,6 +107,8 @@ def everything():
     for name in ("unpicklable", "in a pool", "logged"):
         do.delay(failing(name))
     again.delay(failing("again"), 30)
+    for how in ("retry", "replace"):
+        go_on.delay(failing(f"new arguments by {how}"), how)
 
 
 def lost():
