@@ -12,8 +12,11 @@ import numpy as np
 
 import executor
 
-from . import ops
 from .common import Work
+from .ops.database import Sales
+from .ops.graphs import mlp_training, training
+from .ops.web import ORDER_REQUEST, serve
+from .ops.workload import in_a_loop
 
 
 def _sales(rows: int) -> dict[str, Any]:
@@ -82,7 +85,7 @@ def service(debug: bool = False) -> Work:
         price, stock = await asyncio.gather(look_up(number), look_up(number + 1))
         return {"price": price, "stock": stock, "currency": currency}
 
-    return ops.serve(app, ops.ORDER_REQUEST, requests=20, connections=10, debug=debug)
+    return serve(app, ORDER_REQUEST, requests=20, connections=10, debug=debug)
 
 
 def task_tree() -> Work:
@@ -92,11 +95,11 @@ def task_tree() -> Work:
         if levels:
             await asyncio.gather(*[node(levels - 1) for _ in range(6)])
 
-    return ops.in_a_loop(lambda: node(5))
+    return in_a_loop(lambda: node(5))
 
 
 def orm_session() -> Work:
-    sales = ops.Sales(1000)
+    sales = Sales(1000)
 
     def work() -> None:
         sales.insert()
@@ -133,7 +136,7 @@ def figure() -> Work:
 
 
 def mlp() -> Work:
-    return ops.mlp_training(width=256, batch=128, steps=5)
+    return mlp_training(width=256, batch=128, steps=5)
 
 
 def transformer() -> Work:
@@ -141,7 +144,7 @@ def transformer() -> Work:
     import torch
 
     layers = [torch.nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, batch_first=True) for _ in range(4)]
-    return ops.training(torch.nn.Sequential(*layers), torch.randn(4, 32, 256), steps=1)
+    return training(torch.nn.Sequential(*layers), torch.randn(4, 32, 256), steps=1)
 
 
 def executor_training() -> Work:

@@ -19,6 +19,7 @@ import tracer
 
 from . import fused, ops, programs
 from .common import Work, choose, print_table, print_versions
+from .ops.web import WEB
 
 _LEAST_ROUNDS = 5
 
@@ -76,7 +77,7 @@ _PROGRAMS = Table(
         "dask_array": _program("A Dask array job, 16 chunks", programs.dask_array, "dask"),
         "dask_frame": _program("A Dask DataFrame job, a million rows", programs.dask_frame, "dask", "pandas"),
         "polars_query": _program("A Polars query, two million rows", programs.polars_query, "polars"),
-        "service": _program("200 FastAPI requests, with two tasks each", programs.service, *ops.WEB),
+        "service": _program("200 FastAPI requests, with two tasks each", programs.service, *WEB),
         "task_tree": _program("A tree of 9,330 empty tasks", programs.task_tree),
         "orm_session": _program(
             "Inserting and updating 1,000 ORM objects", programs.orm_session, "sqlalchemy"
@@ -142,11 +143,11 @@ def _anomaly_mode() -> AbstractContextManager[object]:
 _DEBUG_MODES = Table(
     ["Debug mode", "Program", "Tracing", "That mode"],
     {
-        "asyncio_debug": Row(["asyncio's debug mode", "The FastAPI service"], _asyncio_debug_sides, ops.WEB),
+        "asyncio_debug": Row(["asyncio's debug mode", "The FastAPI service"], _asyncio_debug_sides, WEB),
         "tracemalloc": Row(
             ["tracemalloc with ten frames", "The FastAPI service"],
             partial(_in_modes, programs.service, tracer.trace, _tracemalloc),
-            ops.WEB,
+            WEB,
         ),
         "anomaly": Row(
             ["Autograd's anomaly mode", "The MLP"],
