@@ -397,6 +397,26 @@ def test_after_a_loan_the_job_is_not_called_the_last_item(traced):
     assert list(related) == ["The worker had earlier taken an item that was put here:"]
 
 
+@pytest.mark.parametrize("takes", ["own engine", "engine own engine", "own own engine own own engine"])
+@pytest.mark.parametrize("kind", [asyncio.Queue, queue.Queue])
+def test_an_item_is_not_called_the_last_if_an_engine_takes_for_the_worker_too(traced, kind, takes):
+    async def worker(jobs):
+        for taker in takes.split():
+            if taker == "own":
+                jobs.get_nowait()
+            else:
+                await (
+                    asyncio.to_thread(jobs.get) if kind is queue.Queue else asyncio.create_task(jobs.get())
+                )
+        fail()
+
+    async def main():
+        await asyncio.create_task(worker(put(kind(), *range(1, 7))))
+
+    related = tracer.explain(caught(asyncio.run, main())).related
+    assert list(related) == ["The worker had earlier taken an item that was put here:"]
+
+
 @pytest.mark.parametrize("name", ["serve", "shutdown", "wait_for", "get", "run_forever"])
 def test_the_name_of_a_function_changes_nothing(name, traced):
     def takes(jobs, work):

@@ -14,10 +14,13 @@ type Put = Origin | Literal[False] | None
 
 REMARK = "in a worker that had last taken an item put here"
 _HEADING = "The worker had last taken an item that was put here:"
-# What looks like the loan of a connection may be a job that was put back, so "last" would not always be true.
-_REMARK_AFTER_A_LOAN = "in a worker that had earlier taken an item put here"
-_HEADING_AFTER_A_LOAN = "The worker had earlier taken an item that was put here:"
-HEADINGS = (_HEADING, _HEADING_AFTER_A_LOAN)
+# For where "last" would not always be true: what looks like the loan of a connection may be a job that was
+# put back, and an engine may have taken a later item for the worker.
+_WEAKER_REMARK = "in a worker that had earlier taken an item put here"
+_WEAKER_HEADING = "The worker had earlier taken an item that was put here:"
+HEADINGS = (_HEADING, _WEAKER_HEADING)
+
+AN_ENGINE = 0  # among a ledger's takers, as after `create_task(queue.get())`; no code has this id
 
 _LINKS_OF_A_CHILD = 2  # a put by a task that a worker started continues that worker, and then its creator
 _MOST_JUDGED = 64
@@ -51,14 +54,14 @@ class Job(core.Running):
 
     @property
     def heading(self) -> str:
-        return _HEADING if self._remark is REMARK else _HEADING_AFTER_A_LOAN
+        return _HEADING if self._remark is REMARK else _WEAKER_HEADING
 
     def take_first(self, ledger: object, put: Put, item_id: int, continues: bool) -> None:
         """Its last item, if any, came from another queue. This one may turn out to be only borrowed."""
         self._earlier = (self._ledger, self.origin, self._item_id)
         self._ledger, self._item_id, self._result = ledger, item_id, None
         if put is False:
-            self._remark = _REMARK_AFTER_A_LOAN  # it borrows a resource, and its job goes on
+            self._remark = _WEAKER_REMARK  # it borrows a resource, and its job goes on
         elif continues:
             self._continue(put)
         else:
@@ -89,8 +92,14 @@ class Job(core.Running):
             judged = self._judged[id(put)] = (put, put if is_kept else put._on_its_own())
         return judged[1]
 
+    def allow_for_unseen_takes(self) -> None:
+        ledger: Any = self._ledger
+        if ledger is not None and AN_ENGINE in ledger.takers:
+            self._remark = _WEAKER_REMARK
+
     def _continue(self, put: Origin | None) -> None:
         self.origin, self._remark = put, REMARK
+        self.allow_for_unseen_takes()
         if put is not None:
             # From now on it may serve anyone, so between jobs it does not continue its creator either.
             self._pooled = True
@@ -105,7 +114,7 @@ class Job(core.Running):
         self._earlier, self._result = (self._ledger, None, 0), None
         self._pooled = self._ledger is not None
         if self.origin is not None:
-            self._remark = _REMARK_AFTER_A_LOAN
+            self._remark = _WEAKER_REMARK
         return put if was_a_job and sys.exception() is not None else False
 
     def end(self) -> None:

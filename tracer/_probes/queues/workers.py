@@ -14,7 +14,7 @@ from typing import Protocol
 from ..._blame.state import state_of
 from ..._capture.core import core
 from ..._capture.hook import NO_ARGUMENT, Hook
-from ..._capture.job import REMARK, Job, Put, functions_in
+from ..._capture.job import AN_ENGINE, REMARK, Job, Put, functions_in
 from ..._capture.origin import Origin
 from ..._capture.running import innermost_running, running_in
 from ..._compat import AWAIT, instruction_at
@@ -53,8 +53,11 @@ def give_to_worker(getter: FrameType, ledger: Ledger, put: Put, item_id: int) ->
     Returns None if no worker took the item, or else whether the core may handle the next such take by itself.
     """
     method = _outermost_method(getter)
-    callers = [] if _drops_the_item(method) else _callers_of(method)
+    if _drops_the_item(method):
+        return None
+    callers = _callers_of(method)
     if not callers:
+        _taken_by_an_engine(ledger)
         return None
     creator = core.capture()._parent
     frames = _frames_of_one_owner(callers)
@@ -88,6 +91,16 @@ def give_to_worker(getter: FrameType, ledger: Ledger, put: Put, item_id: int) ->
     _arm(method.f_code, _TAKES)
     job.take_first(ledger, put, item_id, continues)
     return False
+
+
+def _taken_by_an_engine(ledger: Ledger) -> None:
+    """The item may go on to any worker of this queue, as from `to_thread(queue.get)`."""
+    has_workers = bool(ledger.takers)
+    ledger.takers.add(AN_ENGINE)
+    if has_workers:
+        for job in core.running_by_frame.copy().values():
+            if isinstance(job, Job):
+                job.allow_for_unseen_takes()
 
 
 def _may_be_returned(
