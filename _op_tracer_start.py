@@ -9,6 +9,10 @@ PYTEST_DONT_REWRITE
 import os
 import sys
 
+# The values of TRACER. `tracer/_render/settings.py` has them too, but is not to be imported just for that.
+ON = ("1", "true", "yes", "on")
+OFF = ("0", "false", "no", "off")
+
 has_run = False
 
 
@@ -17,11 +21,12 @@ def start() -> None:
     if has_run:
         return  # in a virtual environment, `site` reads each .pth file twice
     has_run = True
-    if os.environ.get("TRACER") == "1":
+    switch = os.environ.get("TRACER", "").strip().lower()
+    if switch in ON:
         with __import__("_op_tracer._shadows")._shadows.tracers_imports():
             environment = __import__("_op_tracer._start.environment")._start.environment
         environment.start()
-    if os.environ.get("TRACER") != "0" and _is_python_m_tracer_run():
+    if switch not in OFF and _is_python_m_tracer_run():
         _warn_of_a_namesake()
 
 

@@ -13,8 +13,10 @@ import venv
 
 import pytest
 
+import _op_tracer_start
 import tracer
 from tests.support import ROOT, write_source
+from tracer._render.settings import is_switched_off, is_switched_on
 
 FAILS = """
 import threading
@@ -168,6 +170,20 @@ def test_a_project_keeps_its_files_named_like_standard_modules(installed, way, p
         installed.write(f"{folder}/{name}.py", f"import {', '.join(names)}")
     done = installed.trace(way, *program)
     assert (done.stdout.split(), done.stderr) == (names, "")
+
+
+@pytest.mark.parametrize(
+    ("value", "means"),
+    [(value, "on") for value in (*_op_tracer_start.ON, "True", "1 ")]
+    + [(value, "off") for value in (*_op_tracer_start.OFF, "FALSE")]
+    + [("jaeger", "nothing")],
+)
+def test_the_variable_takes_the_usual_words_for_on_and_off(installed, monkeypatch, value, means):
+    monkeypatch.setenv("TRACER", value)
+    assert (is_switched_on(), is_switched_off()) == (means == "on", means == "off")
+    installed.write("main.py", FAILS)
+    assert was_explained(installed.run("main.py").stderr) == (means == "on")
+    assert was_explained(installed.trace("op-tracer run", "main.py").stderr) == (means != "off")
 
 
 def test_an_untraced_process_loads_nothing_of_ours(installed):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from .._capture.origin import Origin
@@ -65,6 +66,20 @@ def put_in_force(settings: Settings) -> None:
     global _in_force
     _in_force = settings
     decided._entries.clear()
+
+
+def is_switched_on() -> bool:
+    """True under TRACER=1, with which every new Python process traces itself."""
+    return _switch() in ("1", "true", "yes", "on")
+
+
+def is_switched_off() -> bool:
+    """True under TRACER=0. A value that means neither is ignored, since another tool may use the name."""
+    return _switch() in ("0", "false", "no", "off")
+
+
+def _switch() -> str:
+    return os.environ.get("TRACER", "").strip().lower()  # cmd.exe keeps the blank of `set TRACER=1 && ...`
 
 
 def keep_decision(key: object, decision: object, settings: Settings) -> None:

@@ -11,6 +11,7 @@ from importlib import machinery
 from .. import __version__, _faults
 from .._capture.core import CORE_NAME
 from .._render.advice import StartedBy
+from .._render.settings import is_switched_off
 from .._shadows import tracers_imports
 from . import config, launch
 from .flags import FLAGS, Parser, UsageError, options_in, split_off_program, unknown
@@ -63,7 +64,7 @@ def _start_tracing(words: list[str]) -> launch.Program:
     _leave_the_name_to_a_namesake(launcher, words)
     # Never stopped: threads and atexit handlers outlive the program's main code.
     started = config.start(options, StartedBy.COMMAND_LINE)
-    if options.get("check_nan_inf") and os.environ.get("TRACER") != "0":
+    if options.get("check_nan_inf") and not is_switched_off():
         atexit.register(_warn_if_nothing_was_checked, started._options, os.getpid())
     return program
 

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from .._render.advice import StartedBy
+from .._render.settings import is_switched_off
 from .._shadows import tracers_imports
 from . import environment
 from .flags import FLAGS, UsageError, flags_for, nearest, options_in
@@ -20,7 +21,7 @@ given_to_run: dict[str, Any] = {}  # they also hold for pytest or IPython, if th
 
 def options_for(folder: str = os.curdir) -> dict[str, Any]:
     """Those of the project that has this folder, of the environment, and of `run` if it is in use."""
-    if os.environ.get("TRACER") == "0":
+    if is_switched_off():
         return dict(given_to_run)
     path = _nearest_pyproject(folder)
     in_file = {} if path is None else _options_in_file(path)

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import _faults, _shadows
 from .._render.advice import StartedBy
+from .._render.settings import is_switched_off
 from .flags import UsageError, flags_for, options_in, split_off_program
 from .trace import trace
 
@@ -56,7 +57,7 @@ def _folders_to_come() -> list[str]:
 
 def pass_on(options: dict[str, Any]) -> None:
     """Has the Python processes that this one starts traced with the same options."""
-    if os.environ.get("TRACER") == "0":
+    if is_switched_off():
         return
     if not _children_run_the_hook():
         raise RuntimeError(

@@ -13,7 +13,7 @@ from .._outputs.printed import waiting_report
 from .._probes.pending import pending, pending_of_the_program
 from .._render import colours
 from .._render.advice import StartedBy
-from .._render.settings import in_force
+from .._render.settings import in_force, is_switched_off
 from . import config, environment
 from .flags import FLAGS, UsageError, flags_for, options_in, unknown
 from .trace import trace
@@ -43,8 +43,8 @@ class _Magic:
 
     def run(self, line: str) -> None:
         match environment.split(line.partition(" #")[0]):
-            case _ if os.environ.get("TRACER") == "0":
-                print("Not tracing, since TRACER=0")
+            case _ if is_switched_off():
+                print(f"Not tracing, since TRACER={os.environ['TRACER']}")
             case []:
                 print("Tracing, with", shlex.join(flags_for(self.options)) or "the default options")
             case ["-h" | "--help" | "help", *_]:

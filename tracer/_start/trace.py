@@ -16,7 +16,7 @@ from .._probes.adapter import Adapter, Probe
 from .._probes.marks import arm_marks, disarm_marks
 from .._probes.queues import workers
 from .._render.advice import StartedBy
-from .._render.settings import Settings, in_force, put_in_force
+from .._render.settings import Settings, in_force, is_switched_off, put_in_force
 from . import dumping, fetcher
 from .options import Keywords, Options
 
@@ -44,7 +44,7 @@ class trace:
         self._offers = registry.choose([*(wanted or ()), *self._marks])
 
     def start(self) -> Self:
-        if os.environ.get("TRACER") == "0":
+        if is_switched_off():
             return self
         if CORE_NAME == "python" and os.environ.get("TRACER_CORE") != "python":
             _faults.warn_once(_SLOW_CORE)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from functools import partial
 from ... import _faults
 from ..._capture.hook import Hook
 from ..._compat import UNCAUGHT_ERRORS_ARE_PRINTED_IN_C
+from ..._render.settings import is_switched_off
 from .. import imports, monitor
 from ..targets import DoesNotFit, code_of, find
 from . import tracebacks, uncaught, warnings
@@ -44,7 +44,7 @@ def arm_for_a_note() -> None:
     """Its op may have failed while no trace was on."""
     if UNCAUGHT_ERRORS_ARE_PRINTED_IN_C:
         uncaught.watch_main_thread()
-    if not _is_armed and os.environ.get("TRACER") != "0" and not sys.is_finalizing():
+    if not _is_armed and not is_switched_off() and not sys.is_finalizing():
         try:
             arm()
         except RuntimeError as error:  # there is no tool id left

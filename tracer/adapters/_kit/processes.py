@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import os
-
 from ... import Probe
 from ..._faults import warn_once
 from ..._render.advice import StartedBy
-from ..._render.settings import in_force
+from ..._render.settings import in_force, is_switched_on
 
 
 def warns_of_new_processes(target: str, server: str, reruns_the_program: bool = False) -> Probe:
     """`target` starts such a process. One that reruns the program also starts the traces in its code."""
 
     def warn_unless_traced(*_: object) -> None:
-        if os.environ.get("TRACER") == "1" or (
-            reruns_the_program and in_force().started_by is StartedBy.CODE
-        ):
+        if is_switched_on() or (reruns_the_program and in_force().started_by is StartedBy.CODE):
             return
         warn_once(
             f"{server} serves from new processes, which this trace does not cover; "
