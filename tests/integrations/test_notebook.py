@@ -166,7 +166,7 @@ def test_the_last_note_again(cell):
     assert "did you mean last?" in cell("%tracer lst") and "takes only" in cell("%tracer last --subprocesses")
     assert frames_in(cell("%tracer last  # again")) == shown
     cell("1 / 0")
-    assert "a ZeroDivisionError, has no note" in cell("%tracer last")
+    assert "(ZeroDivisionError) has no note" in cell("%tracer last")
 
 
 def test_the_advice_to_rerun_can_be_followed(cell):

@@ -102,6 +102,9 @@ def test_version_names_the_core():
         ("run --report ops.jsonl", "nothing to run"),
         ("run -m", "-m needs a value"),
         ("run --contxt=2 app/script.py", "unknown option '--contxt'; did you mean --context?"),
+        ("run --no-propogate app/script.py", "did you mean --no-propagate?"),
+        ("run python app/script.py", "leave out 'python'"),
+        ("run .venv/bin/python3.13 -m app", "leave out '.venv/bin/python3.13'"),
         ("run -c", "-c needs a value: -c code"),
         ("run --context", "--context: expected one argument"),
         ("run --report= app/script.py", "--report: expected one argument"),
@@ -150,6 +153,12 @@ def test_report_without_notes():
     assert note_of("--no-notes", "--report", "reports.jsonl") == ""
     (line,) = Path("reports.jsonl").read_text().splitlines()
     assert "model.py" in str(json.loads(line))
+
+
+def test_a_tilde_that_no_shell_has_expanded_means_the_home_folder():
+    home = os.path.abspath("app")
+    command("run", *MARKS, "app/script.py", TRACER_OPTIONS="--report ~/reports.jsonl", HOME=home)
+    assert Path(home, "reports.jsonl").exists()
 
 
 def test_switches_stay_in_force_until_the_process_ends():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import re
 import shutil
 import sys
 from importlib import machinery
@@ -136,6 +137,8 @@ def _prepare_program(words: list[str]) -> launch.Program:
 
 def _script_or_command(name: str) -> str:
     """A name that is no file here may be a console script, first of all one of this interpreter's."""
+    if re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(name)) and not os.path.isdir(name):
+        raise UsageError(f"leave out {name!r}: 'run' takes its place, as in 'run script.py'")
     if os.path.dirname(name) or name.endswith(".py") or os.path.isfile(name):
         return name
     if os.path.isfile(os.path.join(name, "__main__.py")):

@@ -63,7 +63,7 @@ def _options_in_file(path: str) -> dict[str, Any]:
     except (OSError, ValueError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from None
     if options.get("report"):
-        options["report"] = os.path.join(os.path.dirname(path), os.path.expanduser(options["report"]))
+        options["report"] = os.path.join(os.path.dirname(path), options["report"])
     return options
 
 

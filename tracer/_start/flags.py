@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -35,6 +36,11 @@ def _text(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("expected one argument")
     return text
+
+
+def _path(text: str) -> str:
+    """No shell has seen TRACER_OPTIONS, the magic or pyproject.toml, and bash leaves `--report=~/x` alone."""
+    return os.path.expanduser(_text(text))
 
 
 def _names(text: str) -> list[str]:
@@ -86,7 +92,7 @@ FLAGS = {
     "--show": _values("PACKAGE", "do not fold this package's frames: it is the program"),
     "--notes": _value("attached", "put notes in __notes__ too; the default is printed", type=_place_of_notes),
     "--no-notes": {"action": "store_false", "dest": "notes", "help": "add no notes to printed tracebacks"},
-    "--report": _value("FILE", "append each report to FILE as one line of JSON"),
+    "--report": _value("FILE", "append each report to FILE as one line of JSON", type=_path),
     "--no-report": {"action": "store_const", "const": None, "dest": "report", "help": "write no such file"},
     "--rerun": _on("allow parts of a failed job to run again to find the op"),
     "--propagate": _on("send the origin of each queued job along in its message"),
@@ -117,7 +123,8 @@ def options_in(flags: list[str]) -> dict[str, Any]:
         parser = Parser("run", "[options] (script.py | -m module | -c code | -) [args]", _RUN)
         for name, arguments in FLAGS.items():
             parser.add_argument(name, default=argparse.SUPPRESS, **arguments)
-        return parser.read(flags, [*FLAGS, "--no-signals"])
+        switches = [name for name in FLAGS if FLAGS[name].get("action") is argparse.BooleanOptionalAction]
+        return parser.read(flags, [*FLAGS, *(f"--no-{name[2:]}" for name in switches)])
 
 
 def flags_for(options: dict[str, Any]) -> list[str]:

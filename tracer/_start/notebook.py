@@ -96,9 +96,8 @@ class _Magic:
             return
         reports = [explain(each) or _aside_on(each) for each in exceptions_in(error)]
         if not any(reports):
-            print(
-                f"The last error, a {type(error).__name__}, has no note. No deferred work was seen to fail."
-            )
+            print(f"The last error ({type(error).__name__}) has no note. No deferred work was seen to fail.")
+            print("If it came from work that was built before tracing started, run that cell again.")
             return
         inner = config.start(self.options | options, StartedBy.NOTEBOOK)
         try:
