@@ -4,6 +4,7 @@ import gc
 import inspect
 import itertools
 import re
+import sys
 import traceback
 import weakref
 
@@ -17,7 +18,7 @@ import dask.dataframe as dd
 import pandas as pd
 
 import tracer
-from tests.support import caught, lines_of
+from tests.support import caught, lines_of, run_python, write_source
 
 PROGRAMS = []
 serial = itertools.count()  # so that no two programs share an expression
@@ -283,6 +284,48 @@ def test_a_join_that_dask_refuses_at_once_shows_both_sides(traced):
 )
 def test_a_refusal_that_no_earlier_line_explains_has_no_note(traced, use):
     assert "The failing operation" not in "".join(traceback.format_exception(caught(use, orders())))
+
+
+def test_a_refusal_walks_the_earlier_steps_only_when_it_is_printed(traced, monkeypatch):
+    df = orders().drop(columns="net")
+    history, walks = sys.modules["tracer.adapters.dask.history"], []
+    walk = history.expressions_in
+    monkeypatch.setattr(history, "expressions_in", lambda last: walks.append(len(last)) or walk(last))
+    error = caught(getattr, df, "net")
+    del df
+    gc.collect()
+    assert not walks
+    assert list(related_in(error)) == ["Column 'net' was dropped here:"] and walks
+
+
+def test_a_refusal_keeps_no_data(traced):
+    df = orders()
+    source = weakref.ref(df.expr)
+    error = caught(df.drop(columns="net").__getitem__, "net")
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    del df
+    gc.collect()
+    assert source() is None
+    assert related_in(error) == {}
+
+
+def test_an_array_of_expressions_gets_its_note_without_pandas(tmp_path):
+    source = """
+        import sys
+        sys.modules["pandas"] = None
+        import dask
+        dask.config.set({"array.query-planning": True})
+        import dask.array as da, numpy as np
+
+        def refuse(block):
+            raise ValueError("no")
+
+        refused = da.ones(4, chunks=2).map_blocks(refuse, dtype=float, meta=np.ones(0))
+        refused.compute()
+    """
+    stderr = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source)).stderr
+    assert "TracerWarning" not in stderr
+    assert "refused = da.ones" in stderr.partition("was built here:")[2]
 
 
 def test_the_note_calls_no_function_and_keeps_no_data(traced):

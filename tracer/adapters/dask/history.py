@@ -14,6 +14,7 @@ from functools import cached_property, partial
 from itertools import takewhile, zip_longest
 from pathlib import PurePath
 from typing import Any
+from weakref import ref
 
 from ... import Origin
 from .._kit import frames_of
@@ -93,13 +94,25 @@ def history_of(candidates: Sequence[Op], error: BaseException) -> Callable[[], l
 def history_of_refusal(
     refused: Any | None, inputs: list[Any], error: BaseException, results: tuple[Lineage, ...]
 ) -> Callable[[], list[Event]]:
-    """The same for a step that Dask refused at once, perhaps before it had an expression."""
+    """The same for a step that Dask refused at once, perhaps before it had an expression.
+
+    Programs handle such errors often, as with `hasattr`, so even the walk of the earlier steps waits.
+    Until then the error's own traceback keeps the inputs alive.
+    """
     message = _message_of(error)
     words = set() if refused is None else _words_of(refused)
     history = _History(message, words, results, _is_a_failed_lookup(error, refused))
-    if not _ABOUT_TYPES.search(message):  # then no value is at fault, since Dask has read none
-        return partial(history.absence, _steps_of(inputs))
-    return partial(history.before, _steps_of(inputs), is_instance(refused, "Merge"))
+    references, is_merge = list(map(ref, inputs)), is_instance(refused, "Merge")
+
+    def events() -> list[Event]:
+        expressions = [reference() for reference in references]
+        if any(each is None for each in expressions):
+            return []
+        if not _ABOUT_TYPES.search(message):  # then no value is at fault, since Dask has read none
+            return history.absence(_steps_of(expressions))
+        return history.before(_steps_of(expressions), is_merge)
+
+    return events
 
 
 def _message_of(error: BaseException) -> str:
@@ -107,7 +120,7 @@ def _message_of(error: BaseException) -> str:
     parts = [each for each in error.args if type(each) is str]
     for names in error.args:
         # `dropna` and `drop_duplicates` list the columns that they lack.
-        if type(names) is list or type(names) is sys.modules["pandas"].Index:
+        if type(names) is list or type(names) is getattr(sys.modules.get("pandas"), "Index", None):
             parts += [repr(name) for name in names[:_MOST_COLUMNS] if type(name) is str]
     return " ".join(parts)
 
