@@ -21,7 +21,7 @@ def _publishing(frame: FrameType, _: None) -> None:
     if isinstance(fields, dict) and "task" in fields and "id" in fields:  # not an event or a reply
         task_id = str(fields["id"])
         under_way = deliveries.running.get(task_id)
-        if under_way is not None and _is_a_plain_retry(frame):
+        if under_way is not None and _keeps_its_origin(frame):
             header = under_way.header
         else:
             header = headers.write(capture(), task_id)
@@ -29,11 +29,17 @@ def _publishing(frame: FrameType, _: None) -> None:
             fields[headers.NAME] = header
 
 
-def _is_a_plain_retry(frame: FrameType) -> bool:
-    """`replace`, and a retry with new arguments, also keep the task's id. But their lines build new work."""
+def _keeps_its_origin(frame: FrameType) -> bool:
+    """A plain retry does. `replace`, and a retry with new arguments, keep the task's id but build new work.
+
+    The tasks that follow a retry inherit its origin, and it built none of those. So then it adds no line.
+    """
     for caller in callers_of(frame):
         if caller.f_code.co_qualname == "Task.retry":
-            return caller.f_locals["args"] is None and caller.f_locals["kwargs"] is None
+            variables = caller.f_locals
+            request = variables["request"]
+            is_followed = bool(request.chain or request.chord or request.callbacks or request.errbacks)
+            return is_followed or (variables["args"] is None and variables["kwargs"] is None)
     return False
 
 
@@ -109,6 +115,9 @@ ADAPTER = Adapter(
     oldest="5.4",
     control_flow="celery:TaskPredicate",  # Retry, Ignore and Reject
     own_work="celery.beat, celery.worker, celery.concurrency, celery.backends.asynchronous, billiard",
-    relies_on=["celery.app.trace:TraceInfo.handle_failure", "celery.app.task:Task.retry(args, kwargs)"],
+    relies_on=[
+        "celery.app.trace:TraceInfo.handle_failure",
+        "celery.app.task:Task.retry(args, kwargs, request)",
+    ],
     stop=deliveries.end_all,
 )

@@ -50,6 +50,8 @@ def test_what_a_worker_shows(run):
     if run.queue == "celery":
         for how in ("retry", "replace"):
             assert outline(notes[f"new arguments by {how}"]) == ["<module>", "everything", HOP, "go_on"]
+        for how in ("chained to", "in a chord with", "linked to"):
+            assert outline(notes[f"{how} a retry"]) == ["<module>", "everything", "after_a_retry"]
     assert outline(notes["forwarded"])[-3:] == ["forwarded", HOP, "forward"]
     assert outline(notes["unpicklable"]) == outline(notes["logged"]) == ["<module>", "everything"]
     assert outline(notes["in a pool"]) == ["<module>", "everything", HOP, "do", "do"]

@@ -29,7 +29,7 @@ def go_on(self, name, how=None):
         raise self.retry(args=[name], countdown=0)
     if how == "replace":
         raise self.replace(go_on.si(name))
-    work.fail(name)
+    work.do(name)
 
 
 @app.task(name="forward", bind=True)
@@ -85,6 +85,13 @@ def in_a_chord():
     return chord([do.si(None), do.si(None)], do.si(failing("in_a_chord"))).delay()
 
 
+def after_a_retry():
+    retries = go_on.si(None, "retry")
+    chain(retries.clone(), do.si(failing("chained to a retry"))).delay()
+    chord([retries.clone()], do.si(failing("in a chord with a retry"))).delay()
+    retries.clone().apply_async(link=do.si(failing("linked to a retry")))
+
+
 def one():
     result = plain()
     work.ask("plain", result.get)
@@ -109,6 +116,7 @@ def everything():
     again.delay(failing("again"), 30)
     for how in ("retry", "replace"):
         go_on.delay(failing(f"new arguments by {how}"), how)
+    after_a_retry()
 
 
 def lost():
