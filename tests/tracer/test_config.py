@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import tracer
 from tests.support import run_python, write_source
 from tracer._start import config
 from tracer._start.flags import UsageError, flags_for, options_in
@@ -167,3 +168,9 @@ def test_another_tool_may_be_named_tracer(project):
 def test_a_file_that_does_not_name_the_tracer_cannot_stop_the_program(project):
     assert read(project, b"[tool.other\n\xff") == {}
     assert read(project, '[project]\ndependencies = ["op-tracer"]') == {}
+
+
+@pytest.mark.parametrize("place", ["printed", "attached"])
+def test_the_keyword_for_notes_takes_the_words_of_the_file(project, place):
+    in_file = read(project, f'[tool.op-tracer]\nnotes = "{place}"')
+    assert tracer.Options(notes=place).notes == tracer.Options(**in_file).notes

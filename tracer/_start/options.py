@@ -14,7 +14,7 @@ from .._probes.adapter import Adapter, Names, listed, names_in
 from .._render.settings import in_force
 
 type Adapters = str | Adapter | Iterable[str | Adapter]
-type Notes = bool | Literal["printed"]
+type Notes = bool | Literal["printed", "attached"]
 type StackFetcher = Callable[[], Origin | Iterable[FrameLike] | None]
 
 
@@ -45,8 +45,6 @@ class Options:
     One that takes names accepts a list, or one string with commas.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_was_asked_to_check")
-
     def __init__(
         self,
         *,
@@ -69,8 +67,8 @@ class Options:
     ) -> None:
         if not isinstance(context, int) or context < 0:
             raise ValueError(f"context must be a number of lines, 0 or more, not {context!r}")
-        if isinstance(notes, str) and notes != "printed":
-            raise ValueError(f'notes must be True, False or "printed", not {notes!r}')
+        if isinstance(notes, str) and notes not in ("printed", "attached"):
+            raise ValueError(f'notes must be "printed", "attached" (or True) or False, not {notes!r}')
         if on_report is not None and not callable(on_report):
             raise TypeError("on_report must be a function of an exception and its Report")
         if stack_fetcher is not None and not callable(stack_fetcher):
@@ -83,7 +81,7 @@ class Options:
         self.full = bool(full)
         self.hide = names_in("hide", hide)
         self.show = names_in("show", show)
-        self.notes: Notes = "printed" if notes == "printed" else bool(notes)
+        self.notes: bool | Literal["printed"] = "printed" if notes == "printed" else bool(notes)
         self.report = None if report is None else os.path.abspath(report)  # the program may chdir
         self.on_report = on_report
         self.signals = bool(signals)
