@@ -1,6 +1,8 @@
 """The executor on a Dask cluster: a chunk fails on a worker, and the note shows the line that built the op.
 
 python -m tracer run examples/executor_on_dask.py
+
+It needs dask[array,distributed].
 """
 
 import dask.array as da

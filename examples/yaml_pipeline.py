@@ -1,6 +1,8 @@
 """A pipeline that is built from a YAML file. With `stack_fetcher=`, its errors point at the YAML line.
 
 python examples/yaml_pipeline.py
+
+It needs PyYAML.
 """
 
 from pathlib import Path

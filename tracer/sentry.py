@@ -1,6 +1,7 @@
 """Sends origins to Sentry: `sentry_sdk.init(integrations=[TracerIntegration()])`.
 
 Each origin goes in as a thread of the event. Sentry groups by the exceptions' frames, so they get none.
+The label and the details go in the event's context `op-tracer`.
 """
 
 from __future__ import annotations

@@ -6,4 +6,7 @@ tried less often.
 
 Under the NaN check each op goes through `checked` instead. A result may then have another memory order, and
 NaNs that are already in the operands are not reported.
+
+An expression that warns is computed twice, unless `np.errstate` ignores the cause. A `RecursionError` comes
+two calls sooner.
 """

@@ -1,4 +1,7 @@
-"""The bodies of an instance's graph methods, which are freed with the instance."""
+"""The bodies of an instance's graph methods, which are freed with the instance.
+
+A class with `__slots__` needs `__weakref__` and `__dict__`, or its method may be built at each call.
+"""
 
 from __future__ import annotations
 

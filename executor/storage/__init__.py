@@ -6,6 +6,9 @@ A pickled Array is the same format without origins, so tracing does not change a
 A file can name only the pure ops of numpy_ops/catalog.py, and no argument that writes in place. It keeps the
 frames that a note shows at the time of saving, without the lines that `context=` adds. Its `longdouble` data
 is only meaningful on a platform with the same `longdouble`.
+
+A loaded array has no gaps or reversed strides, so the last bits of a sum over it can differ. A named tuple
+comes back as a new class with the same name and fields.
 """
 
 from __future__ import annotations

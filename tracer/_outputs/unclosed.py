@@ -171,7 +171,11 @@ def _opening_by_repr(message: str, error: object) -> Opening | None:
 
 
 def _opening_of_namesake(name: object, mode: str) -> Opening | None:
-    """For a file that could not be found as it was opened, or cannot be found now."""
+    """For a file that could not be found as it was opened, or cannot be found now.
+
+    That is every file on free-threaded Python, and from 3.14 one in a cycle whose warning is an error.
+    It has no line if two stacks opened its name in the same mode, or if it was opened by descriptor.
+    """
     if "+" in mode:
         access = os.O_RDWR
     elif "r" in mode:

@@ -54,7 +54,8 @@ class Resumes:
 class Puts:
     """The probed method puts its argument into a queue, whose attribute `items` holds what is queued.
 
-    The queue must keep this method and the one that takes from running at once.
+    The queue must keep this method and the one that takes from running at once. If `items` is a deque,
+    each call must change it once.
     """
 
     def __init__(self, items: str) -> None:

@@ -1,4 +1,7 @@
-"""pending(): the work that has not finished, where it waits, and where it was started."""
+"""pending(): the work that has not finished, where it waits, and where it was started.
+
+Listing the tasks reads the whole heap once.
+"""
 
 from __future__ import annotations
 

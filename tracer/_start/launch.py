@@ -203,6 +203,7 @@ def _compile(source: bytes, path: str) -> CodeType:
         # `compile` refuses this too, but names neither the file nor the line.
         lines = before.decode(errors="replace").split("\n")
         raise SyntaxError("source code cannot contain null bytes", (path, len(lines), 0, lines[-1]))
+    # For a script that cannot be decoded, this words the SyntaxError differently from `python script.py`.
     return compile(source, path, "exec", dont_inherit=True)
 
 

@@ -1,4 +1,8 @@
-"""APScheduler 3: the `add_job` of a failing job."""
+"""APScheduler 3: the `add_job` of a failing job.
+
+The note is in the log and on a listener's `event.exception`. From a process pool it reaches listeners and
+the report file, but not the worker's own log.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Celery. The origin travels in a header of the task's message, and stays on the client's `AsyncResult`."""
+"""Celery. The origin travels in a header of the task's message, and stays on the client's `AsyncResult`.
+
+If a task's process is killed, the log has the note, but the stored failure does not.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """Django: lazy QuerySets, `on_commit` callbacks and tasks.
 
 The frames of its ORM and its tasks are hidden. The rest of Django stays a library, whose frames fold.
+
+Direct changes to `queryset.query` are not seen, nor are the calls that built a query before it was pickled.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""RQ. The origin travels in the job's `meta`."""
+"""RQ. The origin travels in the job's `meta`.
+
+A job that replaces its whole `meta` loses the origin for its retries.
+"""
 
 from __future__ import annotations
 

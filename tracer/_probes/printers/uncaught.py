@@ -1,6 +1,8 @@
 """Python 3.12 prints uncaught errors in C, where no probe fires, and a program's hook may call that printer.
 
 So while a hook has an error with a note, every call is watched, and the note is lent only to that printer.
+
+A program that calls `sys.excepthook` itself, for an error that it has caught, gets no note.
 """
 
 from __future__ import annotations

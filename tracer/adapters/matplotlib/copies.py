@@ -1,6 +1,8 @@
 """Follows a label into a legend or onto ticks, so that the line that wrote it is named, and not the copier.
 
 A copy is the very same string object as its handle's label, or as a label that was read out of this figure.
+
+For any other copy, the note names the line that copied it.
 """
 
 from __future__ import annotations
