@@ -63,8 +63,8 @@ def _warned(frame: FrameType, _: None) -> None:
 
 
 def _socket_described(frame: FrameType, text: str) -> None:
-    if _may_warn:
-        unclosed.sockets_by_repr[text] = unclosed.opening_of(frame.f_locals["self"])
+    """Even for a socket that has no line, since an earlier one may have had the same repr."""
+    unclosed.sockets_by_repr[text] = unclosed.opening_of(frame.f_locals["self"])
 
 
 def _thread_started(frame: FrameType, _: None) -> None:

@@ -23,7 +23,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from ... import BoundedTable, Origin
+from ... import Origin
 from ..._blame.libraries import is_frameworks_own, is_under_way
 from ..._capture.core import core
 from ..._capture.origin import Entry
@@ -42,19 +42,23 @@ _MOST_CHARACTERS = 1000
 # With the name and the first two fields this stays under 1 KB, even where JSON escapes each quote again.
 _MOST_IN_PAYLOAD = 960
 _MOST_HOPS = 7
+_MOST_PAYLOADS = 512
 
 type _Hop = list[Entry]
 
 # By the id of an origin, which the entry keeps alive. One line queues many jobs, and is encoded once.
-_payloads: BoundedTable[int, tuple[Origin, View, str | None]] = BoundedTable(512)
+# It is no BoundedTable, whose `get` would add a Python call to each job.
+_payloads: dict[int, tuple[Origin, View, str | None]] = {}
 _digests: WeakTable[str] = WeakTable()  # by code object
 
 
 def write(origin: Origin, job_id: object) -> str | None:
     """None if the origin has no line to show."""
     view = in_force().view
-    known = _payloads._entries.get(id(origin))
+    known = _payloads.get(id(origin))
     if known is None or known[1] is not view:
+        if len(_payloads) >= _MOST_PAYLOADS:
+            _payloads.clear()
         known = _payloads[id(origin)] = origin, view, _encode(origin, view)
     payload = known[2]
     if payload is None:

@@ -31,7 +31,6 @@ def record_audited_openings(is_wanted: bool) -> None:
     if not is_wanted:
         core.openings.clear()  # from now on, new resources take these addresses unseen
         core.openings_by_name.clear()
-        unclosed.sockets_by_repr._entries.clear()
 
 
 def record_opening(resource: object, heading: str) -> None:
