@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import signal
 import sys
 
 import pytest
@@ -14,6 +15,8 @@ from tracer import _faults
 # The tests start hundreds of processes, and each would compile the tracer and pytest's plugins again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("PYTEST_ADDOPTS", "-p no:zarr")  # each child pytest would import it
+# A shell starts a background job with Ctrl-C ignored, and the tests' own processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
