@@ -2,42 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import ref
 
 from ..._compat import LOCALS_ARE_A_PROXY
 from ..tables import WeakTable, evicting
 
 if TYPE_CHECKING:
-    from ..hook import Handler, Hook, OnFailure
+    from ..hook import Hook
 
 
 NO_ARGUMENT, RESULT = -2, -1
 
 
 class HookFields:
-    builds: int
-    unless: int
-    runs: int
-    spawns: int
-    resumes: int
-    opens: int
-    when: int
-    test: Any
-    puts: bool
-    takes: bool
-    newest_first: bool
-    pooled: bool
-    calls_handlers: bool
-    only: Callable[[object], bool] | None
-    attribute: str | None
-    remark: str | None
-    on_start: Handler | None
-    on_return: Handler | None
-    on_raise: Handler | None
-    on_failure: OnFailure | None
+    """The base of `Hook`. In C it is the struct that holds the fields."""
 
 
 sites: dict[int, tuple[Hook, ...]] = {}  # by id(code): equal code may be in different files

@@ -14,12 +14,10 @@ def instances_in(variables: FrameType | list[Any], kinds: tuple[type, ...]) -> l
     A variable may hold them in `*args`, and there in a list or as a dict's values. A long container
     that does not end in such an object is taken for data, and is not searched.
     """
-    values = variables
     if isinstance(variables, FrameType):
         borrowed = variables.f_code.co_freevars
-        values = [value for name, value in variables.f_locals.items() if name not in borrowed]
-    assert isinstance(values, list)
-    return _gather(values, set(map(id, kinds)), _LEVELS)
+        variables = [value for name, value in variables.f_locals.items() if name not in borrowed]
+    return _gather(variables, set(map(id, kinds)), _LEVELS)
 
 
 def _gather(values: Sequence[Any], kinds: set[int], levels: int) -> list[Any]:
