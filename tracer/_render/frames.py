@@ -106,7 +106,7 @@ def _from_tuple(filename: str, lineno: int, name: str, line: str | None = None) 
         return frame
     # No code object can vouch for this file later, so its text is taken now.
     text = "".join(unchecked_lines(frame.filename)[max(0, lineno - 1) : lineno]) if lineno else ""
-    return Frame(frame.filename, lineno, name, lineno, source=text)
+    return frame._replace(source=text)
 
 
 def _checked(frame: Frame) -> Frame:

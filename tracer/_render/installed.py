@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from importlib import machinery
 from os import sep
+from typing import NamedTuple
 
 from .._capture.tables import BoundedTable
 from . import disk
@@ -12,12 +13,9 @@ from . import disk
 _SITE_FOLDERS = (f"{sep}site-packages{sep}", f"{sep}dist-packages{sep}")
 
 
-class Package:
-    """A top-level package or module that is installed."""
-
-    def __init__(self, name: str, is_from_index: bool) -> None:
-        self.name = name
-        self.is_from_index = is_from_index  # and not from a folder, a file or git
+class Package(NamedTuple):
+    name: str  # of a top-level package or module
+    is_from_index: bool  # and not from a folder, a file or git
 
 
 _recorded: BoundedTable[str, dict[str, bool]] = BoundedTable(64)
@@ -26,9 +24,7 @@ _recorded: BoundedTable[str, dict[str, bool]] = BoundedTable(64)
 def name_in_site_folder(filename: str) -> str | None:
     """The top-level name of a file in site-packages. Reads no file."""
     folder = _site_folder(filename)
-    if not folder:
-        return None
-    return _top_level(_path_in(folder, filename))
+    return _top_level(_path_in(folder, filename)) if folder else None
 
 
 def package_of(filename: str) -> Package | None:

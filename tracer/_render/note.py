@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 from .._capture.origin import Origin
@@ -174,11 +175,7 @@ def _count_shared_callers(stacks: Sequence[Sequence[Resolved]]) -> int:
     """Each candidate keeps at least the frame that built it."""
     if len(stacks) < 2:
         return 0
-    shared = 0
-    for entries in zip(*stacks, strict=False):
-        if len(set(entries)) > 1:
-            break
-        shared += 1
+    shared = sum(takewhile(bool, (len(set(entries)) == 1 for entries in zip(*stacks, strict=False))))
     for stack in stacks:
         frames = [index for index, entry in enumerate(stack) if not isinstance(entry, str)]
         shared = min(shared, max(frames, default=0))
@@ -216,13 +213,7 @@ def _fitted(text: str, room: int) -> str:
 
 
 def _leading(frames: Sequence[str], room: int) -> list[str]:
-    kept = []
-    for frame in frames:
-        room -= len(frame)
-        if room < 0:
-            break
-        kept.append(frame)
-    return kept
+    return [frame for frame, end in zip(frames, accumulate(map(len, frames)), strict=True) if end <= room]
 
 
 def _clipped(line: str) -> str:

@@ -18,16 +18,6 @@ _CONTROL_FLOW = (KeyboardInterrupt, SystemExit, GeneratorExit, StopIteration, St
 
 
 class Settings:
-    __slots__ = (
-        "_control_flow",
-        "_failures",
-        "ids_of_failures",
-        "is_tracing",
-        "options",
-        "started_by",
-        "view",
-    )
-
     def __init__(
         self, options: Options, view: View, control_flow: frozenset[str], started_by: StartedBy | None
     ) -> None:
@@ -54,7 +44,8 @@ class Settings:
 
 _in_force: Settings
 
-# Decisions that hold for as long as the same settings are in force. Each value keeps its key's objects alive.
+# Precedents, and the answers of `ask_once`. They hold only under the settings that are in force.
+# A key is made of addresses, so its value keeps those objects alive.
 decided: BoundedTable[object, Any] = BoundedTable(1024)
 
 

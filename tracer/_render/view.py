@@ -162,8 +162,6 @@ class View:
 
     def folded(self, origin: Origin) -> tuple[Resolved, ...]:
         """As shown, but with a remark in place of each run of libraries' frames."""
-        if self.full or not self.has_program(origin):
-            return self.shown(origin)
         return tuple(map(self._with_source, self.outline(origin)))
 
     def outline(self, origin: Origin) -> list[Entry]:
@@ -223,10 +221,10 @@ class View:
             answers = memo.shown = _Answers(self)
         return answers
 
-    def _is_hidden(self, entry: Entry) -> bool:
+    def _is_hidden(self, entry: core.Call | Frame) -> bool:
         if isinstance(entry, core.Call):
             return entry.code.co_name == STAND_IN or self.hides(entry.code.co_filename)
-        return isinstance(entry, str) or entry.hidden or self.hides(entry.filename)
+        return entry.hidden or self.hides(entry.filename)
 
     def _innermost(self, entries: tuple[Entry, ...]) -> tuple[str, int] | None:
         for entry in reversed(entries):
