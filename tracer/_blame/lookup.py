@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .propagation import hidden_original, shows
+from .propagation import hidden_context, shows
 from .report import Priority, Report
 from .state import State, state_of
 
@@ -18,9 +18,16 @@ def explain(exception: BaseException) -> Report | None:
 
 
 def inherited_state(exception: BaseException) -> State | None:
-    """That of the exception which this one was raised in place of, with `from None`."""
-    original = hidden_original(exception)
-    return None if original is None else state_of(original)
+    """That of the exception which this one was raised in place of, by one `from None` or several."""
+    seen = {id(exception)}
+    original = hidden_context(exception)
+    while original is not None and id(original) not in seen:
+        state = state_of(original)
+        if state is not None:
+            return state
+        seen.add(id(original))
+        original = hidden_context(original)
+    return None
 
 
 def is_due(report: Report, shown: list[BaseException]) -> bool:

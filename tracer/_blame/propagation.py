@@ -11,7 +11,7 @@ from .._capture.core import core
 from .._capture.positions import position
 from .._compat import RAISE, instruction_at
 from .._render.owners import ENGINE, PROGRAM, Owners
-from .state import State, state_of
+from .state import State
 
 
 def entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
@@ -42,19 +42,8 @@ def shows_exactly(exception: BaseException, call: core.Call) -> bool:
     return False
 
 
-def hidden_original(exception: BaseException) -> BaseException | None:
-    """The exception with a report that a wrapper, or each of several, caught and then hid by `from None`."""
-    seen = {id(exception)}
-    original = _caught_before(exception)
-    while original is not None and id(original) not in seen:
-        if state_of(original) is not None:
-            return original
-        seen.add(id(original))
-        original = _caught_before(original)
-    return None
-
-
-def _caught_before(exception: BaseException) -> BaseException | None:
+def hidden_context(exception: BaseException) -> BaseException | None:
+    """The exception that a wrapper caught, and then hid by raising this one `from None`."""
     context = exception.__context__
     if context is None or not exception.__suppress_context__ or exception.__cause__ is not None:
         return None
@@ -130,13 +119,9 @@ def _any_is_a_source(files: set[str], earlier: TracebackType | None, owners: Own
         return False
     if any(owners.of_file(file) != ENGINE for file in files):
         return True
-    if earlier is not None and not _is_a_coroutine(earlier):
+    if earlier is not None and not earlier.tb_frame.f_code.co_flags & CO_COROUTINE:
         earlier = earlier.tb_next  # that frame is the worker's, and not the job's
     return any(_file_of(entry) in files for entry in entries(earlier))
-
-
-def _is_a_coroutine(entry: TracebackType) -> bool:
-    return bool(entry.tb_frame.f_code.co_flags & CO_COROUTINE)
 
 
 def _file_of(entry: TracebackType) -> str:

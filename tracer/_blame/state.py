@@ -16,7 +16,7 @@ _RELEASED_ATTRIBUTE = "_tracer_report"  # in the pickles of the first release
 # Only an attached note survives a copy or a pickle. In this process its text leads back to the report.
 by_text: BoundedTable[str, Report] = BoundedTable(512)
 
-State = core.State
+State = core.State  # `_capture/twin/exceptions.py` describes its fields
 attributes_of = core.attributes_of
 
 
@@ -30,7 +30,10 @@ def state_of(exception: BaseException) -> State | None:
 
 
 def store(exception: BaseException, report: Report, last_number: int) -> State | None:
-    """None if another thread has stored a report since the caller read `last_number`."""
+    """Each stored report gets the next `State.number`. The caller has read `last_number` there, or gives 0.
+
+    Returns None if another thread has stored a report on this exception since then.
+    """
     state = core.store_report(exception, report, report._is_job, last_number)
     if state is not None and core.running_by_frame:
         tell_running_op(state)
