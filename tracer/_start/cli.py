@@ -115,20 +115,18 @@ def _prepare_program(words: list[str]) -> launch.Program:
             raise UsageError("-m needs a value: -m module")
         case ["-c"]:
             raise UsageError("-c needs a value: -c code")
+        case ["-m", module, *args]:
+            return launch.prepare_module(module, args)
         case ["-c", text, *args]:
             return launch.prepare_command(text, args)
-        case [joined, *args] if joined.startswith("-c"):
-            return launch.prepare_command(joined.removeprefix("-c"), args)
+        case [joined, *args] if joined.startswith(("-m", "-c")):
+            return _prepare_program([joined[:2], joined[2:], *args])
         case ["-", *args]:
             if sys.stdin is None or sys.stdin.isatty():
                 raise UsageError(
                     "'run -' reads the program from a pipe or a file; for a prompt use TRACER=1 python"
                 )
             return launch.prepare_standard_input(args)
-        case ["-m", module, *args]:
-            return launch.prepare_module(module, args)
-        case [joined, *args] if joined.startswith("-m"):
-            return launch.prepare_module(joined.removeprefix("-m"), args)
         case ["--", path, *args]:
             return launch.prepare_path(path, args)
         case _:

@@ -36,7 +36,7 @@ class trace:
 
     def __init__(self, **options: Unpack[Keywords]) -> None:
         self._options = Options(**options)
-        self._demand: object = None
+        self._demand: object = None  # while anyone holds it, the probes on the printers stay armed
         self._started_by = StartedBy.CODE
         wanted = self._options.adapters
         self._uses_defaults = wanted is None or registry.DEFAULT in wanted
@@ -123,6 +123,7 @@ def _close_if_idle() -> None:
 
 
 def _update() -> None:
+    """Brings the settings and the probes in line with the traces that are active."""
     offers = [offer for active in _active for offer in active._offers]
     if any(active._uses_defaults for active in _active):
         offers = registry.offered() + offers
@@ -133,7 +134,7 @@ def _update() -> None:
     elif not printed.is_in_demand():
         printers.disarm()
     roster.arm_only(offers, _swap_settings)
-    _swap_settings()
+    _swap_settings()  # again, since the adapters say which packages are hidden
     fetcher.update()
     dumping.update()
 
