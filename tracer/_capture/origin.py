@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
 from traceback import FrameSummary, StackSummary
 from typing import TYPE_CHECKING, Any
 
@@ -88,8 +87,11 @@ class Origin(core.Snapshot):
         parent = self._parent
         if parent is not None and (parent is base or parent is base._remembered().abridged):
             return Origin(self._own_entries())
-        entries = _view().entries(self)
-        shared = sum(takewhile(bool, map(_same_place, entries, _view().entries(base))))
+        entries, shared = _view().entries(self), 0
+        for mine, theirs in zip(entries, _view().entries(base), strict=False):
+            if not _same_place(mine, theirs):
+                break
+            shared += 1
         return Origin(entries[shared:])
 
     def without(self, indices: Iterable[int]) -> Origin:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 from .._capture.origin import Origin
@@ -175,7 +174,11 @@ def _count_shared_callers(stacks: Sequence[Sequence[Resolved]]) -> int:
     """Each candidate keeps at least the frame that built it."""
     if len(stacks) < 2:
         return 0
-    shared = sum(takewhile(bool, (len(set(entries)) == 1 for entries in zip(*stacks, strict=False))))
+    shared = 0
+    for entries in zip(*stacks, strict=False):
+        if len(set(entries)) > 1:
+            break
+        shared += 1
     for stack in stacks:
         frames = [index for index, entry in enumerate(stack) if not isinstance(entry, str)]
         shared = min(shared, max(frames, default=0))
@@ -213,7 +216,13 @@ def _fitted(text: str, room: int) -> str:
 
 
 def _leading(frames: Sequence[str], room: int) -> list[str]:
-    return [frame for frame, end in zip(frames, accumulate(map(len, frames)), strict=True) if end <= room]
+    kept = []
+    for frame in frames:
+        room -= len(frame)
+        if room < 0:
+            break
+        kept.append(frame)
+    return kept
 
 
 def _clipped(line: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import unicodedata  # noqa: F401  # now, since a signal or a fork could break an import in a failure
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
 from traceback import FrameSummary, StackSummary
 
 from .. import _shadows
@@ -27,13 +26,25 @@ def summarise(entries: Iterable[Resolved]) -> StackSummary:
 
 def format_entries(entries: Iterable[Resolved]) -> str:
     parts: list[str] = []
-    for place, run in groupby(entries, key=lambda entry: None if isinstance(entry, str) else entry[:3]):
-        for entry in islice(run, _MOST_REPEATS if place else None):
-            parts.append(f"  [{entry}]\n" if isinstance(entry, str) else _text_of(entry))
-        more = len(list(run))
-        if more:
-            parts.append(f"  [Previous line repeated {more} more time{'s' * (more > 1)}]\n")
-    return "".join(parts)
+    last_place, count = None, 0
+    for entry in entries:
+        place = None if isinstance(entry, str) else (entry.filename, entry.lineno, entry.name)
+        if place is None or place != last_place:
+            parts += _repeats(count)
+            last_place, count = place, 0
+        count += 1
+        if isinstance(entry, str):
+            parts.append(f"  [{entry}]\n")
+        elif count <= _MOST_REPEATS:
+            parts.append(_text_of(entry))
+    return "".join(parts + _repeats(count))
+
+
+def _repeats(count: int) -> list[str]:
+    more = count - _MOST_REPEATS
+    if more <= 0:
+        return []
+    return [f"  [Previous line repeated {more} more time{'s' * (more > 1)}]\n"]
 
 
 def _text_of(frame: Frame) -> str:

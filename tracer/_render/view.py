@@ -162,6 +162,8 @@ class View:
 
     def folded(self, origin: Origin) -> tuple[Resolved, ...]:
         """As shown, but with a remark in place of each run of libraries' frames."""
+        if self.full or not self.has_program(origin):
+            return self.shown(origin)
         return tuple(map(self._with_source, self.outline(origin)))
 
     def outline(self, origin: Origin) -> list[Entry]:
