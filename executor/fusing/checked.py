@@ -102,7 +102,7 @@ def _unseen(work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         entry = error.__traceback__
         while entry is not None and str(entry.tb_frame.f_globals.get("__name__")).startswith("executor."):
             entry = entry.tb_next
-        error.__traceback__ = entry
+        BaseException.with_traceback(error, entry)  # a frozen dataclass would refuse the attribute
         raise  # a bare raise does not put this frame back
 
 

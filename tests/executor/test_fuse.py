@@ -439,6 +439,22 @@ def test_under_the_nan_check_other_warnings_are_the_eager_ones(function):
         assert warnings_of(executor.fuse(function)) == warnings_of(function) != []
 
 
+def test_the_nan_check_passes_on_an_exception_that_refuses_attributes():
+    class Frozen(Exception):
+        def __setattr__(self, name, value):
+            raise AttributeError(name)
+
+    def refuse(row):
+        raise Frozen
+
+    @executor.fuse
+    def model(x):
+        return np.apply_along_axis(refuse, 1, x)
+
+    with tracer.trace(check_nan_inf=True):
+        assert type(caught(model, data(rows=2))) is Frozen
+
+
 def test_a_nan_in_a_pool_job_is_blamed_on_its_op():
     @executor.fuse
     def model(x):
