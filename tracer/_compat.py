@@ -6,13 +6,13 @@ import _signal  # type: ignore[import-not-found]
 import _thread
 import gc
 import linecache
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import _bootstrap, util
 from opcode import opmap
-from re import Pattern
 from traceback import FrameSummary, StackSummary
 from types import CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -119,7 +119,14 @@ def frame_formatter(suppress: type) -> Callable[[FrameSummary], str]:
     names = method.__globals__ | {"suppress": suppress}
     copy = FunctionType(method.__code__, names, argdefs=method.__defaults__, closure=method.__closure__)
     copy.__kwdefaults__ = method.__kwdefaults__
-    return lambda summary: str(copy(StackSummary(), summary))
+    unnamed_source = re.compile("<unknown>")
+
+    def format_frame(summary: FrameSummary) -> str:
+        # It parses the line, which would repeat the compiler's warnings, such as that of a bad escape.
+        with ignoring_warnings(unnamed_source, SyntaxWarning, DeprecationWarning):
+            return str(copy(StackSummary(), summary))
+
+    return format_frame
 
 
 def traceback_colours() -> Any:
@@ -160,7 +167,7 @@ def warning_filters() -> list[Any]:
 
 
 @contextmanager
-def ignoring_warnings(modules: Pattern[str], *categories: type[Warning]) -> Iterator[None]:
+def ignoring_warnings(modules: re.Pattern[str], *categories: type[Warning]) -> Iterator[None]:
     """All threads share the filters, so `modules` must match only the tracer's own.
 
     `catch_warnings` would undo what other threads do to the filters meanwhile, and would make every warning

@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import textwrap
 import traceback
+import weakref
 
 import pytest
 
@@ -140,6 +141,61 @@ def test_an_uncaught_error_leaves_files_to_be_flushed_and_calls_unwatched(tmp_pa
     done = run_python(*launcher, write_source(tmp_path / "main.py", source), tmp_path / "log")
     assert done.stderr.count("was built here:") == 1
     assert (done.stdout, (tmp_path / "log").read_text()) == ("0\n", "kept")
+
+
+def test_a_threads_hook_that_exits_leaves_files_to_be_flushed_and_calls_unwatched(tmp_path):
+    source = """
+        import sys, threading
+        def work():
+            raise KeyError
+        log = open(sys.argv[1], "w")
+        log.write("kept")
+        threading.excepthook = lambda info: sys.exit()
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+        print(sys.monitoring.get_events(4) & sys.monitoring.events.CALL)
+    """
+    done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source), tmp_path / "log")
+    assert (done.stdout, (tmp_path / "log").read_text()) == ("0\n", "kept")
+
+
+def test_a_hook_that_poses_as_the_default_one_runs_once_and_sees_no_note(tmp_path):
+    source = """
+        def hook(*info, earlier=sys.excepthook):
+            print(vars(info[1]))
+            earlier(*info)
+            sys.exit(5)
+        sys.excepthook = sys.__excepthook__ = hook
+        tracer.trace().start()
+        work()
+    """
+    done = run_python(write_source(tmp_path / "main.py", PRELUDE + textwrap.dedent(source)))
+    assert (done.returncode, done.stdout) == (5, "{}\nuntouched: True\n")
+    assert done.stderr.count("was built here:") == 1
+
+
+def test_a_summary_that_is_dropped_halfway_is_freed(traced):
+    for _ in range(3):  # the frame of a later `format` may get the address of an earlier one
+        error = caught(evaluate, Node(fail))
+        summary = traceback.TracebackException.from_exception(error)
+        next(summary.format())
+        reference = weakref.ref(summary)
+        del summary
+        assert reference() is None
+        assert "".join(traceback.format_exception(error)).count("was built here:") == 1
+
+
+def test_a_note_does_not_repeat_the_compilers_warning_on_its_line(tmp_path):
+    source = r"""
+        import re
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor() as pool:
+            job = pool.submit(re.match, "\d", None)
+        job.result()
+    """
+    stderr = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source)).stderr
+    assert (stderr.count("SyntaxWarning"), stderr.count("was built here:")) == (1, 1)
 
 
 def test_a_hook_that_prints_no_traceback_sees_no_note(tmp_path):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from _thread import get_ident
+from contextlib import suppress
 from traceback import TracebackException
 from typing import Any
+from weakref import proxy
 
 from .._blame.lookup import exceptions_in
 from .._blame.state import attributes_of
@@ -83,7 +85,8 @@ def lend_to_summaries(printer: object, summary: TracebackException, paint: Paint
     """As `TracebackException.format` starts. So its `format_exception_only` alone gets no note."""
     summaries: list[Any] = [summary] if _notes or paint else []
     for each in summaries:  # they form a tree: the constructor cuts any cycle
-        _lend_to(each, _notes.get(each), printer, paint)
+        # A `format` that is dropped halfway never ends its loan, and a summary holds the program's class.
+        _lend_to(proxy(each), _notes.get(each), printer, paint)
         others = [each.__cause__, each.__context__, *(each.exceptions or ())]
         summaries += [other for other in others if other is not None]
 
@@ -103,7 +106,8 @@ def has_borrowed(printer: object) -> bool:
 
 def take_back(printer: object) -> None:
     for loan in _loans.pop(printer) or ():
-        loan.end()
+        with suppress(ReferenceError):  # the loan of an earlier frame at this address, whose summary has gone
+            loan.end()
 
 
 def _lend_to(borrower: object, note: str | None, printer: object, paint: Painter | None) -> None:

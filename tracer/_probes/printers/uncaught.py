@@ -10,7 +10,7 @@ from __future__ import annotations
 import _thread
 import sys
 from functools import partial
-from types import CodeType, FrameType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from ... import _faults
@@ -19,6 +19,8 @@ from ..._capture.hook import Hook
 from ..._capture.running import callers_of
 from ..._outputs import loans, printed
 from .. import monitor
+
+_PRINTERS = (("sys", "excepthook"), ("_thread", "_excepthook"))
 
 # The error that a hook has now, by thread. None stands for `sys.last_exc`: if this table held that one at
 # exit, its frames and the program's globals would never be finalised, nor their files flushed.
@@ -35,7 +37,7 @@ def _hook_is_due(arguments: tuple[Any, ...]) -> None:
     try:
         if not printed.notes_for(error):
             return
-        if hook is not sys.__excepthook__:
+        if not _is_a_printer(hook):
             code = _code_of(hook)
             if code is not None:
                 monitor.arm(__name__, None, code, _UNTIL_IT_ENDS)
@@ -74,11 +76,17 @@ _UNTIL_IT_ENDS = Hook(on_return=_hook_ended, on_raise=_hook_ended)
 def _thread_hook_is_due(frame: FrameType, _: None) -> None:
     error = sys.exception()
     if error is not None:  # it may have no report yet: the adapter for threads probes this very call
+        # Only for this call, since a probe on failures slows every exception in the process.
+        monitor.arm((__name__, id(frame)), None, frame.f_code, _IF_IT_EXITS)
         _begin(error)
 
 
 def _thread_hook_ended(frame: FrameType, _: object) -> None:
+    monitor.disarm((__name__, id(frame)))
     _end()
+
+
+_IF_IT_EXITS = Hook(on_raise=_thread_hook_ended)  # as when the program's hook calls `sys.exit`
 
 
 def _begin(error: BaseException | None) -> None:
@@ -95,7 +103,8 @@ def _end() -> None:
 
 
 def _is_a_printer(function: object) -> bool:
-    return function is sys.__excepthook__ or function is _thread._excepthook
+    """Not by `sys.__excepthook__`: a program may have put its own hook there too."""
+    return type(function) is BuiltinFunctionType and (function.__module__, function.__name__) in _PRINTERS
 
 
 def _before_call(code: object, offset: int, function: object, argument: object) -> None:
