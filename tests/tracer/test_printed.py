@@ -395,3 +395,32 @@ def test_a_worker_shows_its_own_start_once_to_each_handler(traced, caplog):
 def test_a_mistyped_mode_is_refused():
     with pytest.raises(ValueError, match="printed"):
         tracer.trace(notes="print")
+
+
+def test_the_launcher_prints_an_exception_that_refuses_attributes(tmp_path):
+    source = """
+        import dataclasses
+        @dataclasses.dataclass(frozen=True)
+        class Refused(Exception):
+            code: int
+        raise Refused(1)
+    """
+    script = write_source(tmp_path / "main.py", source)
+    assert run_python("-m", "tracer", "run", script).stderr == run_python(script).stderr
+
+
+def test_an_error_that_is_printed_as_globals_are_freed_has_its_note(tmp_path):
+    source = """
+        import linecache, sys, traceback
+        from concurrent.futures import ThreadPoolExecutor
+        class Reporter:
+            def __del__(self):
+                traceback.print_exception(self.job.exception())
+        reporter = Reporter()
+        with ThreadPoolExecutor() as pool:
+            reporter.job = pool.submit(int, "text")
+        # On 3.13.0 `traceback` itself could not read a file by then.
+        linecache.getlines(sys.modules[ThreadPoolExecutor.__module__].__file__)
+    """
+    done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source))
+    assert done.stderr.count("was built here:") == 1, done.stderr

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from traceback import FrameSummary, StackSummary
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from .positions import position
 
 if TYPE_CHECKING:
     from .._render.frames import Frame
+    from .._render.settings import Settings
     from .._render.view import View
 
 
@@ -34,10 +36,16 @@ class Memo:
         self.shown: Any = None  # the view's own
 
 
-def _view() -> View:
+@cache
+def settings_reader() -> Callable[[], Settings]:
+    """It is kept, since nothing can be imported as Python exits, when a lost task may be logged."""
     from .._render.settings import in_force  # the one import that runs upward
 
-    return in_force().view
+    return in_force
+
+
+def _view() -> View:
+    return settings_reader()().view
 
 
 def _as_the_cores_type[Methods](methods: type[Methods]) -> type[Methods]:

@@ -75,11 +75,12 @@ class Program:
             sys.excepthook = program_hook
             if hook_is_missing:
                 del sys.excepthook
-            error.__traceback__ = sys.last_traceback = traceback
+            sys.last_traceback = traceback
+            BaseException.with_traceback(error, traceback)  # a frozen dataclass would refuse the attribute
             try:
                 program_hook(kind, error, traceback)
             except BaseException as hook_error:
-                hook_error.__traceback__ = _below_launcher(hook_error.__traceback__)
+                BaseException.with_traceback(hook_error, _below_launcher(hook_error.__traceback__))
                 if not isinstance(hook_error, SystemExit):
                     self._tidy()
                 raise  # a bare raise does not put this frame back

@@ -10,6 +10,7 @@ from typing import Self, Unpack
 
 from .. import _faults
 from .._capture.core import CORE_NAME
+from .._capture.origin import settings_reader
 from .._outputs import at_exit, crashes, printed
 from .._probes import imports, monitor, printers, registry, roster
 from .._probes.adapter import Adapter, Probe
@@ -181,3 +182,4 @@ def _exists(module: str) -> bool:
 
 
 _swap_settings()
+settings_reader()  # now, while imports still work
