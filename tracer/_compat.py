@@ -190,6 +190,13 @@ def text_written_by(writer: FrameType) -> tuple[object, Any, str]:
     return variables["msg"], variables.get("file"), variables.get("text", "")
 
 
+def log_handlers() -> list[object]:
+    """All that exist. It does not import `logging`."""
+    references = namespace_of(sys.modules.get("logging")).get("_handlerList", ())
+    handlers = [reference() for reference in list(references)]
+    return [handler for handler in handlers if handler is not None]
+
+
 def is_being_finalised(file: object) -> bool:
     """`io` sets this flag before it closes a file that was dropped."""
     return getattr(file, "_finalizing", False) is True and not gc.is_finalized(file)

@@ -424,3 +424,45 @@ def test_an_error_that_is_printed_as_globals_are_freed_has_its_note(tmp_path):
     """
     done = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source))
     assert done.stderr.count("was built here:") == 1, done.stderr
+
+
+_LOGS = {
+    "a file": "logging.FileHandler('log', encoding='cp1252')",
+    "a file that is not open yet": "logging.FileHandler('log', encoding='cp1252', delay=True)",
+    "a stream": "logging.StreamHandler(open('log', 'w', encoding='cp1252'))",
+}
+_ENTRIES = {
+    "a logged error": "await asyncio.wait([task]); logging.error('failed', exc_info=task.exception())",
+    "a lost task": "await asyncio.wait([task]); del task",
+    "a warning": "task.cancel(); logging.captureWarnings(True); await asyncio.to_thread(leak, '✅ café')",
+}
+
+
+@pytest.mark.parametrize("handler", _LOGS.values(), ids=_LOGS)
+@pytest.mark.parametrize("entry", _ENTRIES.values(), ids=_ENTRIES)
+def test_a_log_that_cannot_encode_the_source_keeps_its_entry(tmp_path, handler, entry):
+    source = f"""
+        import asyncio, io, logging
+        logging.basicConfig(handlers=[logging.StreamHandler(io.StringIO()), {handler}])
+        async def send(text):
+            raise ConnectionError
+        def leak(text):
+            file = open(__file__)
+            del file
+        async def main():
+            task = asyncio.create_task(send('✅ café'))
+            {entry}
+        asyncio.run(main())
+    """
+    script = write_source(tmp_path / "main.py", source)
+    done = run_python("-W", "default::ResourceWarning", "-m", "tracer", "run", script, cwd=tmp_path)
+    assert done.stderr == ""
+    assert r"'\u2705 café'" in (tmp_path / "log").read_text(encoding="cp1252")
+
+
+@pytest.mark.parametrize(("encoding", "quoted"), [("utf-8", "✅ café"), ("ascii", r"\u2705 caf\xe9")])
+def test_a_printed_note_escapes_only_what_its_file_cannot_encode(tmp_path, traced, encoding, quoted):
+    node = Node(fail)  # ✅ café
+    with open(tmp_path / "log", "w", encoding=encoding) as log:
+        traceback.print_exception(caught(evaluate, node), file=log)
+    assert f"# {quoted}" in (tmp_path / "log").read_text(encoding=encoding)

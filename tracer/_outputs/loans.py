@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from _thread import get_ident
+from collections.abc import Callable
 from contextlib import suppress
 from traceback import TracebackException
 from typing import Any
@@ -81,12 +82,18 @@ def keep_notes_for(summary: TracebackException, printed: object, otherwise: Othe
             pairs += zip(each.exceptions, exception.exceptions, strict=False)
 
 
-def lend_to_summaries(printer: object, summary: TracebackException, paint: Painter | None) -> None:
-    """As `TracebackException.format` starts. So its `format_exception_only` alone gets no note."""
+def lend_to_summaries(
+    printer: object, summary: TracebackException, paint: Painter | None, fit: Callable[[str], str]
+) -> None:
+    """As `TracebackException.format` starts. So its `format_exception_only` alone gets no note.
+
+    `fit` makes a note such that its destination can encode it.
+    """
     summaries: list[Any] = [summary] if _notes or paint else []
     for each in summaries:  # they form a tree: the constructor cuts any cycle
+        note = _notes.get(each)
         # A `format` that is dropped halfway never ends its loan, and a summary holds the program's class.
-        _lend_to(proxy(each), _notes.get(each), printer, paint)
+        _lend_to(proxy(each), note and fit(note), printer, paint)
         others = [each.__cause__, each.__context__, *(each.exceptions or ())]
         summaries += [other for other in others if other is not None]
 

@@ -6,6 +6,7 @@ import logging
 from types import FrameType
 
 from .. import Adapter, Place, Probe, options
+from ._kit import fit_for_logs
 from ._kit.resources import at_exit, label_for_closed, text_for_finaliser
 
 _SESSION = Place("The session was opened here:")
@@ -20,7 +21,8 @@ def _logged(frame: FrameType, _: None) -> None:
     if record.name != "asyncio" or type(record.msg) is not str or not record.msg.startswith("Unclosed "):
         return
     if options().notes and not record.stack_info:
-        record.stack_info = text_for_finaliser(frame)
+        text = text_for_finaliser(frame)
+        record.stack_info = text and fit_for_logs(text)
 
 
 def _is_logged() -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from types import FrameType
 
 from ..._capture.hook import Hook
-from ..._outputs import loans, logged, printed
+from ..._outputs import encodings, loans, logged, printed
 from ..._render import colours
 from ...adapters import LOGGERS, PRINTERS
 from .. import monitor
@@ -28,7 +29,19 @@ def _summary_formatted(frame: FrameType, _: None) -> None:
     variables = frame.f_locals
     # Python has applied its own rules by now: a terminal, NO_COLOR, FORCE_COLOR and PYTHON_COLORS.
     is_coloured = variables.get("kwargs", {}).get("colorize", False)
-    loans.lend_to_summaries(id(frame), variables["self"], colours.as_python if is_coloured else None)
+    paint = colours.as_python if is_coloured else None
+    loans.lend_to_summaries(id(frame), variables["self"], paint, partial(_fit, frame))
+
+
+def _fit(formatter: FrameType, note: str) -> str:
+    if note.isascii():
+        return note
+    if _if_logged(formatter):
+        return encodings.fit_for_logs(note)
+    caller = formatter.f_back
+    if caller is not None and caller.f_code.co_qualname == "TracebackException.print":
+        return encodings.fit_for(caller.f_locals["file"], note)
+    return note
 
 
 def _summary_ended(frame: FrameType, _: object) -> None:

@@ -21,7 +21,7 @@ from ..._compat import (
     WRITES_A_WARNING,
     text_written_by,
 )
-from ..._outputs import logged, unclosed
+from ..._outputs import encodings, logged, unclosed
 from ..._render.note import SUBJECT, Note
 from ..._render.owners import PROGRAM
 from ..._render.settings import in_force
@@ -59,7 +59,7 @@ def _written(frame: FrameType, _: object) -> None:
         if due is not None:
             if id(message) in _overlapping:
                 due = f"About {text.strip().splitlines()[0]}\n{due}"
-            file.write("\n" * (not text.endswith("\n")) + due + "\n")
+            file.write("\n" * (not text.endswith("\n")) + encodings.fit_for(file, due) + "\n")
     except Exception as error:
         _faults.raise_if_interruption(error)
     _writing.discard(id(message))
@@ -91,7 +91,8 @@ def _recorded(frame: FrameType, _: None) -> None:
             given = caller.f_locals
             # Only the caller of this `showwarning` has the warning's source.
             source = getattr(caller.f_back and caller.f_back.f_locals.get("msg"), "source", None)
-            record.stack_info = _text_on(given["message"], given["filename"], given["lineno"], source)
+            text = _text_on(given["message"], given["filename"], given["lineno"], source)
+            record.stack_info = text and encodings.fit_for_logs(text)
             return
 
 

@@ -15,6 +15,7 @@ from ..._capture.running import callers_of
 from ..._capture.tables import evicting
 from ..._compat import ignoring_warnings
 from ..._faults import raise_if_interruption, warn_once
+from ..._outputs.encodings import fit_for_logs
 from ..._probes import monitor
 from ..._render import cells
 from ..._render.advice import StartedBy
@@ -31,6 +32,7 @@ __all__ = [
     "entries_of",
     "evicting",
     "find_shared_workers_with",
+    "fit_for_logs",
     "forget_locals",
     "frames_of",
     "ignoring_warnings",

@@ -12,7 +12,7 @@ from logging import LogRecord
 from types import CoroutineType, FrameType
 
 from ... import BoundedTable, Origin, attach, explain, options, origin_of, owner_of
-from .._kit import callers_of
+from .._kit import callers_of, fit_for_logs
 
 _HEADLINES = ("Task was destroyed but it is pending", "exception was never retrieved")
 
@@ -60,4 +60,4 @@ def logged(frame: FrameType, _: None) -> None:
     # One exception may be set on many futures, so the report gets one of its own.
     report = attach(RuntimeWarning(headline), origin, label=label, is_job=True)
     if report is not None and options().notes and not record.stack_info:
-        record.stack_info = str(report)
+        record.stack_info = fit_for_logs(str(report))
