@@ -70,7 +70,7 @@ def callers_of(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def running_in(frame: FrameType) -> core.Running | None:
+def entered_by(frame: FrameType) -> core.Running | None:
     """What a `runs` mark or a `running` block says of this frame."""
     entered = core.running_by_frame.get(id(frame))
     if entered is not None and entered._code is frame.f_code:
@@ -80,7 +80,7 @@ def running_in(frame: FrameType) -> core.Running | None:
 
 def innermost_running(frame: FrameType | None) -> core.Running | None:
     while frame is not None and core.running_by_frame:
-        entered = running_in(frame)
+        entered = entered_by(frame)
         if entered is not None:
             return entered
         frame = frame.f_back

@@ -10,7 +10,7 @@ from .._blame.libraries import STARTED_BY_A_LIBRARY, is_programs_work
 from .._capture.core import core
 from .._capture.job import HEADINGS, Job
 from .._capture.origin import Origin
-from .._capture.running import running_in
+from .._capture.running import entered_by
 from .._capture.tables import BoundedTable
 from .._render.note import Note
 from .._render.owners import LIBRARY
@@ -27,7 +27,7 @@ def note_on(exception: BaseException) -> str | None:
     if note is None:
         return None
     root = _up_to_the_op(core.capture())[-1]
-    if any(heading in note.related for heading in HEADINGS) or not isinstance(running_in(root), Job | None):
+    if any(heading in note.related for heading in HEADINGS) or not isinstance(entered_by(root), Job | None):
         return note.text  # a job from a queue or a marked op, of which one frame may run many
     # Two handlers may format one entry, and a later exception may have the address of an earlier one.
     entry = core.ensure_state(exception)
@@ -48,13 +48,13 @@ def op_at_hand(exception: BaseException | None = None) -> Note | None:
     if traceback is not None and traceback.tb_frame not in frames:
         return None
     deed = "" if exception is None else " that logged this"
-    running = next(filter(None, map(running_in, frames)), None)
+    running = next(filter(None, map(entered_by, frames)), None)
     if isinstance(running, Job) and running.last_put is not None:
         if not is_programs_work(running.last_put, may_serve_many=False, view=in_force().view):
             return None
         label = f"the worker {running._code.co_name}"
         return Blame(None, label=label, related={running.heading: running.last_put})._note(in_force())
-    origin, running = here._parent, running_in(frames[-1])
+    origin, running = here._parent, entered_by(frames[-1])
     if origin is None or not is_programs_work(origin, here._pooled, in_force().view):
         return None
     view, label = in_force().view, _label(own[0], deed)

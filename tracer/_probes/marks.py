@@ -10,7 +10,7 @@ from weakref import ref
 
 from .. import _faults
 from .._capture.hook import NO_ARGUMENT, RESULT, Hook
-from .._capture.running import running_in
+from .._capture.running import entered_by
 from .._capture.tables import evicting
 from .._compat import dataclass_maker
 from . import imports, monitor
@@ -90,7 +90,7 @@ def disarm_marks() -> None:
 
 
 def _blame_running_op(frame: FrameType, exception: BaseException) -> None:
-    running = running_in(frame)
+    running = entered_by(frame)
     if running is not None and running.label is not None:
         attach(exception, running.origin, label=running.label)
 

@@ -15,7 +15,7 @@ from .._capture.core import core
 from .._capture.hook import NO_ARGUMENT
 from .._capture.job import Job
 from .._capture.origin import Origin
-from .._capture.running import callers_of, running_in
+from .._capture.running import callers_of, entered_by
 from .._capture.tables import WeakTable
 from .._render.folding import fold
 from .._render.owners import PROGRAM
@@ -76,7 +76,7 @@ def _work(label: str, origin: Origin | None, frames: list[FrameType] | None) -> 
     if frames is None:
         return _Work(label, origin, _as_origin([]), is_held=True)
     for index in reversed(range(len(frames))):
-        job = running_in(frames[index])
+        job = entered_by(frames[index])
         if job is not None and job.origin is not None and _is_at_work(job, frames[index:]):
             return _Work(f"{job.label} in {label}", job.origin, _as_origin(frames[index:]))
     return _Work(label, origin, _as_origin(frames))

@@ -16,7 +16,7 @@ from ..._capture.core import core
 from ..._capture.hook import NO_ARGUMENT, Hook
 from ..._capture.job import AN_ENGINE, REMARK, Job, Put, functions_in
 from ..._capture.origin import Origin
-from ..._capture.running import innermost_running, running_in
+from ..._capture.running import entered_by, innermost_running
 from ..._compat import AWAIT, instruction_at
 from ..._render.owners import ENGINE, PROGRAM, library_of
 from ..._render.settings import in_force
@@ -62,7 +62,7 @@ def give_to_worker(getter: FrameType, ledger: Ledger, put: Put, item_id: int) ->
     creator = core.capture()._parent
     frames = _frames_of_one_owner(callers)
     worker = _find_worker(frames, callers, creator)
-    job = None if worker is None else running_in(worker)
+    job = None if worker is None else entered_by(worker)
     if worker is None or not isinstance(job, Job | None):
         ledger.takers.add(None)
         return None
@@ -158,7 +158,7 @@ def _callers_of(method: FrameType) -> list[FrameType]:
 
 def _is_outermost(frame: FrameType) -> bool:
     """True for the frame of a marked op, and for the coroutine of a task."""
-    if not isinstance(running_in(frame), Job | None):
+    if not isinstance(entered_by(frame), Job | None):
         return True
     if not frame.f_code.co_flags & CO_COROUTINE or frame.f_back is None:
         return False
@@ -184,7 +184,7 @@ def _find_worker(
     if any(frame.f_code.co_name in ("__enter__", "__aenter__") for frame in callers):
         return None  # what a `with` statement takes is a resource
     for frame in frames:
-        if running_in(frame) is not None:
+        if entered_by(frame) is not None:
             return frame
     if _owners_name(frames[0]) != PROGRAM:
         if PROGRAM in map(_owners_name, callers):
@@ -228,12 +228,12 @@ def _take_failed(frame: FrameType, _: BaseException) -> None:
 
 
 def _worker_returned(frame: FrameType, _: object) -> None:
-    if isinstance(running_in(frame), Job):
+    if isinstance(entered_by(frame), Job):
         del core.running_by_frame[id(frame)]
 
 
 def _worker_failed(frame: FrameType, error: BaseException) -> None:
-    job = running_in(frame)
+    job = entered_by(frame)
     if not isinstance(job, Job):
         return
     del core.running_by_frame[id(frame)]
