@@ -309,6 +309,13 @@ def concat_of_other_columns():
 
 
 @program
+def concat_of_other_names():
+    old = orders().select("net").rename({"net": "sum"})  # Column 'sum' was added
+    new = orders().select(total="net")  # Column 'sum' is not among the new names that were given
+    return pl.concat([old, new]).select(c("sum").max())
+
+
+@program
 def concat_in_another_order():
     old = orders().select("qty", "day")  # The columns got their order
     new = orders().select("day", "qty")  # Likewise, the columns got their order

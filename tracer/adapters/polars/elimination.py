@@ -13,7 +13,7 @@ from .conversions import Conversions, is_lenient
 from .messages import Error
 from .parts import Op, Part, step_at
 from .patterns import data_error_for, fillings_for
-from .steps import PROJECTIONS, SQL, TABLE, Step, downstream, frames_read_by
+from .steps import PROJECTIONS, SQL, STACKING, TABLE, Step, downstream, frames_read_by
 from .trials import Trials
 
 type Test = Callable[[Op], bool]
@@ -188,8 +188,12 @@ def _fits_details(op: Op, message: str, trials: Trials) -> bool:
 
 
 def _test_for_missing_column(trials: Trials, name: str) -> Test:
-    # A function may return other columns than it has declared.
     steps = trials.query.steps
+    uneven = [step for step in steps if _stacks_it_on_another_name(step, name, trials)]
+    if uneven:
+        return lambda op: op in uneven
+
+    # A function may return other columns than it has declared.
     unchecked = downstream([step for step in steps if step.functions], steps)
 
     def test(op: Op) -> bool:
@@ -204,6 +208,15 @@ def _test_for_missing_column(trials: Trials, name: str) -> Test:
         return step.is_scan or bool(step.functions) or any(name in word for word in step.words)
 
     return test
+
+
+def _stacks_it_on_another_name(step: Step, name: str, trials: Trials) -> bool:
+    """Polars accepts inputs that differ only in their names, until a later step picks such a column."""
+    schema = trials.schema(step) or {}
+    if step.kind not in STACKING or name not in schema:
+        return False
+    inputs = [trials.schema(parent) or {} for parent in step.parents]
+    return any(len(each) == len(schema) and name not in each for each in inputs)
 
 
 def _test_for_quoted_columns(error: Error, columns: Columns) -> Test | None:

@@ -18,11 +18,10 @@ from .._kit.columns import SIDES, Event
 from . import messages
 from .lengths import is_about_lengths
 from .parts import Op, Part, step_at
-from .steps import FILTER, PROJECTIONS, TABLE, Step, frames_read_by
+from .steps import FILTER, PROJECTIONS, STACKING, TABLE, Step, frames_read_by
 from .trials import Trials
 
 _MOST_COLUMNS = 3
-_STACKING = ("concat", "union")
 # A column of the source would not pass through these unless they named it.
 _LISTING_THEIR_COLUMNS = ("select", "select_seq", "agg", "unpivot")
 # These cannot repeat a row, and are not where a program removes repeats.
@@ -57,13 +56,16 @@ class History:
         if is_about_lengths(self._error) or _ABOUT_AN_ARGUMENT.match(self._message):
             return []
         if missing is not None:
-            return self._made_beside(op, missing) or self._absence(self._lacking(inputs, missing), missing)
+            events = self._made_beside(op, missing) or self._absence(self._lacking(inputs, missing), missing)
+            if step.kind in STACKING and missing in self._schema(inputs[0]):
+                events.append(self._addition(inputs[0], missing))
+            return events
         if self._error.kind.__name__ == "DuplicateError":
             return self._repetition(step)
         validation = messages.failed_validation(self._error)
         if validation is not None:
             return self._repeated_keys(op, validation)
-        if step.kind in _STACKING:
+        if step.kind in STACKING:
             return self._differences(step)
 
         columns = self.read_by(op)
@@ -347,7 +349,7 @@ class History:
             names = [name.removesuffix(word) for word in step.words]  # one of them is the suffix
             inputs = inputs[-1:]
         found = [(frame, each) for frame in inputs for each in names if each in self._schema(frame)]
-        return found if step.kind in _STACKING else found[:1]
+        return found if step.kind in STACKING else found[:1]
 
     def _continued_by(self, part: Part, name: str) -> list[str]:
         read = part.columns()

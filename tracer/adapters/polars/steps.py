@@ -15,6 +15,7 @@ TABLE = "lazy"  # and of one that holds data in memory
 SQL = "sql"
 FILTER = "_filter"
 PROJECTIONS = frozenset(("select", "select_seq", "with_columns", "with_columns_seq"))
+STACKING = ("concat", "union")
 APPLYING = PROJECTIONS | {FILTER, "agg", "having"}  # these only apply expressions to one input
 
 
