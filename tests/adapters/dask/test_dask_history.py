@@ -326,6 +326,7 @@ def test_an_array_of_expressions_gets_its_note_without_pandas(tmp_path):
     stderr = run_python("-m", "tracer", "run", write_source(tmp_path / "main.py", source)).stderr
     assert "TracerWarning" not in stderr
     assert "refused = da.ones" in stderr.partition("was built here:")[2]
+    assert "\nchunk: (" in stderr
 
 
 def test_the_note_calls_no_function_and_keeps_no_data(traced):

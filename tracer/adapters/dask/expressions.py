@@ -220,7 +220,8 @@ def index_of(expressions: list[Any], computed: tuple[Lineage, ...] = ()) -> Inde
 def op_of(expression: Any, computed: tuple[Lineage, ...]) -> Op:
     members = list(map(_provenance, _unfused(expression)))
     known = _merged(members)
-    op = Op(expression._name, known.origins, is_frame=True, is_join=known.is_join, filters=known.filters)
+    op = Op(expression._name, known.origins, is_join=known.is_join, filters=known.filters)
+    op.is_frame = not is_instance(expression, "ArrayExpr")  # arrays are expressions under query planning
     op.built_as, op.built = known.built_as, known.built
     op.results = tuple(map(ref, computed))
     if len(members) == 1 and _assigned_by(expression):

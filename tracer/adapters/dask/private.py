@@ -29,6 +29,7 @@ _EXPRESSIONS = (
     "dask._expr:Expr._task(self)",
     "dask._expr:Expr._meta(self)",
     "dask._expr:Expr.finalize_compute(self)",
+    "dask.array._array_expr._expr:ArrayExpr",
     "dask.dataframe.dask_expr._expr:Expr._divisions(self)",
     "dask.dataframe.dask_expr._expr:Fused",
     "dask.dataframe.dask_expr._expr:Filter",
