@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import weakref
+from functools import partial
 
 import pytest
 
@@ -98,6 +99,21 @@ def test_a_module_in_two_places(traced):
     shared = nn.Sigmoid()
     model = nn.Sequential(shared, nn.ReLU(inplace=True), shared)
     assert tracer.explain(caught(model(leaf()).sum().backward)).details["module"] == "0 or 2 (Sigmoid)"
+
+
+@pytest.mark.parametrize("is_registered", [True, False])
+def test_a_module_in_two_models_that_one_line_calls(traced, is_registered):
+    class Either(nn.Module):
+        def forward(self, index, values):
+            return models[index](values)
+
+    shared = nn.Sigmoid()
+    models = [nn.Sequential(shared), nn.Sequential(nn.Identity(), shared, nn.ReLU(inplace=True))]
+    either = Either()
+    calls = models if is_registered else [partial(either, 0), partial(either, 1)]
+    _, result = (call(leaf()) for call in calls)
+    details = tracer.explain(caught(result.sum().backward)).details
+    assert details.get("module") == ("1 (Sigmoid)" if is_registered else None)
 
 
 def test_no_module_is_kept_alive(traced):

@@ -63,16 +63,18 @@ class Place:
         return [module() for module in self.modules] + outer
 
     def module_path(self) -> str | None:
-        """As `named_modules` spells it, from the outermost running module that holds the innermost."""
+        """As `named_modules` spells it, from the outermost running module.
+
+        Those in between may be of an earlier call, since `place_for_hook` does not look at them.
+        """
         modules = self.running_modules()
         if not modules or modules[0] is None or generated.is_compiled(self.origin):
             return None
-        for root in reversed(modules[1:]):
-            paths = list(_paths_to(modules[0], root, ()))
-            if paths:
-                more = " or another" * (len(paths) > _MOST_PATHS)
-                return f"{' or '.join(paths[:_MOST_PATHS])}{more} ({type(modules[0]).__name__})"
-        return None
+        paths = list(_paths_to(modules[0], modules[-1], ()))
+        if not paths:
+            return None
+        more = " or another" * (len(paths) > _MOST_PATHS)
+        return f"{' or '.join(paths[:_MOST_PATHS])}{more} ({type(modules[0]).__name__})"
 
 
 def shown(place: Place | None) -> Origin | None:
@@ -100,20 +102,23 @@ def _paths_to(target: object, holder: Any, above: tuple[int, ...]) -> Iterator[s
 
 
 class _Site:
-    """One stack. The layers of a model share it, and differ in the module that is `depth` frames up."""
+    """One stack. The layers of a model share it, and differ in the module that is `depth` frames up.
 
-    __slots__ = ("depth", "evictions", "origin", "places", "write")
+    Models may share it too, and differ in the one that is `model_depth` frames up.
+    """
+
+    __slots__ = ("depth", "evictions", "model_depth", "origin", "places", "write")
 
     def __init__(self, origin: Origin, frame: FrameType | None) -> None:
         self.origin = origin  # held, since its id is the key
         self.write = write_at(frame)
         self.places: dict[int, Place] = {}  # by the id of that module
         self.evictions: dict[int, ref[Any]] = {}
-        self.depth = 0
+        self.depth = self.model_depth = 0
         for depth, caller in enumerate(callers(frame), start=2):
             if caller.f_code is _CALLS_A_MODULE:
-                self.depth = depth
-                break
+                self.depth = self.depth or depth
+                self.model_depth = depth
 
 
 class _Known:
@@ -153,9 +158,13 @@ def place_for_hook(origin: Origin) -> Place:
         return site.places.get(0) or _new_place(site, None)
     try:
         module = _getframe(site.depth).f_locals["self"]
+        model = _getframe(site.model_depth).f_locals["self"]
     except (KeyError, ValueError):  # a stack fetcher gave one origin to two stacks
         return Place(origin)
-    return site.places.get(id(module)) or _new_place(site, module)
+    place = site.places.get(id(module))
+    if place and place.modules and place.modules[-1]() is model:  # two models may have a layer in common
+        return place
+    return _new_place(site, module)
 
 
 def _new_place(site: _Site, module: object) -> Place:
