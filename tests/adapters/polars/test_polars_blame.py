@@ -90,12 +90,6 @@ def right_side_of_join():
     return table().join(right, on="k")
 
 
-def concat_of_other_names():
-    old, new = table().select("k").rename({"k": "key"}), table().select("k")
-    both = pl.concat([old, new])  # culprit
-    return both.select(pl.col("key").max())
-
-
 def uneven_concat():
     return pl.concat([table(), table().drop("k")]).head()  # culprit
 
@@ -161,7 +155,6 @@ def folded():
         aggregation,
         join_types,
         right_side_of_join,
-        concat_of_other_names,
         uneven_concat,
         sql_statement,
         missing_file,

@@ -7,7 +7,7 @@ import re
 import pytest
 
 import tracer
-from tests.support import caught, lines_of, note_of
+from tests.support import blamed_line, caught, lines_of, note_of
 
 pl = pytest.importorskip("polars", reason="Polars is not installed")
 c = pl.col
@@ -309,13 +309,6 @@ def concat_of_other_columns():
 
 
 @program
-def concat_of_other_names():
-    old = orders().select("net").rename({"net": "sum"})  # Column 'sum' was added
-    new = orders().select(total="net")  # Column 'sum' is not among the new names that were given
-    return pl.concat([old, new]).select(c("sum").max())
-
-
-@program
 def concat_in_another_order():
     old = orders().select("qty", "day")  # The columns got their order
     new = orders().select("day", "qty")  # Likewise, the columns got their order
@@ -342,6 +335,20 @@ def assert_shows_its_comments(function, error):
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_the_earlier_steps(traced, function):
     assert_shows_its_comments(function, caught(function().collect))
+
+
+@pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1.34 panics")
+def test_a_concat_of_other_names_that_fails_only_as_one_is_picked(traced):
+    def query():
+        old = shops().drop("state").rename({"town": "city"})  # Column 'city' was added
+        new = shops().select("shop", at="town")  # Column 'city' is not among the new names that were given
+        both = pl.concat([old, new])
+        return both.select(c("city").max())
+
+    error = caught(query().collect)
+    assert isinstance(error, pl.exceptions.ColumnNotFoundError)
+    assert blamed_line(error) == "both = pl.concat([old, new])"
+    assert_shows_its_comments(query, error)
 
 
 def test_a_sink_that_the_traceback_shows_still_gets_the_earlier_step(traced):
