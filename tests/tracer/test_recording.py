@@ -78,3 +78,18 @@ def test_a_call_is_outside_a_function_once_another_folder_stands_between_them():
     assert not eager(probed)
     assert not eager(partial(other, probed))
     assert eager(lambda: probed())
+
+
+def test_the_self_of_a_caller_is_given_only_if_that_frame_runs_the_method():
+    def look():
+        return [core.self_at(depth, Model.call.__code__) for depth in (0, 1, 2, 3, 10_000)]
+
+    class Model:
+        def __init__(self):
+            self.seen = self.call()
+
+        def call(self):
+            return (lambda: self and look())()  # which puts `self` in a cell
+
+    model = Model()
+    assert model.seen == [None, None, model, None, None]

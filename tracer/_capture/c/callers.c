@@ -1,4 +1,4 @@
-/* A test for Probe's `when` that looks at the callers. twin/callers.py describes it. */
+/* Looks at the callers without making frame objects. twin/callers.py describes the functions. */
 #include "core.h"
 
 static PyObject *
@@ -23,8 +23,27 @@ is_outside(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
     Py_RETURN_TRUE;
 }
 
+static PyObject *
+self_at(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2 || !PyLong_Check(args[0]) || !PyCode_Check(args[1]) || !((PyCodeObject *)args[1])->co_argcount) {
+        return PyErr_Format(PyExc_TypeError, "self_at() takes a depth and the code of a method");
+    }
+    Py_ssize_t depth = PyLong_AsSsize_t(args[0]);
+    if (depth == -1 && PyErr_Occurred()) {
+        return NULL;
+    }
+    Frame *frame = skip_shims(current_frame(PyThreadState_Get()));
+    for (; frame && depth > 0; depth--) {
+        frame = skip_shims(frame->previous);
+    }
+    PyObject *self = frame && (PyObject *)frame_code(frame) == args[1] ? frame_argument(frame, 0) : NULL;
+    return self ? self : Py_NewRef(Py_None);
+}
+
 static PyMethodDef callers_functions[] = {
     {"is_outside", _PyCFunction_CAST(is_outside), METH_FASTCALL, NULL},
+    {"self_at", _PyCFunction_CAST(self_at), METH_FASTCALL, NULL},
     {0},
 };
 

@@ -5,7 +5,7 @@
 # mypy: implicit-reexport
 
 from .audit import watch_audit_event
-from .callers import is_outside
+from .callers import is_outside, self_at
 from .events import on_return, on_start, on_unwind, on_yield
 from .exceptions import State, attributes_of, drop_empty_dict, ensure_state, state_of, store_report
 from .faults import configure

@@ -1,11 +1,16 @@
-"""A test for Probe's `when` that looks at the callers, so that an engine's own calls cost no handler."""
+"""What hot paths ask about their callers."""
 
 import sys
 from types import CodeType, FrameType
 
+from .sites import argument_of
+
 
 def is_outside(functions: dict[int, CodeType], folder: str, _argument: object) -> bool:
-    """False if one of `functions`, by id, has led to the probed call without leaving `folder`."""
+    """False if one of `functions`, by id, has led to the probed call without leaving `folder`.
+
+    It is a test for Probe's `when`, so that an engine's own calls cost no handler.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not frame.f_code.co_filename.startswith(folder):
         frame = frame.f_back  # this core's own frames stand above the probed one
@@ -14,3 +19,12 @@ def is_outside(functions: dict[int, CodeType], folder: str, _argument: object) -
             return False
         frame = frame.f_back
     return True
+
+
+def self_at(depth: int, method: CodeType) -> object:
+    """The first argument of the caller's `sys._getframe(depth)`, or None unless that frame runs `method`."""
+    try:
+        frame = sys._getframe(depth + 1)
+    except ValueError:
+        return None
+    return argument_of(frame, 0, starting=False) if frame.f_code is method else None

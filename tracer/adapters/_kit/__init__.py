@@ -42,6 +42,7 @@ __all__ = [
     "kept_with",
     "lines_of",
     "raise_if_interruption",
+    "self_at",
     "spelled",
     "unwatch_raises",
     "warn_once",
@@ -53,6 +54,7 @@ instances_in = core.instances_in
 is_outside = core.is_outside
 keep_with = core.keep_with
 kept_with = core.kept_with
+self_at = core.self_at
 
 
 def entries_of(error: BaseException) -> list[TracebackType]:

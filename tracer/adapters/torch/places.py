@@ -13,7 +13,7 @@ from weakref import ref
 import torch
 
 from ... import Origin
-from .._kit import callers_of, evicting
+from .._kit import callers_of, evicting, self_at
 from . import fx, generated
 from .spelling import Write, write_at
 
@@ -127,7 +127,6 @@ class _Known:
 
 
 _sites: dict[int, _Site] = {}
-_getframe = sys._getframe
 
 
 def place_of(node: Any) -> Place | None:
@@ -151,15 +150,13 @@ def place_for_hook(origin: Origin) -> Place:
     """The place of the op whose hook calls this. It runs for every node, so each stack is walked once."""
     site = _sites.get(id(origin))
     if site is None:
-        site = _sites[id(origin)] = _Site(origin, _getframe(1).f_back)
+        site = _sites[id(origin)] = _Site(origin, sys._getframe(1).f_back)
         if torch._C._current_autograd_node() is None:  # a checkpoint makes a graph of its own on any thread
             note_thread()
     if not site.depth:
         return site.places.get(0) or _new_place(site, None)
-    try:
-        module = _getframe(site.depth).f_locals["self"]
-        model = _getframe(site.model_depth).f_locals["self"]
-    except (KeyError, ValueError):  # a stack fetcher gave one origin to two stacks
+    module, model = self_at(site.depth, _CALLS_A_MODULE), self_at(site.model_depth, _CALLS_A_MODULE)
+    if module is None or model is None:  # a stack fetcher gave one origin to two stacks
         return Place(origin)
     place = site.places.get(id(module))
     if place and place.modules and place.modules[-1]() is model:  # two models may have a layer in common
