@@ -14,8 +14,9 @@ CALLER = "  # caller"
 STEP = "  # applies it"
 UPSTREAM = "  # upstream"
 OTHER_TYPES = ["i", "f", "s", "t", "l", "b", "st"]
-# A datetime as a size asks for billions of rows, and Polars 1.34 crashes on the averages of nested types.
-DANGEROUS = re.compile(r"c\('t'\)\.max|c\('(st|l)'\) \.ewm")
+# A datetime as a size asks for billions of rows. Polars 1.34 crashes on the averages of nested types, and
+# Polars 2 on `arctan2` of a struct, also untraced.
+DANGEROUS = re.compile(r"c\('t'\)\.max|c\('(st|l)'\) \.ewm|arctan2\('st'")
 SOURCES = [
     "pl.scan_parquet(folder / 'table.parquet')",
     "pl.scan_ipc(folder / 'table.ipc')",
