@@ -56,6 +56,11 @@ class RLock(_thread.RLock):  # type: ignore[misc]
         return True
 
 
+def has_threads() -> bool:
+    """Beside the main one. It does not import `threading`."""
+    return _thread._count() > 0
+
+
 def signal_handlers() -> list[object]:
     """Not by `signal.getsignal`, which tries to make an enum of each, and takes six times as long."""
     return list(filter(callable, map(_signal.getsignal, range(1, _signal.NSIG))))

@@ -851,3 +851,20 @@ def test_pending_puts_the_programs_work_first_and_folds_the_rest(tmp_path):
     text = run(tmp_path, program).stdout
     assert text.index("the task mine") < text.index("the task RequestHandler.start")
     assert "[1 frame in aiohttp]" in text and "site-packages" not in text
+
+
+def test_looking_for_a_new_file_wakes_no_proxy(tmp_path):
+    source = """
+        import weakref
+        class Lazy:
+            @property
+            def __class__(self):
+                print("woken")
+                return Lazy
+        proxies = Lazy(), weakref.proxy(Lazy())
+        open(__file__ + ".log", "w")
+    """
+    script = write_source(tmp_path / "main.py", source)
+    done = run_python("-W", "default::ResourceWarning", "-m", "tracer", "run", script, TRACER_CORE="python")
+    assert done.stdout == ""
+    assert "was opened here:" in done.stderr and "TracerWarning" not in done.stderr

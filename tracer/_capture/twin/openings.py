@@ -10,13 +10,15 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from _thread import get_ident
 from io import FileIO
-from itertools import chain
+from itertools import chain, compress, repeat
+from operator import is_
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ..._compat import COLLECTOR_HAS_GENERATIONS, FILES_ARE_RECORDED_BY_NAME
-from ..tables import WeakTable
+from ..._compat import COLLECTOR_HAS_GENERATIONS, FILES_ARE_RECORDED_BY_NAME, has_threads
+from ..tables import BoundedTable, WeakTable
 from . import audit, faults
 from .sites import argument_of
 from .walk import capture_at, capture_from
@@ -32,6 +34,8 @@ openings: dict[int, Origin | tuple[Origin, str | None, int]] = {}
 # For a file whose object cannot be found: by name and access mode. None once two stacks have opened it.
 openings_by_name: dict[tuple[object, int], Origin | None] = {}
 _seen_files: WeakTable[bool] = WeakTable()
+# By thread: how often each generation had been collected when it last opened a file.
+_collections: BoundedTable[int, list[int]] = BoundedTable(256)
 _records_audited = False
 
 
@@ -84,19 +88,37 @@ def _record_audited(resources: tuple[object, ...], name: tuple[str, int] | None 
 
 
 def _new_files() -> tuple[FileIO, ...]:
-    # A collection may have moved it on, since this hook is Python code.
+    """This thread's new file, and any that other threads are opening at the same time.
+
+    This hook is Python code, so a collection may have moved the file on to an older generation. A younger
+    one may then be another thread's, so the search ends only where no collection can have passed it by.
+    """
+    new: dict[int, FileIO] = {}
+    earlier = _collections.get(get_ident()) or []
     for generation in range(3):
-        # No Python code runs while the list of objects exists. It holds the tuples that other threads are
-        # filling, and would make them fail.
-        objects = chain.from_iterable(map(gc.get_objects, [generation]))
-        files: list[Any] = list(filter(type.__instancecheck__.__get__(FileIO), objects))
-        new = [file for file in files if type(file) is FileIO and file.closed and file not in _seen_files]
-        new = [file for file in new if not hasattr(file, "name")]
-        if len(new) == 1:
-            _seen_files[new[0]] = True
-        if new:
-            return tuple(new)
-    return ()
+        for file in _files_in(generation):
+            if file.closed and file not in _seen_files and not hasattr(file, "name"):
+                new[id(file)] = file
+        counts = _collections[get_ident()] = [each["collections"] for each in gc.get_stats()]
+        if new and (not has_threads() or counts[generation:] == earlier[generation:]):
+            break
+    files = tuple(new.values())
+    if len(files) == 1:
+        _seen_files[files[0]] = True
+    return files
+
+
+def _files_in(generation: int) -> list[FileIO]:
+    """No Python code may run meanwhile, so the three steps are iterators that one call drains.
+
+    The list of objects holds the tuples that other threads are filling, and would make them fail.
+    And `isinstance` would ask each of the program's proxies for its `__class__`.
+    """
+    objects: list[Any] = []
+    fill = map(objects.extend, map(gc.get_objects, [generation]))
+    files = compress(objects, map(is_, map(type, objects), repeat(FileIO)))
+    empty = map(list.clear, [objects])
+    return list(filter(None, chain(fill, files, empty)))
 
 
 def keep_opening(resource: object, entry: Origin | tuple[Origin, str | None, int]) -> None:
