@@ -10,7 +10,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import _bootstrap, util
 from opcode import opmap
 from traceback import FrameSummary, StackSummary
@@ -185,7 +185,8 @@ def ignoring_warnings(modules: re.Pattern[str], *categories: type[Warning]) -> I
         yield
     finally:
         for rule in rules:
-            with suppress(ValueError):  # the program has reset its filters
+            # The program may have reset its filters. An `except` could lose the error of a signal handler.
+            if rule in filters:
                 filters.remove(rule)
 
 

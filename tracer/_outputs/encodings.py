@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from io import BytesIO, TextIOWrapper
 
 from .._compat import log_handlers
+from .._faults import raise_if_interruption
 
 
 def fit_for(stream: object, note: str) -> str:
@@ -22,8 +22,10 @@ def fit_for_logs(note: str) -> str:
     """For every handler: a record is formatted only once, and a queue may pass it to any of them."""
     if not note.isascii():
         for handler in log_handlers():
-            with suppress(LookupError):  # a handler may name an encoding that does not exist
+            try:
                 note = fit_for(_stream_of(handler), note)
+            except LookupError as error:  # a handler may name an encoding that does not exist
+                raise_if_interruption(error)
     return note
 
 

@@ -23,8 +23,9 @@ def is_outside(functions: dict[int, CodeType], folder: str, _argument: object) -
 
 def self_at(depth: int, method: CodeType) -> object:
     """The first argument of the caller's `sys._getframe(depth)`, or None unless that frame runs `method`."""
-    try:
-        frame = sys._getframe(depth + 1)
-    except ValueError:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and depth > 0:
+        frame, depth = frame.f_back, depth - 1
+    if frame is None or frame.f_code is not method:
         return None
-    return argument_of(frame, 0, starting=False) if frame.f_code is method else None
+    return argument_of(frame, 0, starting=False)
