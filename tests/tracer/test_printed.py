@@ -447,7 +447,7 @@ def test_a_log_that_cannot_encode_the_source_keeps_its_entry(tmp_path, handler, 
         async def send(text):
             raise ConnectionError
         def leak(text):
-            file = open(__file__)
+            file = open('leaked', 'w')
             del file
         async def main():
             task = asyncio.create_task(send('✅ café'))
