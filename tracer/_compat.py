@@ -57,7 +57,7 @@ class RLock(_thread.RLock):  # type: ignore[misc]
 
 
 def has_threads() -> bool:
-    """Beside the main one. It does not import `threading`."""
+    """True if any thread runs beside the main one. It does not import `threading`."""
     return _thread._count() > 0
 
 
@@ -197,7 +197,7 @@ def text_written_by(writer: FrameType) -> tuple[object, Any, str]:
 
 
 def log_handlers() -> list[object]:
-    """All that exist. It does not import `logging`."""
+    """Every live `logging.Handler`, of any logger. It does not import `logging`."""
     references = namespace_of(sys.modules.get("logging")).get("_handlerList", ())
     handlers = [reference() for reference in list(references)]
     return [handler for handler in handlers if handler is not None]

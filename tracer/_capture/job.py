@@ -93,6 +93,7 @@ class Job(core.Running):
         return judged[1]
 
     def allow_for_unseen_takes(self) -> None:
+        """Uses the weaker remark if an engine takes from this queue too, perhaps for this worker."""
         ledger: Any = self._ledger
         if ledger is not None and AN_ENGINE in ledger.takers:
             self._remark = _WEAKER_REMARK

@@ -38,7 +38,7 @@ class Memo:
 
 @cache
 def settings_reader() -> Callable[[], Settings]:
-    """It is kept, since nothing can be imported as Python exits, when a lost task may be logged."""
+    """Gives `in_force`, imported only once: a lost task may be logged at exit, when imports fail."""
     from .._render.settings import in_force  # the one import that runs upward
 
     return in_force

@@ -109,10 +109,11 @@ def _new_files() -> tuple[FileIO, ...]:
 
 
 def _files_in(generation: int) -> list[FileIO]:
-    """No Python code may run meanwhile, so the three steps are iterators that one call drains.
+    """The files in one of the collector's generations.
 
-    The list of objects holds the tuples that other threads are filling, and would make them fail.
-    And `isinstance` would ask each of the program's proxies for its `__class__`.
+    The list of its objects holds the tuples that other threads are filling, and would make them fail. So no
+    Python code may run while it exists, and the three steps are iterators that one call drains. They compare
+    types, since `isinstance` would ask each of the program's proxies for its `__class__`.
     """
     objects: list[Any] = []
     fill = map(objects.extend, map(gc.get_objects, [generation]))
